@@ -1,0 +1,1 @@
+"""Measure which combinations of triton-ascend, torch, torch_npu and CANN work."""

@@ -1,0 +1,3 @@
+from ascend_matrix.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Checks of an installed stack that need no device."""

@@ -1,0 +1,62 @@
+"""The `ascend-matrix` command. Only the chosen verb is imported, which keeps `--help` quick."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from ascend_matrix.errors import UsageError
+
+VERBS = {
+    "matrix": "Run the matrix, print the table and write the reports",
+    "stack": "Run one stack",
+    "here": "Run the suite and the variants in an existing environment",
+    "doctor": "Check an existing environment, without changing it",
+    "suggest": "List the stacks that fit a component that you already have",
+    "lock": "Write constraints/ from matrix.toml",
+    "report": "Draw the reports of a results folder again",
+    "diff": "Compare two runs, or two stacks of one run",
+    "qualify": "Say whether a candidate triton-ascend can ship",
+    "propose": "Propose expectations.toml entries from a run",
+    "merge": "Join the results folders of several hosts or shards",
+    "plan": "List the cells, as text, a CI job matrix or docker commands",
+    "init": "Write noxfile.py and matrix.toml for your own project",
+    "download": "Fill a folder with every wheel that a machine without internet needs",
+    "tools": "Install the Ascend compilers that the host executor uses, and print their paths",
+    "schema": "Print the JSON Schema of results.json or matrix.toml",
+    "selftest": "Run this project's own tests (in a checkout)",
+    "lint": "Run ruff, mypy and the import contracts (in a checkout)",
+    "bench": "Measure the speed and memory ratios (in a checkout)",
+}
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Parse a command line. What follows the first `--` goes to pytest untouched, as `pytest_args`."""
+    split = argv.index("--") if "--" in argv else len(argv)
+    parser = argparse.ArgumentParser(prog="ascend-matrix", description=sys.modules[__package__].__doc__)
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+    for verb, summary in VERBS.items():
+        verb_parser = verbs.add_parser(verb, help=summary, description=summary, allow_abbrev=False)
+        if list(argv[:1]) == [verb]:
+            command = importlib.import_module(f"ascend_matrix.commands.{verb}")
+            command.add_arguments(verb_parser)
+            verb_parser.set_defaults(run=command.run)
+    return parser.parse_args(argv[:split], argparse.Namespace(pytest_args=tuple(argv[split + 1 :])))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parse(sys.argv[1:] if argv is None else argv)
+    try:
+        return int(args.run(args))
+    except UsageError as error:
+        return _refuse(str(error), status=2)
+    except OSError as error:
+        return _refuse(f"{error}. Check the path, its permissions and the free disk space.", status=1)
+    except KeyboardInterrupt:
+        return _refuse("interrupted", status=130)
+
+
+def _refuse(message: str, status: int) -> int:
+    printable = "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in message)
+    print(f"ascend-matrix: {printable}", file=sys.stderr)
+    return status

@@ -1,0 +1,1 @@
+"""One module for each verb, offering `add_arguments(parser)` and `run(args)`."""

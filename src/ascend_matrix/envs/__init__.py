@@ -1,0 +1,1 @@
+"""Lock, install and reuse the environment of a stack."""

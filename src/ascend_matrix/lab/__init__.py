@@ -1,0 +1,1 @@
+"""The machine under the stacks: CANN installs, chips and leases."""

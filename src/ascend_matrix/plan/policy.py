@@ -1,0 +1,13 @@
+"""What `qualify` demands of a release: the `[policy]` table of matrix.toml."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    min_evidence: Literal["host", "npu"] = "npu"
+    # Patterns over "STACK" or "STACK/VARIANT". Empty: every cell of either side is required.
+    required: tuple[str, ...] = ()
+    # A candidate's stack id, and the baseline stack that it is judged against.
+    pairs: dict[str, str] = field(default_factory=dict)

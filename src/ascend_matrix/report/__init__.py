@@ -1,0 +1,1 @@
+"""Draw a run for people and for CI."""

@@ -1,0 +1,1 @@
+"""Records of a run, and the judgements drawn from them."""

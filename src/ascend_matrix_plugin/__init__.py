@@ -1,0 +1,1 @@
+"""Runs inside a stack: the pytest plugin and the host executor. It never imports the runner."""
