@@ -164,6 +164,8 @@ class Cell:
     effect: bool | None = None
     # Only a part of the suite was selected.
     filtered: bool = False
+    # The test patterns of the expectations that apply to this cell and name none of its tests.
+    unmatched: tuple[str, ...] = ()
     # The cell's folder of logs, relative to results.json. It holds pytest.log.
     logs: str | None = None
     duration: float = 0.0

@@ -1,0 +1,63 @@
+"""Patterns over test ids and cell names, and ranges of versions."""
+
+import fnmatch
+import operator
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.specifiers import Specifier
+from packaging.version import Version
+
+from ascend_matrix.plan.cann import CannVersion
+
+_CLAUSE = re.compile(r"\s*(~=|==|!=|<=|>=|<|>)?(.*)", re.DOTALL)
+_ORDER: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+
+
+def compile_patterns(patterns: Iterable[str]) -> re.Pattern[str]:
+    """Match whole names. Only `*` is special, because test ids are full of brackets."""
+    literal = (pattern.replace("[", "[[]").replace("?", "[?]") for pattern in patterns)
+    return re.compile("|".join(map(fnmatch.translate, literal)) or "(?!)")
+
+
+@dataclass(frozen=True)
+class VersionRange:
+    """Comparisons that must all hold. A version that is missing or unreadable is in no range."""
+
+    clauses: tuple[tuple[str, str], ...]
+    cann: bool
+
+    @classmethod
+    def parse(cls, text: str, *, cann: bool = False) -> "VersionRange":
+        parts = (_CLAUSE.findall(part)[0] for part in text.split(","))
+        parsed = cls(tuple((sign or "==", bound.strip()) for sign, bound in parts), cann)
+        try:
+            for sign, bound in parsed.clauses:
+                parsed._holds("1.0", sign, bound)
+        except (KeyError, ValueError) as error:
+            example = '"8.5.0" or ">=8.3.RC1,<9.0.0"' if cann else '"3.2.0" or ">=3.2.0rc4,<3.2.1"'
+            raise ValueError(f"is not a range of versions. Write it like {example}") from error
+        return parsed
+
+    def __contains__(self, version: str) -> bool:
+        try:
+            return all(self._holds(version, sign, bound) for sign, bound in self.clauses)
+        except ValueError:
+            return False
+
+    def _holds(self, version: str, sign: str, bound: str) -> bool:
+        if self.cann:
+            return _ORDER[sign](CannVersion.parse(version), CannVersion.parse(bound))
+        if sign in ("<", ">"):
+            # PEP 440 would leave 3.2.0rc4 out of "<3.2.0", and 2.7.1.post2 out of ">2.7.1".
+            return _ORDER[sign](Version(Version(version).public), Version(bound))
+        return Specifier(sign + bound).contains(Version(version), prereleases=True)

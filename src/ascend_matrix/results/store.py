@@ -1,0 +1,100 @@
+"""Reading and writing results.json."""
+
+import dataclasses
+import json
+import math
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from ascend_matrix.errors import UsageError
+from ascend_matrix.files import replace_file
+from ascend_matrix.results.records import SCHEMA_VERSION, CaseResult, Cell, Run
+
+RESULTS_FILE = "results.json"
+MAX_RESULTS_BYTES = 1_000_000_000
+_Record = TypeVar("_Record", Run, Cell)
+# Tests are most of the file, so theirs are the only fields that are left out when they hold the default.
+_OMITTED = {field.name: field.default for field in dataclasses.fields(CaseResult) if field.name != "message"}
+
+
+def results_file(path: Path) -> Path:
+    return path / RESULTS_FILE if path.is_dir() else path
+
+
+def load_run(path: Path) -> Run:
+    """Read a results folder, or the results.json in one."""
+    path = results_file(path)
+    document = _read_json(path)
+    if not isinstance(document, dict) or not {"schema_version", "cells"} <= document.keys():
+        raise UsageError(f"{path} is not the results.json of an ascend-matrix run. Give the folder that a run wrote.")
+    if document["schema_version"] != SCHEMA_VERSION:
+        raise UsageError(
+            f"{path} has schema_version {document['schema_version']!r}, and this ascend-matrix reads only "
+            f"{SCHEMA_VERSION}. If a newer release wrote it, upgrade ascend-matrix."
+        )
+    return _validate(Run, document, path)
+
+
+def load_cell(path: Path) -> Cell:
+    return _validate(Cell, _read_json(path), path)
+
+
+def save_run(run: Run, folder: Path) -> None:
+    replace_file(folder / RESULTS_FILE, _dump(run))
+
+
+def dump_cell(cell: Cell) -> bytes:
+    return _dump(cell)
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        if path.stat().st_size > MAX_RESULTS_BYTES:
+            raise UsageError(f"{path} is larger than the limit of {MAX_RESULTS_BYTES:,} bytes. Is it the right file?")
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Give the folder that a run wrote.") from error
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{path} is truncated or is not JSON ({error}). Copy it again, or finish its run with --resume."
+        ) from error
+
+
+@cache
+def _adapter(record: type) -> TypeAdapter[Any]:
+    return TypeAdapter(record)
+
+
+def _validate(record: type[_Record], document: object, path: Path) -> _Record:
+    try:
+        validated: _Record = _adapter(record).validate_python(document)
+    except ValidationError as error:
+        first = error.errors(include_url=False)[0]
+        place = ".".join(map(str, first["loc"]))
+        found = "" if isinstance(first["input"], dict | list) else f" (found {first['input']!r:.80})"
+        raise UsageError(
+            f"{path} is damaged at {place}: {first['msg']}{found}. Restore it, or run the matrix again."
+        ) from error
+    return validated
+
+
+def _dump(record: Run | Cell) -> bytes:
+    text = json.dumps(record, default=_fields, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return (text + "\n").encode(errors="backslashreplace")
+
+
+def _fields(record: Any) -> dict[str, object]:
+    values = ((name, getattr(record, name)) for name in record.__dataclass_fields__)
+    if isinstance(record, CaseResult):
+        return {name: value for name, value in values if value != _OMITTED.get(name, dataclasses.MISSING)}
+    return {name: _finite(value) for name, value in values}
+
+
+def _finite(value: object) -> object:
+    """JSON has no infinity and no NaN, so they are written as the strings "inf", "-inf" and "nan"."""
+    if isinstance(value, tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
