@@ -1,0 +1,40 @@
+"""What the runner tells one pytest process, in a JSON file."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+DEFAULT_CHIP = "Ascend910B4"
+# In a launch option, this stands for the path of the release's device library.
+LIBDEVICE = "{libdevice}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellSpec:
+    evidence: str
+    suite_root: str
+    outside_suite: bool
+    # The folder for this process's events and fault logs.
+    events: str
+    timeout: float
+    launch_options: dict[str, Any] = field(default_factory=dict)
+    # Variables that change what is compiled without being in Triton's cache key.
+    flag_variables: list[str] = field(default_factory=list)
+    run_skipped: bool = False
+    # The only tests or files to run; None for all.
+    only: list[str] | None = None
+    # Tests and files that have a result already.
+    done: list[str] = field(default_factory=list)
+    chip: str = DEFAULT_CHIP
+    compiler_bin: str | None = None
+    lowering_bin: str = ""
+    cache: str = ""
+    threads: int = 1
+
+    def dump(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def load(cls, path: Path) -> "CellSpec":
+        return cls(**json.loads(path.read_bytes()))

@@ -1,0 +1,117 @@
+"""Apply a variant to every kernel launch, with no change to a test."""
+
+import collections
+import contextlib
+import functools
+import hashlib
+import importlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ascend_matrix_plugin import observations, releases
+from ascend_matrix_plugin.cell_spec import LIBDEVICE, CellSpec
+
+# Where JITFunction (before and after Triton 3.3) and LibEntry keep their compiled kernels.
+_KERNEL_CACHES = ("cache", "device_caches", "kernel_cache")
+
+
+class _FlagCaches:
+    """Triton's cache keys omit the flags, so a test that sets one needs other caches than its neighbours."""
+
+    def __init__(self, variables: list[str]) -> None:
+        self._variables = sorted({releases.BLOCKS_PARALLEL, releases.LINK_LIBDEVICE, *variables})
+        self._at_start = self._now()
+
+    def _now(self) -> tuple[str | None, ...]:
+        return tuple(os.environ.get(name) for name in self._variables)
+
+    def select_in_memory(self, kernel: Any, names: tuple[str, ...] = _KERNEL_CACHES) -> None:
+        state, flags = vars(kernel), self._now()
+        previous = state.get("_flags", self._at_start)
+        if previous == flags:
+            return
+        shelved = state.setdefault("_caches_by_flags", {})
+        shelved[previous] = {name: state[name] for name in names if name in state}
+        state.update(shelved.get(flags) or {name: _emptied(cache) for name, cache in shelved[previous].items()})
+        state["_flags"] = flags
+
+    @contextlib.contextmanager
+    def on_disk(self) -> Iterator[None]:
+        flags, shared = self._now(), os.environ["TRITON_CACHE_DIR"]
+        if flags != self._at_start:
+            os.environ["TRITON_CACHE_DIR"] = f"{shared}/flags-{_digest(repr(flags).encode())}"
+        try:
+            yield
+        finally:
+            os.environ["TRITON_CACHE_DIR"] = shared
+
+
+def _emptied(cache: Any) -> Any:
+    if isinstance(cache, tuple | list):
+        return type(cache)({} for _ in cache)
+    return collections.defaultdict(cache.default_factory) if isinstance(cache, collections.defaultdict) else {}
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def install(spec: CellSpec | None) -> None:
+    jit = importlib.import_module("triton.runtime.jit")
+    caches = _FlagCaches(spec.flag_variables if spec else [])
+    options = _with_libdevice(spec.launch_options, spec) if spec else {}
+    on_device = spec is not None and spec.evidence != "host"
+    plain_run, plain_index = jit.JITFunction.run, jit.KernelInterface.__getitem__
+
+    @functools.wraps(plain_run)
+    def run(kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        caches.select_in_memory(kernel)
+        with caches.on_disk():
+            compiled = plain_run(kernel, *args, **{**options, **kwargs})
+        if on_device and compiled is not None:
+            observations.current().kernels.add(_digest(compiled.kernel))
+        return compiled
+
+    def index(kernel: Any, grid: Any) -> Any:
+        launch = plain_index(kernel, grid)
+
+        def launch_with_own_caches(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            # LibEntry answers from a cache of its own, without reaching JITFunction.run.
+            layer = kernel
+            while isinstance(layer, jit.KernelInterface) and not isinstance(layer, jit.JITFunction):
+                caches.select_in_memory(layer, names=("kernel_cache",))
+                layer = layer.fn
+            with caches.on_disk() if layer is not kernel else contextlib.nullcontext():
+                return launch(*args, **kwargs)
+
+        return launch_with_own_caches
+
+    jit.JITFunction.run, jit.KernelInterface.__getitem__ = run, index
+
+
+def _with_libdevice(value: Any, spec: CellSpec) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_libdevice(inner, spec) for key, inner in value.items()}
+    return _libdevice(spec) if value == LIBDEVICE else value
+
+
+def _libdevice(spec: CellSpec) -> str:
+    if spec.evidence == "cuda":
+        nvidia = importlib.import_module("triton.backends.nvidia.compiler")
+        return str(Path(str(nvidia.__file__)).parent / "lib" / "libdevice.10.bc")
+    with contextlib.suppress(ImportError, AttributeError):
+        return str(importlib.import_module("triton.backends.ascend.compiler").get_libdevice())
+    # Releases before 3.2.1 ship no library, so they get a small valid one. Its path is in Triton's cache key.
+    path = Path(os.environ["TRITON_CACHE_DIR"], "libdevice.bc")
+    if not path.exists():
+        llvm = importlib.import_module("llvmlite.binding")
+        bitcode = llvm.parse_assembly("define float @identity(float %x) { ret float %x }").as_bitcode()
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+            draft.write(bitcode)
+        Path(draft.name).replace(path)
+    return str(path)

@@ -1,0 +1,50 @@
+"""Give tests their ids, and run only those that the runner asks for."""
+
+import os
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from ascend_matrix_plugin.cell_spec import CellSpec
+
+
+class Selection:
+    def __init__(self, spec: CellSpec) -> None:
+        self._spec = spec
+        self._done = set(spec.done)
+        self._only = None if spec.only is None else set(spec.only)
+        self.collected: list[pytest.Item] = []
+
+    def _file(self, path: Path) -> str:
+        return os.path.relpath(path, self._spec.suite_root)
+
+    def id_of(self, node: pytest.Item | pytest.Collector) -> str:
+        """Relative to the suite's root, wherever pytest put its rootdir."""
+        _, separator, name = node.nodeid.partition("::")
+        return self._file(node.path) + separator + name
+
+    def feature_of(self, node: pytest.Item | pytest.Collector) -> str:
+        marker = node.get_closest_marker("feature")
+        return str(marker.args[0]) if marker and marker.args else self._file(node.path)
+
+    def wants(self, node: pytest.Item | pytest.Collector) -> bool:
+        test = self.id_of(node)
+        return self._only is None or test in self._only or self._file(node.path) in self._only
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        # A file with a result of its own could not be imported, and may have killed the worker that tried.
+        return True if self._file(collection_path) in self._done else None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        yield
+        self.collected = [item for item in items if self.wants(item)]
+        items[:] = [item for item in self.collected if self.id_of(item) not in self._done]
+        if self._spec.run_skipped:
+            for node in {node for item in items for node in item.listchain()}:
+                node.own_markers[:] = [mark for mark in node.own_markers if not _is_plain_skip(mark)]
+
+
+def _is_plain_skip(mark: pytest.Mark) -> bool:
+    return mark.name in ("skip", "skipif") and not str(mark.kwargs.get("reason", "")).startswith("unavailable: ")

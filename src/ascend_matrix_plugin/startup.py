@@ -1,0 +1,90 @@
+"""Set up a pytest process that asked for the host executor or runs a cell."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+from ascend_matrix_plugin import standalone
+from ascend_matrix_plugin.cell_spec import CellSpec
+from ascend_matrix_plugin.host.settings import HostSettings
+from ascend_matrix_plugin.lifeline import end_with_parent
+from ascend_matrix_plugin.outcomes import Outcomes
+from ascend_matrix_plugin.selection import Selection
+from ascend_matrix_plugin.stream import Stream
+
+
+def begin(config: pytest.Config, in_worker: bool) -> None:
+    options = config.known_args_namespace
+    config.addinivalue_line("markers", "feature(name): the API that a test covers, such as tl.cumprod")
+    if options.ascend_cell:
+        _begin_cell(config, CellSpec.load(options.ascend_cell), in_worker)
+    else:
+        config.pluginmanager.register(Outcomes(missing_names_are_unavailable=False))
+        _start_stack(standalone.host_settings(options), spec=None)
+
+
+def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
+    end_with_parent()
+    if Path(spec.suite_root, "test_common.py").is_file():
+        sys.path.insert(0, spec.suite_root)
+    outcomes = Outcomes(missing_names_are_unavailable=spec.outside_suite)
+    selection = Selection(spec)
+    config.pluginmanager.register(outcomes)
+    config.pluginmanager.register(selection)
+    if spec.evidence == "npu":
+        config.pluginmanager.import_plugin("ascend_matrix_plugin.devices")
+    host = None
+    if spec.evidence == "host":
+        compiler = Path(spec.compiler_bin) if spec.compiler_bin else None
+        lowering, cache = Path(spec.lowering_bin), Path(spec.cache)
+        host = HostSettings(
+            chip=spec.chip, compiler_bin=compiler, lowering_bin=lowering, cache=cache, threads=spec.threads
+        )
+    config.pluginmanager.register(Stream(spec, selection))
+    if in_worker or not config.known_args_namespace.numprocesses:
+        _start_stack(host, spec)
+    else:
+        sys.meta_path.insert(0, _OnFirstStackImport(lambda: _start_stack(host, spec)))
+
+
+def _start_stack(host: HostSettings | None, spec: CellSpec | None) -> None:
+    # Imported here: they load torch and triton, which xdist's controller seldom needs.
+    from ascend_matrix_plugin import launches, releases
+
+    if host:
+        os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+        try:
+            importlib.import_module("ascend_matrix_plugin.host.executor").activate(host)
+        except releases.UnknownRelease as error:
+            raise pytest.UsageError(str(error)) from error
+    launches.install(spec)
+
+
+class _OnFirstStackImport:
+    """Spares xdist's controller seconds of importing torch, unless a conftest.py imports the stack."""
+
+    def __init__(self, start: Callable[[], None]) -> None:
+        self._start = start
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in ("torch", "torch_npu", "triton"):
+            return None
+        sys.meta_path.remove(self)
+        self._start()
+        # The import that we interrupted must get the module that was just loaded, not a second copy.
+        return ModuleSpec(name, _Loaded(sys.modules.pop(name))) if name in sys.modules else None
+
+
+class _Loaded(Loader):
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = self._module

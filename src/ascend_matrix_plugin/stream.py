@@ -1,0 +1,106 @@
+"""Put each result on disk as it arrives, and a traceback when the process dies or hangs.
+
+Every process appends to its own `PID.jsonl`. A `start` with no `result` or `imported` after it marks where it died.
+"""
+
+import contextlib
+import faulthandler
+import hashlib
+import json
+import os
+import time
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ascend_matrix_plugin.cell_spec import CellSpec
+from ascend_matrix_plugin.outcomes import ENDING, NOTICED, Ending
+from ascend_matrix_plugin.selection import Selection
+
+MAX_MESSAGE = 4_000
+MAX_DETAIL = 16_000
+# Importing a file can include the first import of torch, which a short limit for a test must not cut off.
+MIN_IMPORT_SECONDS = 60
+
+
+def shortened(text: str, limit: int) -> str:
+    """Keep both ends: a compiler names its cause last."""
+    text = text.encode(errors="backslashreplace").decode()
+    return text if len(text) <= limit else f"{text[: limit // 2]}\n[...]\n{text[-limit // 2 :]}"
+
+
+class Stream:
+    def __init__(self, spec: CellSpec, selection: Selection) -> None:
+        self._spec, self._selection = spec, selection
+        self._events = Path(spec.events, f"{os.getpid()}.jsonl").open("a", encoding="ascii")  # noqa: SIM115
+        self._faults = Path(spec.events, f"{os.getpid()}.fault").open("a", encoding="ascii")  # noqa: SIM115
+        self._running: tuple[pytest.Item, float] | None = None
+        faulthandler.enable(self._faults)
+
+    def _write(self, event: str, **fields: Any) -> None:
+        self._events.write(json.dumps({"event": event, **fields}, default=str) + "\n")
+        self._events.flush()
+
+    def _names(self, node: pytest.Item | pytest.Collector) -> dict[str, str]:
+        return {"id": self._selection.id_of(node), "feature": self._selection.feature_of(node)}
+
+    def _write_result(self, node: pytest.Item | pytest.Collector, ending: Ending, **fields: Any) -> None:
+        texts = {"message": shortened(ending.message, MAX_MESSAGE), "detail": shortened(ending.detail, MAX_DETAIL)}
+        self._write("result", **self._names(node), outcome=ending.outcome, kind=ending.kind, **texts, **fields)
+
+    @contextlib.contextmanager
+    def _watched(self, node: pytest.Item | pytest.Collector, seconds: float) -> Iterator[None]:
+        self._write("start", **self._names(node), limit=seconds)
+        # Only faulthandler's own thread can end a call that holds the GIL.
+        faulthandler.dump_traceback_later(seconds, file=self._faults, exit=True)
+        try:
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        with self._watched(collector, max(self._spec.timeout, MIN_IMPORT_SECONDS)):
+            report = yield
+        if ENDING in collector.stash and self._selection.wants(collector):
+            self._write_result(collector, collector.stash[ENDING])
+        else:
+            self._write("imported")
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self) -> None:
+        self._write("collected", tests=[self._names(item) for item in self._selection.collected])
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._running = item, time.monotonic()
+        with self._watched(item, self._spec.timeout):
+            return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logfinish(self) -> None:
+        # xdist's controller gets this hook too, for tests that it did not run.
+        if self._running is None or NOTICED not in self._running[0].stash:
+            return
+        item, started = self._running
+        noticed = item.stash[NOTICED]
+        accuracy = [value for name, value in item.user_properties if name == "accuracy" and isinstance(value, dict)]
+        self._write_result(
+            item,
+            item.stash[ENDING],
+            duration=round(time.monotonic() - started, 3),
+            warnings=list(dict.fromkeys(noticed.warnings))[:20],
+            accuracy=[{**figures, "stand_in": bool(noticed.stand_in_math)} for figures in accuracy],
+            ub_bits=noticed.ub_bits,
+            kernels=hashlib.sha256(repr(sorted(noticed.kernels)).encode()).hexdigest()[:16]
+            if noticed.kernels
+            else None,
+        )
+
+    def pytest_unconfigure(self) -> None:
+        self._write("finished")
