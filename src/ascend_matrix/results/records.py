@@ -175,18 +175,60 @@ class Cell:
     def key(self) -> tuple[str, str, str, str]:
         return self.stack, self.variant, self.chip, self.arch
 
+    @property
+    def name(self) -> str:
+        """As in `Run.planned`."""
+        return f"{self.stack}/{self.variant}/{self.chip}"
+
+
+class ChangeKind(_Word):
+    REGRESSED = "regressed"
+    VANISHED = "vanished"
+    NEW_FAILURE = "new_failure"
+    NEW_FLAKE = "new_flake"
+    CHANGED_KIND = "changed_kind"
+    WEAKER_EVIDENCE = "weaker_evidence"
+    LESS_ACCURATE = "less_accurate"
+    MORE_BUFFER = "more_buffer"
+    STILL_FAILING = "still_failing"
+    FIXED = "fixed"
+    ADDED = "added"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """One difference, and the cells that show it. Without a test, it is about those cells as a whole."""
+
+    kind: ChangeKind
+    test: str | None = None
+    message: str
+    cells: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Diff:
+    before: str
+    after: str
+    # For each pair of stacks, every component that differs.
+    components: tuple[str, ...] = ()
+    changes: tuple[Change, ...] = ()
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reason:
     kind: str
     test: str | None = None
     message: str
+    cells: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Gate:
     ship: bool
+    # What blocks the release; empty for "ship".
     reasons: tuple[Reason, ...] = ()
+    warnings: tuple[Reason, ...] = ()
+    headline: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -194,6 +236,8 @@ class Run:
     schema_version: Literal[1] = 1
     cells: tuple[Cell, ...]
     gate: Gate | None = None
+    # In the results of `qualify` and `diff --out`: these cells against the baseline's.
+    diff: Diff | None = None
     started: str = ""
     # The run ended before all of its cells did.
     interrupted: bool = False

@@ -65,7 +65,7 @@ def _status(cell: Cell) -> tuple[Status, str | None]:
     if not cell.tests:
         return Status.FAIL, "no test was collected"
     if "unexpected" in counts:
-        return Status.FAIL, f"{counts['unexpected']} of {len(cell.tests)} tests unexpected"
+        return Status.FAIL, None
     limits = [f"{counts[word]} {word}" for word in _PARTIAL_WORDS if word in counts]
     if not any(test.outcome is Outcome.PASSED for test in cell.tests):
         limits.append("nothing passed")

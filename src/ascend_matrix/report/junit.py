@@ -1,0 +1,63 @@
+"""junit.xml: one test suite for each cell. What never ran appears too, and only a clean pass reads as one."""
+
+from junitparser import Error, Failure, Skipped, TestCase, TestSuite
+
+from ascend_matrix.report.text import shorten, visible
+from ascend_matrix.results.merge import missing_cells
+from ascend_matrix.results.records import CaseResult, Cell, Outcome, Run, Status, Verdict
+
+
+def render_junit(run: Run) -> bytes:
+    # Each suite becomes text at once: the tree of a large run would not fit in memory.
+    suites = [_cell_suite(cell).tostring() for cell in run.cells]
+    for name in missing_cells(run) if run.shard is None else ():
+        suites.append(_suite(name, [_case(name, "cell", Error("planned, but has no results", "missing"))]).tostring())
+    if run.gate:
+        refusal = None if run.gate.ship else Failure(visible(run.gate.headline), "gate")
+        reasons = "\n".join(f"{reason.kind}: {reason.test or ''} {reason.message}" for reason in run.gate.reasons)
+        suites.append(_suite("qualify", [_case("qualify", "ship", refusal, reasons)]).tostring())
+    return b"\n".join([b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites>', *suites, b"</testsuites>\n"])
+
+
+def _suite(name: str, cases: list[TestCase]) -> TestSuite:
+    suite = TestSuite(visible(name))
+    suite.add_testcases(cases)
+    return suite
+
+
+def _case(group: str, name: str, result: Error | Failure | Skipped | None, detail: str = "") -> TestCase:
+    case = TestCase(visible(name), visible(group))
+    if result is not None:
+        result.text = visible(shorten(detail, 20_000))
+        case.append(result)
+    return case
+
+
+def _cell_suite(cell: Cell) -> TestSuite:
+    name = f"{cell.name}/{cell.arch}/{cell.evidence}"
+    suite = TestSuite(visible(name))
+    facts = [("status", cell.status.value), ("evidence", cell.evidence.value), ("compiler", cell.compiler or "none")]
+    for key, value in (*facts, *(("warning", warning) for warning in cell.warnings)):
+        suite.add_property(key, visible(value))
+    cases = []
+    for test in cell.tests:
+        cases.append(_case(name, test.id, _result(test), test.detail))
+        cases[-1].time = round(test.duration, 3)
+    if not cell.tests or (cell.status is Status.FAIL and cell.reason):
+        result = Skipped if cell.status is Status.NOT_RUN else Error
+        cases.append(_case(name, "cell", result(visible(cell.reason or ""), cell.status.value)))
+    suite.add_testcases(cases)
+    return suite
+
+
+def _result(test: CaseResult) -> Error | Failure | Skipped | None:
+    if test.outcome is Outcome.PASSED and test.verdict is not Verdict.FLAKY:
+        return None
+    message = visible(shorten(test.message, 4_000))
+    if test.verdict is Verdict.UNEXPECTED:
+        return (Failure if test.outcome is Outcome.FAILED else Error)(message, test.outcome.value)
+    if test.verdict is Verdict.FLAKY:
+        return Skipped(f"flaky: {', '.join(attempt.outcome for attempt in test.attempts)}. {message}", "flaky")
+    if test.verdict is Verdict.KNOWN:
+        return Skipped(f"known failure: {visible(test.expected or '')}\n{message}", "known")
+    return Skipped(f"{test.outcome}: {message}", test.outcome.value)

@@ -1,0 +1,130 @@
+"""Group failures by cause, so that many tests with one cause read as one finding."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ascend_matrix.files import read_toml
+from ascend_matrix.results.records import CaseResult, Cell, Outcome, Verdict
+from ascend_matrix.results.verdicts import FAILURES
+
+KEY_LINE_CHARACTERS = 300
+_URGENCY = (Verdict.UNEXPECTED, Verdict.FLAKY, Verdict.KNOWN)
+# pytest quotes source code, indented, in a traceback; a test that mentions an error text has not met it.
+_SOURCE_LINE = re.compile(r"^(?:    |>   ).*$", re.MULTILINE)
+_COMPILER_ERROR = re.compile(r"\berror: |LLVM ERROR|Assertion .{0,300} failed")
+_PARTICULARS = re.compile(
+    r"loc\(.{0,300}?\): |(?:/[\w.+-]+){2,}|\b0x[0-9a-f]+|[-+]?(?:\d[\d,.]*(?:e[-+]?\d+)?|\binf\b|\bnan\b)"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    key_line: str = ""
+    # Whose fault it probably is: lab, stack, suite or unknown.
+    fault: str
+    cause: str
+    remedy: str
+    # The signature only wraps another error, so its key line tells one cause from another.
+    wrapper: bool = False
+
+
+class Member(NamedTuple):
+    # An index into the run's cells.
+    cell: int
+    # None where the whole cell failed.
+    test: CaseResult | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    diagnosis: Diagnosis
+    members: tuple[Member, ...]
+    rerun: str
+
+    @property
+    def tests(self) -> list[str]:
+        return list(dict.fromkeys(test.id for _, test in self.members if test))
+
+    @property
+    def features(self) -> list[str]:
+        return sorted({test.feature for _, test in self.members if test})
+
+    @property
+    def cells(self) -> list[int]:
+        return sorted({member.cell for member in self.members})
+
+
+@cache
+def _knowledge() -> tuple[list[tuple[re.Pattern[str], Diagnosis]], dict[str, Diagnosis]]:
+    data = read_toml(Path(__file__).with_name("signatures.toml"))
+    signatures = [(re.compile(entry.pop("pattern")), Diagnosis(**entry)) for entry in data["signature"]]
+    return signatures, {kind: Diagnosis(**entry, wrapper=True) for kind, entry in data["kind"].items()}
+
+
+@lru_cache(maxsize=1024)
+def diagnose(text: str) -> Diagnosis | None:
+    """What an error text means, if it holds a known signature."""
+    for pattern, diagnosis in _knowledge()[0]:
+        if found := pattern.search(text):
+            inner = _COMPILER_ERROR.search(text, found.end()) if diagnosis.wrapper else None
+            return replace(diagnosis, key_line=_line_at(text, (inner or found).start()))
+    return None
+
+
+def _line_at(text: str, position: int) -> str:
+    start = max(text.rfind("\n", 0, position) + 1, position - KEY_LINE_CHARACTERS // 2)
+    line = text[start : start + KEY_LINE_CHARACTERS].partition("\n")[0]
+    return line.removeprefix("E  ").strip()
+
+
+def diagnose_test(test: CaseResult) -> Diagnosis:
+    # A flaky test's last attempt may be the one that passed.
+    failure = next((tried for tried in (test, *reversed(test.attempts)) if tried.outcome in FAILURES), test)
+    message = failure.message.strip()
+    if known := diagnose(message + "\n" + _SOURCE_LINE.sub("", test.detail)):
+        return known
+    by_kind = _knowledge()[1]
+    kind = "not_run" if failure.outcome is Outcome.NOT_RUN else failure.kind
+    inner = _COMPILER_ERROR.search(message) if kind == "compile" else None
+    key_line = _line_at(message, inner.start() if inner else 0) or failure.outcome.value
+    return replace(by_kind.get(kind, by_kind["exception"]), key_line=key_line)
+
+
+def find_causes(cells: Sequence[Cell]) -> list[Finding]:
+    """The findings of a run: unexpected ones first, and the widest first among those."""
+    members: dict[tuple[Verdict, str], list[Member]] = defaultdict(list)
+    diagnoses: dict[tuple[Verdict, str], Diagnosis] = {}
+    for member, verdict, diagnosis in _failures(cells):
+        key = verdict, diagnosis.cause + (_PARTICULARS.sub("#", diagnosis.key_line) if diagnosis.wrapper else "")
+        members[key].append(member)
+        diagnoses.setdefault(key, diagnosis)
+    findings = [
+        Finding(key[0], diagnoses[key], tuple(group), rerun_command(cells[group[0].cell], group[0].test))
+        for key, group in members.items()
+    ]
+    return sorted(findings, key=lambda finding: (_URGENCY.index(finding.verdict), -len(finding.members)))
+
+
+def _failures(cells: Sequence[Cell]) -> Iterator[tuple[Member, Verdict, Diagnosis]]:
+    for index, cell in enumerate(cells):
+        if cell.reason and (diagnosis := diagnose(cell.reason)):
+            yield Member(index, None), Verdict.UNEXPECTED, diagnosis
+        for test in cell.tests:
+            if test.verdict in _URGENCY:
+                diagnosis = diagnose_test(test)
+                if test.verdict is Verdict.KNOWN and test.expected:
+                    # Someone has traced this one already, so their reason replaces our guess.
+                    diagnosis = Diagnosis(key_line=diagnosis.key_line, fault="stack", cause=test.expected, remedy="")
+                yield Member(index, test), test.verdict, diagnosis
+
+
+def rerun_command(cell: Cell, test: CaseResult | None) -> str:
+    command = cell.provenance.rerun
+    return f"{command} -- {shlex.quote(test.id)}" if command and test else command
