@@ -1,0 +1,82 @@
+"""A combination against the vendor's documents and the known incompatibilities."""
+
+from collections.abc import Iterable, Sequence
+
+from ascend_matrix.plan.declared import INCOMPATIBILITIES, LABELS, Declaration, Document, declarations
+from ascend_matrix.plan.pins import Pins
+from ascend_matrix.results.records import Check, Severity
+
+# Each component is judged by its own documents, on these points. Which torch_npu build fits a CANN is for
+# torch_npu's table to say: triton-ascend's guides often leave out the `.postN`.
+_DOCUMENTS = {
+    "triton_ascend": (Document.TRITON_ASCEND, Document.TRITON_ASCEND_GUIDE),
+    "torch_npu": (Document.TORCH_NPU,),
+}
+_POINTS = ("cann", "torch", "python")
+
+
+def check_declared(pins: Pins) -> tuple[Check, ...]:
+    return (_declared(pins), *_known_incompatibilities(pins))
+
+
+def _declared(pins: Pins) -> Check:
+    sentences, sources, backed = [], [], []
+    for component, documents in _DOCUMENTS.items():
+        if version := getattr(pins, component):
+            rows = [row for row in declarations() if row.document in documents and row.names(component, version)]
+            agreeing = [row for row in rows if set(row.differences(pins)).isdisjoint(_POINTS)]
+            others = [row for row in rows if row not in agreeing]
+            sentences.append(_sentence(f"{LABELS[component]} {version}", agreeing, others, pins))
+            sources += [row.source for row in rows]
+            backed.append(bool(agreeing))
+    if not backed:
+        sentences.append("There is neither a triton-ascend nor a torch_npu to look up in the vendor's documents.")
+    elif not all(backed) and (used := _used_downstream(pins)):
+        sentences.append("vllm-ascend pins this combination, which is no promise of the vendor.")
+        sources.append(used.source)
+    return Check(
+        name="declared",
+        severity=Severity.OK if backed and all(backed) else Severity.WARNING,
+        message=" ".join(sentences),
+        sources=tuple(dict.fromkeys(sources)),
+    )
+
+
+def _sentence(subject: str, agreeing: Sequence[Declaration], others: Sequence[Declaration], pins: Pins) -> str:
+    if agreeing and others:
+        return f"{subject} is declared for {_quoted(agreeing, pins)}; other documents say {_quoted(others, pins)}."
+    if agreeing:
+        return f"{subject} is declared for {_quoted(agreeing, pins)}."
+    if others:
+        return f"{subject} is not declared for this combination, but for {_quoted(others, pins)}."
+    return f"{subject} is in none of the vendor's documents that we know."
+
+
+def _quoted(rows: Iterable[Declaration], pins: Pins) -> str:
+    quotes: dict[Document, list[str]] = {}
+    for row in rows:
+        points = [
+            name for name in _POINTS if name in row.versions and (name != "python" or name in row.differences(pins))
+        ]
+        stated = " + ".join(f"{LABELS[name]} {'/'.join(row.versions[name])}" for name in points)
+        quotes.setdefault(row.document, []).append(stated)
+    return " and ".join(f"{' or '.join(stated)} ({document.value})" for document, stated in quotes.items())
+
+
+def _used_downstream(pins: Pins) -> Declaration | None:
+    rows = (row for row in declarations() if row.document is Document.VLLM_ASCEND and not row.differences(pins))
+    return next((row for row in rows if pins.cann and row.names("triton_ascend", pins.triton_ascend)), None)
+
+
+def _known_incompatibilities(pins: Pins) -> list[Check]:
+    return [
+        Check(
+            name="known-incompatibility" if known.reported else "suspected-incompatibility",
+            severity=Severity.INCOMPATIBLE if known.reported else Severity.WARNING,
+            message=f"{LABELS[known.component]} {getattr(pins, known.component)} "
+            f"{'is reported to fail' if known.reported else 'probably fails'} on CANN {pins.cann}: {known.effect}.",
+            sources=known.sources,
+        )
+        for known in INCOMPATIBILITIES
+        if known.applies_to(pins)
+    ]

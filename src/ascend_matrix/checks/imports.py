@@ -1,0 +1,70 @@
+"""Whether the stack imports, and whether its parts find what they expect of each other."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ascend_matrix.checks.environment import Environment
+from ascend_matrix.checks.probing import Step, key_line, run_steps
+from ascend_matrix.checks.remedies import Installer
+from ascend_matrix.checks.triton_names import referred_to
+from ascend_matrix.results.records import Check, Severity
+
+_TORCH, _TRITON, _TORCH_NPU = (Step("import", name) for name in ("torch", "triton", "torch_npu"))
+# remote_driver.py is a script, which starts work when it is imported.
+_BACKEND_MODULE = re.compile(r"(triton/backends/(?:ascend|huawei)/(?!remote_)[\w/]+?)(?:/__init__)?\.py")
+_NEEDS_CANN = re.compile(r"lib(hccl|ascendcl|ascend_hal|torch_npu)\.so: cannot open")
+
+
+def check_imports(
+    environment: Environment, environ: Mapping[str, str], scratch: Path, *, with_torch_npu: bool
+) -> Iterator[Check]:
+    """`with_torch_npu` imports that too, which takes CANN and the driver."""
+    installed = environment.distributions
+    names = referred_to(environment.folder_of("torch-npu") / "torch_npu") if "torch-npu" in installed else {}
+    modules = [
+        Step("import", found[1].replace("/", "."))
+        for path in environment.wheel_files("triton-ascend")
+        if (found := _BACKEND_MODULE.fullmatch(path))
+    ]
+    essential = [_TORCH, *([_TORCH_NPU] if with_torch_npu else []), _TRITON]
+    steps = [*essential, *(Step("resolve", name) for name in names), *modules]
+    failures = {step: error for step, error in run_steps(environment, steps, environ, scratch).items() if error}
+    if failed := next((step for step in essential if step in failures), None):
+        yield _failed_import(environment, failed, failures[failed], with_torch_npu)
+        return
+    *others, last = (step.subject for step in essential)
+    yield Check(name="imports", severity=Severity.OK, message=f"{', '.join(others)} and {last} import.")
+    if names:
+        yield _triton_names(environment, names, [step.subject for step in failures if step.action == "resolve"])
+    if errors := [f"{step.subject} ({key_line(failures[step])})" for step in modules if step in failures]:
+        message = f"Modules of triton-ascend's backend do not import here: {'; '.join(errors)}."
+        yield Check(name="backend-modules", severity=Severity.WARNING, message=message)
+
+
+def _failed_import(environment: Environment, step: Step, error: str, has_device: bool) -> Check:
+    message = f"`import {step.subject}` fails: {key_line(error)}."
+    if not has_device and _NEEDS_CANN.search(error):
+        message += " This release loads CANN on import, so its Triton names were not checked."
+        return Check(name="imports", severity=Severity.WARNING, message=message)
+    remedy: tuple[str, ...] = ()
+    if "Two accelerators" in error:
+        remedy = (Installer.of(environment).install_cpu_torch(environment.pins("").torch),)
+    return Check(name="imports", severity=Severity.BROKEN, message=message, remedy=remedy)
+
+
+def _triton_names(environment: Environment, names: Mapping[str, str], missing: list[str]) -> Check:
+    triton_ascend = f"triton-ascend {environment.distributions['triton-ascend']}"
+    torch_npu = f"torch_npu {environment.distributions['torch-npu']}"
+    if not missing:
+        message = f"{triton_ascend} has all {len(names)} Triton names that {torch_npu} refers to."
+        return Check(name="triton-names", severity=Severity.OK, message=message)
+    # What lies inside a missing module says nothing more.
+    outermost = [name for name in missing if not any(name.startswith(f"{other}.") for other in missing)]
+    listed = ", ".join(f"{name} (in {names[name]})" for name in outermost)
+    return Check(
+        name="triton-names",
+        severity=Severity.WARNING,
+        message=f"{torch_npu} refers to Triton names that {triton_ascend} lacks: {listed}. "
+        "Your own kernels still run; torch.compile may fail. `ascend-matrix suggest` lists pairs that fit.",
+    )

@@ -1,0 +1,51 @@
+"""Run steps in the environment's own interpreter, and leave the environment as it was."""
+
+import json
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ascend_matrix.checks.environment import Environment
+from ascend_matrix_plugin import probe
+
+_SECONDS = 600
+_LONGEST_LINE = 400
+
+
+class Step(NamedTuple):
+    action: Literal["import", "resolve", "build"]
+    subject: str
+
+
+def run_steps(
+    environment: Environment, steps: Sequence[Step], environ: Mapping[str, str], scratch: Path
+) -> dict[Step, str | None]:
+    """Each step's error, or None where it worked. Steps after one that ends the interpreter are left out."""
+    answers = scratch / "answers.jsonl"
+    answers.write_text("")
+    variables = {**environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "TRITON_CACHE_DIR": str(scratch / "triton")}
+    if not variables.get("PYTHONPYCACHEPREFIX"):
+        variables["PYTHONDONTWRITEBYTECODE"] = "1"
+    try:
+        done = subprocess.run(
+            [environment.python, probe.__file__, json.dumps(steps), answers],
+            env=variables,
+            cwd=scratch,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_SECONDS,
+        )
+        ending = f"Python ended with status {done.returncode}. {' '.join(done.stderr.splitlines()[-3:])}".strip()
+    except subprocess.TimeoutExpired:
+        ending = f"No answer within {_SECONDS} s"
+    failures = [json.loads(line) for line in answers.read_text(encoding="utf-8").splitlines()]
+    return dict(zip(steps, [*failures, ending], strict=False))
+
+
+def key_line(failure: str) -> str:
+    """The compiler's first error, where there is one; else the first line."""
+    found = re.search(r"[\w.+-]+:\d+:\d+: (?:fatal )?error: .*|\bld: .*", failure)
+    return (found[0] if found else failure.partition("\n")[0])[:_LONGEST_LINE].rstrip(". ")

@@ -1,0 +1,68 @@
+"""Shell commands that install and remove the stack's distributions."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from ascend_matrix.checks.environment import Environment
+from ascend_matrix.lab.cann import ActiveCann
+from ascend_matrix.plan.declared import torch_npu_for
+from ascend_matrix_plugin import releases
+
+VENDOR_INDEX = "ASCEND_MATRIX_VENDOR_INDEX"
+# What the wheels import without declaring it: distribution -> requirement.
+UNDECLARED_NEEDS = {"pybind11": "pybind11", "numpy": "numpy<2", "setuptools": "setuptools", "pyyaml": "pyyaml"}
+
+
+@dataclass(frozen=True, slots=True)
+class Installer:
+    python: Path
+    has_pip: bool
+
+    @classmethod
+    def of(cls, environment: Environment) -> "Installer":
+        return cls(environment.python, "pip" in environment.distributions)
+
+    def install(self, *arguments: str) -> str:
+        return self._pip("install", *arguments) if self.has_pip else self._uv("install", *arguments)
+
+    def uninstall(self, *names: str) -> str:
+        return self._pip("uninstall", "--yes", *names) if self.has_pip else self._uv("uninstall", *names)
+
+    def install_cpu_torch(self, version: str) -> str:
+        # Only uv finds PyTorch's index without being told its address.
+        return self._uv("install", "--torch-backend", "cpu", "--reinstall-package", "torch", f"torch=={version}")
+
+    def install_torch_npu(self, version: str) -> str:
+        # It requires torch==X+cpu, which the default index lacks.
+        return self.install("--no-deps", f"torch-npu=={version}")
+
+    def install_triton_ascend(self, version: str) -> tuple[str, ...]:
+        """Install it so that its files end up on top."""
+        requirement = f"triton-ascend=={version}"
+        index = f" --extra-index-url {vendor_index()}" if releases.on_vendor_index_only(version) else ""
+        alone = self.install("--no-deps", "--force-reinstall", requirement) + index
+        return (self.install(requirement) + index, alone) if releases.needs_upstream_triton(version) else (alone,)
+
+    def _pip(self, *arguments: str) -> str:
+        return shlex.join((str(self.python), "-m", "pip", *arguments))
+
+    def _uv(self, verb: str, *arguments: str) -> str:
+        return shlex.join((find_uv_bin(), "pip", verb, "--python", str(self.python), *arguments))
+
+
+def vendor_index() -> str:
+    """The user's setting as a shell word. Left to the shell, since the address may hold a password."""
+    hint = "" if os.environ.get(VENDOR_INDEX) else ":?set it to the index that the triton-ascend install guide names"
+    return f'"${{{VENDOR_INDEX}{hint}}}"'
+
+
+def fitting_torch_npu(environment: Environment, cann: ActiveCann) -> tuple[str, ...]:
+    """The command for the build that is declared for this torch and CANN, unless that is the one installed."""
+    fitting = torch_npu_for(environment.distributions.get("torch", ""), str(cann.version))
+    if fitting is None or fitting == environment.distributions.get("torch-npu"):
+        return ()
+    return (Installer.of(environment).install_torch_npu(fitting),)

@@ -1,0 +1,90 @@
+"""Whether torch_npu's native code would link against this torch and this CANN."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from ascend_matrix.checks.elf import UnreadableLibrary, readable, with_dependencies
+from ascend_matrix.checks.environment import Environment
+from ascend_matrix.checks.remedies import Installer, fitting_torch_npu
+from ascend_matrix.lab.cann import ActiveCann
+from ascend_matrix.plan.declared import public_version, torch_npu_for, torch_of
+from ascend_matrix.results.records import Check, Severity
+
+# ELF does not record which library should define a symbol, so the name decides.
+_TORCH = re.compile(r"_Z(T[VIS])?N?K?(3c10|4c10d|2at|5torch|6caffe2|8pybind11|\d+TH[A-Z])|THP|aoti_torch_")
+_CANN = re.compile(r"acl[A-Za-z]|Hccl|Msprof|rt[A-Z]|_ZNK?2ge")
+
+
+def check_symbols(environment: Environment, cann: ActiveCann | None, built: Sequence[Path] = ()) -> Iterator[Check]:
+    """`built` is triton-ascend's own native code, as just compiled against `cann`."""
+    package = environment.folder_of("torch-npu") / "torch_npu"
+    torch_lib = environment.folder_of("torch") / "torch" / "lib"
+    try:
+        own = with_dependencies(
+            [*package.glob("_C.*.so"), package / "lib" / "libtorch_npu.so", *built], [package / "lib"]
+        )
+        needed = {name for library in own.values() for name in library.needed} - own.keys()
+        torch = with_dependencies((torch_lib / name for name in needed if (torch_lib / name).is_file()), [torch_lib])
+        undefined = {name for library in own.values() for name in library.imports}.difference(
+            *(library.exports for library in (*own.values(), *torch.values()))
+        )
+        yield _against_torch(environment, cann, sorted(filter(_TORCH.match, undefined)))
+        if cann:
+            # The system's libraries end in a version.
+            libraries = sorted(name for name in needed - torch.keys() if name.endswith(".so"))
+            yield _against_cann(environment, cann, libraries, set(filter(_CANN.match, undefined)))
+    except (UnreadableLibrary, OSError) as error:
+        message = f"Cannot read the native libraries: {error}. Install the distribution that owns the file again."
+        yield Check(name="symbols", severity=Severity.BROKEN, message=message)
+
+
+def _against_torch(environment: Environment, cann: ActiveCann | None, missing: Sequence[str]) -> Check:
+    torch, torch_npu = environment.distributions["torch"], environment.distributions["torch-npu"]
+    if not missing:
+        message = f"torch {torch} exports every torch symbol that torch_npu {torch_npu} needs."
+        return Check(name="symbols", severity=Severity.OK, message=message)
+    installer = Installer.of(environment)
+    fitting = torch_npu_for(torch, str(cann.version) if cann else "")
+    if torch_of(torch_npu) == public_version("torch", torch):
+        cause, remedy = "It was built for another build of that torch", installer.install_cpu_torch(torch_of(torch_npu))
+    else:
+        cause = f"It was built for torch {torch_of(torch_npu)}"
+        remedy = installer.install_torch_npu(fitting) if fitting else installer.install_cpu_torch(torch_of(torch_npu))
+    return Check(
+        name="symbols",
+        severity=Severity.BROKEN,
+        message=f"torch_npu {torch_npu} needs {len(missing)} symbols that torch {torch} lacks, "
+        f"so importing it fails with `undefined symbol`. {cause}. Missing: {_names(missing)}.",
+        remedy=(remedy,),
+    )
+
+
+def _against_cann(environment: Environment, cann: ActiveCann, libraries: Sequence[str], wanted: set[str]) -> Check:
+    folders = [Path(entry) for entry in cann.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep) if entry]
+    folders.append(cann.root / "lib64")
+    paths = {name: next((folder / name for folder in folders if (folder / name).is_file()), None) for name in libraries}
+    offered = with_dependencies(filter(None, paths.values()), folders)
+    missing = sorted(wanted.difference(*(library.exports for library in offered.values())))
+    torch_npu = environment.distributions["torch-npu"]
+    remedy: tuple[str, ...] = ()
+    if absent := [name for name, path in paths.items() if path is None]:
+        cause = (
+            f"CANN {cann.version} in {cann.root} lacks {', '.join(absent)}, which torch_npu {torch_npu} loads. "
+            "Install the toolkit again, and the operator package for your chip."
+        )
+    elif missing:
+        cause = (
+            f"CANN {cann.version} lacks {len(missing)} symbols that torch_npu {torch_npu} or triton-ascend's launcher "
+            f"needs, so loading fails with `undefined symbol`. Missing: {_names(missing)}."
+        )
+        remedy = fitting_torch_npu(environment, cann)
+    else:
+        message = f"CANN {cann.version} exports all {len(wanted)} CANN symbols that the stack needs."
+        return Check(name="cann-symbols", severity=Severity.OK, message=message)
+    return Check(name="cann-symbols", severity=Severity.BROKEN, message=cause, remedy=remedy)
+
+
+def _names(symbols: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(map(readable, symbols)))

@@ -1,0 +1,120 @@
+"""The chips of this machine, and the names of chips."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ascend_matrix.errors import UsageError
+from ascend_matrix.lab.errors import LabError
+from ascend_matrix_plugin import npu_smi
+from ascend_matrix_plugin.npu_smi import VISIBLE_DEVICES, NpuSmiError, Slot
+
+_NAME = re.compile(r"(?:ascend[ _-]?)?(?P<model>[1-9]\d\d[a-z0-9]{0,8})(?P<bin>[-_][a-z0-9]{1,8})?", re.I | re.ASCII)
+_FAMILIES = ("Ascend310", "Ascend310B", "Ascend910", "Ascend910B", "Ascend910C", "Ascend950")
+_NO_310P = "triton-ascend does not support the 310P. It needs a 910B (A2), an A3 or a 950"
+_COLUMN = re.compile(r"NPU ID|Slot ID|Chip ID|Chip Logic ID|Chip Phy-ID|Chip Name")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Chip:
+    # Its number in ASCEND_RT_VISIBLE_DEVICES. Every container counts from 0.
+    logical_id: int
+    # The N of /dev/davinciN, the same in every container.
+    physical_id: int
+    soc: str
+    slot: Slot
+
+    def __str__(self) -> str:
+        return f"chip {self.physical_id} ({self.soc})"
+
+
+def normal_chip_name(text: str) -> str:
+    """A chip's name as the compilers spell it. Whether a compiler knows the chip is for that compiler to say."""
+    name = _spelled(text)
+    if name and name.startswith("Ascend310P"):
+        raise UsageError(f"Cannot compile for {name}: {_NO_310P}.")
+    if name is None or name in _FAMILIES:
+        raise UsageError(
+            f"{text!r} is not the name of one chip. Write it like Ascend910B4, Ascend910_9391 or Ascend950PR_9579."
+        )
+    return name
+
+
+def find_chips(environ: Mapping[str, str]) -> tuple[Chip, ...]:
+    """The chips that a process with `environ` may use. Raises LabError, with the reason, rather than return none."""
+    try:
+        rows = _mapping(npu_smi.ask(environ, "-m"))
+        if not rows:
+            raise LabError("No NPU: `npu-smi info -m` lists no chip. A container needs --device /dev/davinciN.")
+        return tuple(_chip(index, rows[index], environ) for index in _visible(environ.get(VISIBLE_DEVICES), len(rows)))
+    except NpuSmiError as error:
+        raise LabError(f"No NPU: {error}.") from error
+
+
+def driver_version() -> str | None:
+    try:
+        found = re.search(r"Version:\s*([^\s|]+)", npu_smi.ask(os.environ))
+    except NpuSmiError:
+        return None
+    return found[1] if found else None
+
+
+def _spelled(text: str) -> str | None:
+    found = _NAME.fullmatch(text.strip())
+    return f"Ascend{found['model'].upper()}{(found['bin'] or '').lower()}" if found else None
+
+
+def _mapping(table: str) -> list[dict[str, str]]:
+    """The compute chips of `npu-smi info -m`, in the runtime's order. The columns differ by chip family."""
+    columns: list[str] = []
+    rows = []
+    for line in table.splitlines():
+        if "Chip Name" in line:
+            columns = _COLUMN.findall(line)
+        elif columns:
+            # The name is last, and may hold a space.
+            *ids, name = line.split(maxsplit=len(columns) - 1) or [""]
+            if len(ids) == len(columns) - 1 and all(map(str.isdecimal, ids)) and name.strip().lower() != "mcu":
+                rows.append(dict(zip(columns, (*ids, name.strip()), strict=True)))
+    return sorted(rows, key=lambda row: int(row.get("Chip Logic ID", _physical_id(row))))
+
+
+def _physical_id(row: Mapping[str, str]) -> int:
+    return int(row.get("Chip Phy-ID", row["NPU ID"]))
+
+
+def _chip(logical_id: int, row: Mapping[str, str], environ: Mapping[str, str]) -> Chip:
+    soc = _spelled(row["Chip Name"]) or row["Chip Name"]
+    if soc.startswith("Ascend310P"):
+        raise LabError(f"This machine has an {soc}: {_NO_310P}.")
+    if soc == "Ascend910" or soc.startswith("Ascend950"):
+        # These name only their family; the board has the rest. A 950 takes no -c.
+        on_card = ("-c", row["Chip ID"]) if soc == "Ascend910" else ()
+        board = npu_smi.ask(environ, "-t", "board", "-i", row["NPU ID"], *on_card)
+        if model := re.search(r"^\s*NPU Name\s*:\s*(\w+)", board, re.MULTILINE):
+            soc = f"{soc}_{model[1].lower()}"
+    slot = int(row["NPU ID"]), int(row["Chip ID"])
+    return Chip(logical_id=logical_id, physical_id=_physical_id(row), soc=soc, slot=slot)
+
+
+def _visible(setting: str | None, count: int) -> list[int]:
+    """The logical ids that `setting` selects. Where the runtime would silently drop chips, say so instead."""
+    if setting is None:
+        return list(range(count))
+    ids = [int(number) for number in re.findall(r"[0-9]{1,9}", setting)]
+    if not setting:
+        trap = "an empty list hides every chip"
+    elif not re.fullmatch(r"[0-9]{1,9}(,[0-9]{1,9})*,?", setting):
+        trap = "the runtime stops reading at the first character that is not part of a comma-separated number"
+    elif ids != sorted(set(ids)):
+        trap = "ids that do not strictly ascend hide every chip"
+    elif ids[-1] >= count:
+        trap = (
+            f"the ids here run from 0 to {count - 1}, and the runtime drops the others. "
+            "They are logical: a container counts its chips from 0, whichever /dev/davinciN it has"
+        )
+    else:
+        return ids
+    valid = sorted({number for number in ids if number < count}) or range(count)
+    raise LabError(f"{VISIBLE_DEVICES} is {setting!r}: {trap}. Unset it, or set it to {','.join(map(str, valid))}.")

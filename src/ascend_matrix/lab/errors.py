@@ -1,0 +1,5 @@
+"""What is wrong with the machine, as opposed to the stack."""
+
+
+class LabError(Exception):
+    """This machine cannot run the cell. The message is the cell's `not_run` reason."""
