@@ -2,28 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 
-from ascend_matrix.plan.declared import INCOMPATIBILITIES, LABELS, Declaration, Document, declarations
+from ascend_matrix.plan.declared import INCOMPATIBILITIES, LABELS, Declaration, Document, declarations, vendor_rows
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.results.records import Check, Severity
 
-# Each component is judged by its own documents, on these points. Which torch_npu build fits a CANN is for
-# torch_npu's table to say: triton-ascend's guides often leave out the `.postN`.
-_DOCUMENTS = {
-    "triton_ascend": (Document.TRITON_ASCEND, Document.TRITON_ASCEND_GUIDE),
-    "torch_npu": (Document.TORCH_NPU,),
-}
+# Each component is judged by its own documents, on these points.
 _POINTS = ("cann", "torch", "python")
 
 
 def check_declared(pins: Pins) -> tuple[Check, ...]:
-    return (_declared(pins), *_known_incompatibilities(pins))
+    return (_declared(pins), *known_incompatibilities(pins))
 
 
 def _declared(pins: Pins) -> Check:
     sentences, sources, backed = [], [], []
-    for component, documents in _DOCUMENTS.items():
+    for component in ("triton_ascend", "torch_npu"):
         if version := getattr(pins, component):
-            rows = [row for row in declarations() if row.document in documents and row.names(component, version)]
+            rows = [row for row in vendor_rows(component) if row.names(component, version)]
             agreeing = [row for row in rows if set(row.differences(pins)).isdisjoint(_POINTS)]
             others = [row for row in rows if row not in agreeing]
             sentences.append(_sentence(f"{LABELS[component]} {version}", agreeing, others, pins))
@@ -31,7 +26,7 @@ def _declared(pins: Pins) -> Check:
             backed.append(bool(agreeing))
     if not backed:
         sentences.append("There is neither a triton-ascend nor a torch_npu to look up in the vendor's documents.")
-    elif not all(backed) and (used := _used_downstream(pins)):
+    elif not all(backed) and (used := used_downstream(pins)):
         sentences.append("vllm-ascend pins this combination, which is no promise of the vendor.")
         sources.append(used.source)
     return Check(
@@ -63,12 +58,12 @@ def _quoted(rows: Iterable[Declaration], pins: Pins) -> str:
     return " and ".join(f"{' or '.join(stated)} ({document.value})" for document, stated in quotes.items())
 
 
-def _used_downstream(pins: Pins) -> Declaration | None:
+def used_downstream(pins: Pins) -> Declaration | None:
     rows = (row for row in declarations() if row.document is Document.VLLM_ASCEND and not row.differences(pins))
     return next((row for row in rows if pins.cann and row.names("triton_ascend", pins.triton_ascend)), None)
 
 
-def _known_incompatibilities(pins: Pins) -> list[Check]:
+def known_incompatibilities(pins: Pins) -> list[Check]:
     return [
         Check(
             name="known-incompatibility" if known.reported else "suspected-incompatibility",

@@ -5,16 +5,18 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from uv import find_uv_bin
 
 from ascend_matrix.checks.environment import Environment
+from ascend_matrix.envs.requirements import STACK_NEEDS
+from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.lab.cann import ActiveCann
 from ascend_matrix.plan.declared import torch_npu_for
+from ascend_matrix.plan.pins import Pins
 from ascend_matrix_plugin import releases
 
-VENDOR_INDEX = "ASCEND_MATRIX_VENDOR_INDEX"
-# What the wheels import without declaring it: distribution -> requirement.
-UNDECLARED_NEEDS = {"pybind11": "pybind11", "numpy": "numpy<2", "setuptools": "setuptools", "pyyaml": "pyyaml"}
+_NEW_ENVIRONMENT = "ascend-env"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,7 @@ class Installer:
     def install_triton_ascend(self, version: str) -> tuple[str, ...]:
         """Install it so that its files end up on top."""
         requirement = f"triton-ascend=={version}"
-        index = f" --extra-index-url {vendor_index()}" if releases.on_vendor_index_only(version) else ""
+        index = f" --extra-index-url {_vendor_index()}" if releases.on_vendor_index_only(version) else ""
         alone = self.install("--no-deps", "--force-reinstall", requirement) + index
         return (self.install(requirement) + index, alone) if releases.needs_upstream_triton(version) else (alone,)
 
@@ -54,7 +56,28 @@ class Installer:
         return shlex.join((find_uv_bin(), "pip", verb, "--python", str(self.python), *arguments))
 
 
-def vendor_index() -> str:
+def needs(python_version: str) -> dict[str, str]:
+    """Name -> requirement of what a stack imports without declaring it."""
+    found: dict[str, str] = {}
+    for need in map(Requirement, STACK_NEEDS):
+        if need.marker is None or need.marker.evaluate({"python_version": python_version}):
+            found.setdefault(need.name, f"{need.name}{need.specifier}")
+    return found
+
+
+def fresh_install(pins: Pins) -> tuple[str, ...]:
+    """The commands that build this stack in a new environment, from the user's own index."""
+    installer = Installer(Path(_NEW_ENVIRONMENT), has_pip=False)
+    return (
+        shlex.join((find_uv_bin(), "venv", "--python", pins.python, _NEW_ENVIRONMENT)),
+        installer.install(f"torch=={pins.torch}", *needs(pins.python).values()),
+        installer.uninstall("triton"),
+        installer.install_torch_npu(pins.torch_npu),
+        *installer.install_triton_ascend(pins.triton_ascend),
+    )
+
+
+def _vendor_index() -> str:
     """The user's setting as a shell word. Left to the shell, since the address may hold a password."""
     hint = "" if os.environ.get(VENDOR_INDEX) else ":?set it to the index that the triton-ascend install guide names"
     return f'"${{{VENDOR_INDEX}{hint}}}"'
@@ -62,7 +85,7 @@ def vendor_index() -> str:
 
 def fitting_torch_npu(environment: Environment, cann: ActiveCann) -> tuple[str, ...]:
     """The command for the build that is declared for this torch and CANN, unless that is the one installed."""
-    fitting = torch_npu_for(environment.distributions.get("torch", ""), str(cann.version))
+    fitting = torch_npu_for(environment.pins(str(cann.version)))
     if fitting is None or fitting == environment.distributions.get("torch-npu"):
         return ()
     return (Installer.of(environment).install_torch_npu(fitting),)

@@ -9,7 +9,7 @@ from ascend_matrix.checks.declarations import check_declared
 from ascend_matrix.checks.environment import Environment
 from ascend_matrix.checks.imports import check_imports
 from ascend_matrix.checks.ownership import check_files
-from ascend_matrix.checks.remedies import UNDECLARED_NEEDS, Installer, fitting_torch_npu
+from ascend_matrix.checks.remedies import Installer, fitting_torch_npu, needs
 from ascend_matrix.checks.symbols import check_symbols
 from ascend_matrix.checks.toolchain import check_builds, check_compiler, check_numpy, check_torch_build
 from ascend_matrix.lab.cann import ActiveCann, without_cann
@@ -18,6 +18,8 @@ from ascend_matrix.plan.declared import triton_ascend_for
 from ascend_matrix.results.records import Check, Severity
 
 __all__ = ["check_declared", "check_installed", "is_broken"]
+
+_IMPORTED_UNDECLARED = ("pybind11", "numpy", "setuptools", "pyyaml")
 
 
 def check_installed(environment: Environment, cann: ActiveCann | None) -> tuple[Check, ...]:
@@ -67,11 +69,11 @@ def _check_presence(environment: Environment, cann: ActiveCann | None) -> Iterat
 
 
 def _check_needs(environment: Environment) -> Iterator[Check]:
-    if absent := [name for name in UNDECLARED_NEEDS if name not in environment.distributions]:
+    if absent := [name for name in _IMPORTED_UNDECLARED if name not in environment.distributions]:
         yield Check(
             name="dependencies",
             # The others are imported later, and only for some work.
             severity=Severity.BROKEN if "pybind11" in absent else Severity.WARNING,
             message=f"Not installed: {', '.join(absent)}. triton-ascend and torch_npu import more than they declare.",
-            remedy=(Installer.of(environment).install(*(UNDECLARED_NEEDS[name] for name in absent)),),
+            remedy=(Installer.of(environment).install(*(needs(environment.python_version)[name] for name in absent)),),
         )

@@ -46,7 +46,7 @@ def _against_torch(environment: Environment, cann: ActiveCann | None, missing: S
         message = f"torch {torch} exports every torch symbol that torch_npu {torch_npu} needs."
         return Check(name="symbols", severity=Severity.OK, message=message)
     installer = Installer.of(environment)
-    fitting = torch_npu_for(torch, str(cann.version) if cann else "")
+    fitting = torch_npu_for(environment.pins(str(cann.version) if cann else ""))
     if torch_of(torch_npu) == public_version("torch", torch):
         cause, remedy = "It was built for another build of that torch", installer.install_cpu_torch(torch_of(torch_npu))
     else:

@@ -38,7 +38,7 @@ class Lease:
         states = npu_smi.staying_unhealthy(os.environ, [chip.slot for chip in self.chips])
         self._faults += [
             f"Fault of the lab: {state} after tests ran on it, and left the pool. It may have failed them."
-            for state in _described(self.chips, states)
+            for state in health_of(self.chips, states)
         ]
         self.chips = tuple(chip for chip in self.chips if chip.slot not in states)
         return tuple(self._faults)
@@ -55,7 +55,7 @@ def lease(chips: Sequence[Chip], most: int, lock_dir: Path | None = None) -> Ite
             states = npu_smi.staying_unhealthy(os.environ, states)
         healthy = [chip for chip in chips if chip.slot not in states]
         if not healthy:
-            raise LabError(f"Fault of the lab: no chip is healthy: {'; '.join(_described(chips, states))}.")
+            raise LabError(f"Fault of the lab: no chip is healthy: {'; '.join(health_of(chips, states))}.")
         with ExitStack() as locks:
             held: list[Chip] = []
             for chip in healthy:
@@ -63,7 +63,7 @@ def lease(chips: Sequence[Chip], most: int, lock_dir: Path | None = None) -> Ite
                     held.append(chip)
             if held:
                 yield Lease(
-                    held, [f"Fault of the lab: {state}, and was not used." for state in _described(chips, states)]
+                    held, [f"Fault of the lab: {state}, and was not used." for state in health_of(chips, states)]
                 )
                 return
         if not announced:
@@ -86,5 +86,5 @@ def _try_to_lock(chip: Chip, folder: Path, locks: ExitStack) -> bool:
     return True
 
 
-def _described(chips: Sequence[Chip], states: Mapping[Slot, str]) -> list[str]:
+def health_of(chips: Sequence[Chip], states: Mapping[Slot, str]) -> list[str]:
     return [f"{chip} has the health {states[chip.slot]!r}" for chip in chips if chip.slot in states]

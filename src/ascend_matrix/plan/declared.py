@@ -1,7 +1,7 @@
 """What the vendor's documents declare, and what users report to break. None of it was measured by us."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
 from pathlib import Path
@@ -26,6 +26,12 @@ class Document(Enum):
     TRITON_ASCEND_GUIDE = "triton-ascend's install guide"
     # A downstream project's pins: in use, but no promise of the vendor.
     VLLM_ASCEND = "vllm-ascend's pins"
+
+
+_OWN_DOCUMENTS = {
+    "triton_ascend": (Document.TRITON_ASCEND, Document.TRITON_ASCEND_GUIDE),
+    "torch_npu": (Document.TORCH_NPU,),
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,7 +101,7 @@ INCOMPATIBILITIES = (
     ),
     Incompatibility(
         component="triton_ascend",
-        versions=("3.2.0rc2", "3.2.0rc4"),
+        versions=("3.2.0rc2", "3.2.0rc3", "3.2.0rc4"),
         first_cann="8.5.0",
         reported=False,
         effect="its C++ helper includes experiment/runtime/runtime/rt.h, which 3.2.0 no longer counts on finding. "
@@ -135,19 +141,35 @@ def torch_of(torch_npu: str) -> str:
     return Version(torch_npu).base_version
 
 
-def torch_npu_for(torch: str, cann: str) -> str | None:
-    """The build that torch_npu's table gives for this torch and CANN. With no CANN: that of the oldest release."""
-    rows = [
-        row
-        for row in declarations()
-        if row.document is Document.TORCH_NPU and row.names("torch", torch) and (not cann or row.names("cann", cann))
+def described(pins: Pins) -> str:
+    return ", ".join(f"{label} {getattr(pins, name)}" for name, label in LABELS.items() if getattr(pins, name))
+
+
+def vendor_rows(component: str) -> list[Declaration]:
+    """What a component's own documents say. triton-ascend's guides name a torch_npu too, often without `.postN`."""
+    return [row for row in declarations() if row.document in _OWN_DOCUMENTS[component]]
+
+
+def fits_cann(pins: Pins) -> int:
+    """How many of triton-ascend and torch_npu are declared for this CANN."""
+    return sum(
+        any(row.names(name, getattr(pins, name)) and row.names("cann", pins.cann) for row in vendor_rows(name))
+        for name in _OWN_DOCUMENTS
+    )
+
+
+def torch_npu_for(pins: Pins) -> str | None:
+    """The build that is declared for this torch and CANN. With no CANN: for one that suits triton-ascend."""
+    builds = [
+        replace(pins, torch_npu=row.versions["torch_npu"][0], cann=row.versions["cann"][0])
+        for row in vendor_rows("torch_npu")
+        if row.names("torch", pins.torch) and (not pins.cann or row.names("cann", pins.cann))
     ]
-    builds = [Version(row.versions["torch_npu"][0]) for row in rows]
-    return str(min(builds, key=lambda build: (build.is_prerelease, build))) if builds else None
+    best = max(builds, key=lambda build: (fits_cann(build), Version(build.torch_npu)), default=None)
+    return best.torch_npu if best else None
 
 
 def triton_ascend_for(cann: str) -> str | None:
-    """The newest release that triton-ascend's own documents give for this CANN."""
-    documents = (Document.TRITON_ASCEND, Document.TRITON_ASCEND_GUIDE)
-    rows = [row for row in declarations() if row.document in documents and row.names("cann", cann)]
+    """The newest release that is declared for this CANN."""
+    rows = [row for row in vendor_rows("triton_ascend") if row.names("cann", cann)]
     return max((row.versions["triton_ascend"][0] for row in rows), key=Version, default=None)
