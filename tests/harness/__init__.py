@@ -1,0 +1,1 @@
+"""What the kernel tests share: probing, inputs, kernel templates, comparison and tables."""

@@ -1,0 +1,84 @@
+"""What the installed Triton offers. Everything here is found by looking, never from a version number."""
+
+import contextlib
+import functools
+import importlib
+import inspect
+import re
+
+import pytest
+import triton
+import triton.language as tl
+
+# How a front end says that it does not offer a dtype, a block size or an option. Any other error is a failure.
+REFUSALS = re.compile(
+    r"Expected dtype .* but got \w+"
+    r"|input arg type does not match"
+    r"|must be a power of 2"
+    r"|unexpected keyword argument \W*\w+"
+)
+
+
+def optional_module(*names):
+    for name in names:
+        with contextlib.suppress(ModuleNotFoundError):
+            return importlib.import_module(name)
+    return None
+
+
+# The names that a kernel's source may use. triton-ascend 3.2.1 renamed `extra.ascend`, and added `extension`.
+MODULES = {
+    "tl": tl,
+    "libdevice": optional_module(*(f"triton.language.extra.{name}.libdevice" for name in ("cann", "ascend", "cuda"))),
+    "extension": optional_module("triton.language.extra.cann.extension"),
+}
+
+
+def unavailable(reason):
+    pytest.skip(f"unavailable: {reason}")
+
+
+def lookup(name):
+    """The object behind a name such as `tl.math.rint`, or None."""
+    module, *path = name.split(".")
+    return functools.reduce(lambda owner, part: getattr(owner, part, None), path, MODULES.get(module))
+
+
+def homes(name):
+    """Where a release may keep the function."""
+    return [name, f"extension.{name.rpartition('.')[2]}"]
+
+
+def locate(name):
+    """How this release spells a function. A test that needs a missing one ends as unavailable."""
+    if name.partition(".")[0] not in MODULES:
+        return name
+    spelling = next((home for home in homes(name) if lookup(home) is not None), None)
+    if spelling is None:
+        unavailable(f"this Triton has no {name}")
+    function = lookup(spelling)
+    if inspect.isfunction(function) and "static_assert(False)" in inspect.getsource(function):
+        unavailable(f"{name} is a placeholder that refuses every call")
+    # One function under two names is one kernel, and is compiled once.
+    shortest = f"tl.{name.rpartition('.')[2]}"
+    return shortest if lookup(shortest) is function else spelling
+
+
+def libentry():
+    module = optional_module("triton.runtime.libentry") or unavailable("this Triton has no libentry")
+    return module.libentry()
+
+
+@contextlib.contextmanager
+def refusals_as_unavailable():
+    try:
+        yield
+    except triton.CompilationError as error:
+        cause = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        # A CompilationError's own text quotes the kernel's source, which may hold these very words.
+        refusal = REFUSALS.search(getattr(cause, "error_message", None) or repr(cause))
+        if refusal is None:
+            raise
+        unavailable(f"the front end refuses this case: {refusal[0]}")

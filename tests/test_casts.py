@@ -1,0 +1,43 @@
+"""Conversions between every pair of dtypes, and their options."""
+
+import numpy as np
+from harness.inputs import FLOATS, INTEGERS, NUMBERS, anything, between, mixed
+from harness.tables import Row, table
+
+DTYPES = (*NUMBERS, "uint8", "bool")
+DEFAULT = {("float32", "float16"), ("float32", "int32"), ("int8", "bfloat16"), ("int64", "int16")}
+
+
+def cast(source, target):
+    if source in FLOATS and target not in (*FLOATS, "bool"):
+        # Outside the target's range, the result is undefined.
+        draw = mixed(between(0 if target == "uint8" else -127, 127), 0.5, 1.5, 2.5, 0.999)
+    else:
+        draw = anything
+    code = f"tl.cast(x, tl.{'int1' if target == 'bool' else target})"
+    options = {"label": f"to_{target}", "default": (source, target) in DEFAULT, "out": (target,)}
+    return Row("tl.cast", code, lambda x: x, (draw,), (source,), **options)
+
+
+def toward_zero(x):
+    nearest = x.astype(np.float16)
+    return np.where(np.abs(nearest) > np.abs(x), np.nextafter(nearest, np.float16(0)), nearest)
+
+
+def option(label, target, argument, reference, draw, sources, default=False):
+    code = f"tl.cast(x, tl.{target}, {argument})"
+    return Row("tl.cast", code, reference, (draw,), sources, label=label, out=(target,), default=default)
+
+
+ROWS = [
+    *(cast(source, target) for source in DTYPES for target in DTYPES if source != target),
+    option("bits", "int32", "bitcast=True", lambda x: x.astype("f4").view("i4"), between(-9, 9), ("float32",), True),
+    option("bits", "float16", "bitcast=True", lambda x: x.view("f2"), anything, ("int16",)),
+    option("rtz", "float16", "fp_downcast_rounding='rtz'", toward_zero, between(-100, 100), ("float32",)),
+    option("saturate", "int8", "overflow_mode='saturate'", lambda x: x.clip(-128, 127), anything, INTEGERS[::2]),
+]
+
+
+@table(ROWS)
+def test_cast(row, dtype, shape):
+    row.run(dtype, shape)

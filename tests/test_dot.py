@@ -1,0 +1,58 @@
+"""Matrix products of single blocks. A shape is M, N, K."""
+
+import numpy as np
+from harness.inputs import FLOATS, Operand, between, ordinary, terms
+from harness.tables import Row, table
+
+from test_common import DEVICE
+
+LEFT = Operand(ordinary, shape=lambda m, n, k: (m, k))
+RIGHT = Operand(ordinary, shape=lambda m, n, k: (k, n))
+SUMS = Operand(ordinary, "float32", lambda m, n, k: (m, n))
+SHAPE = ((16, 32, 64),)
+SHAPES = (*SHAPE, (64, 64, 32), (7, 23, 37), (1, 1, 3))
+
+# Upstream stores a block's scale as a biased exponent; Ascend stores the exponent itself.
+BIAS, SCALE_DTYPE = (127, "uint8") if DEVICE == "cuda" else (0, "int8")
+SCALES = Operand(between(BIAS - 2, BIAS + 3), SCALE_DTYPE, lambda m, n, k: (m, k // 32))
+
+
+def dot(arguments, reference, inputs, dtypes=FLOATS, shapes=SHAPE, out="float32", **options):
+    code = f"tl.dot({arguments}, input_precision='ieee')"
+    return Row("tl.dot", code, reference, inputs, dtypes, shapes=shapes, out=(out,), exact=False, **options)
+
+
+def scaled_product(x, y, scales):
+    return x * np.exp2(scales.astype(float) - BIAS).repeat(32, axis=1) @ y
+
+
+def batched(operand):
+    return Operand(ordinary, shape=lambda *shape: (2, *operand.shape(*shape)))
+
+
+ROWS = [
+    dot("x, y", np.matmul, (LEFT, RIGHT), shapes=SHAPES),
+    dot("x, y", lambda x, y: x.astype(int) @ y, (LEFT, RIGHT), ("int8",), SHAPES[:3], "int32", label="integer"),
+    dot("x, y, z", lambda x, y, z: x @ y + z, (LEFT, RIGHT, SUMS), label="accumulate"),
+    dot("x, tl.trans(x, 1, 0)", lambda x: x @ x.T, (LEFT,), label="transposed"),
+    dot("x, y", np.matmul, (batched(LEFT), batched(RIGHT)), label="batched"),
+    *(
+        Row(
+            "tl.dot_scaled",
+            f"tl.dot_scaled(x, z, '{form}', y, None, '{form}')",
+            scaled_product,
+            (Operand(terms, shape=LEFT.shape), Operand(terms, shape=RIGHT.shape), SCALES),
+            (dtype,),
+            shapes=((32, 32, 32),),
+            out=("float32",),
+            label=form,
+            default=form == "bf16",
+        )
+        for dtype, form in (("bfloat16", "bf16"), ("float16", "fp16"))
+    ),
+]
+
+
+@table(ROWS)
+def test_dot(row, dtype, shape):
+    row.run(dtype, shape)

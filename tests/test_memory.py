@@ -1,0 +1,144 @@
+"""Loads and stores: masks, strides, indirect addresses, block pointers and descriptors."""
+
+import numpy as np
+import pytest
+import triton
+from harness.compare import Output, check
+from harness.inputs import NUMBERS, Operand, anything, between, operands, shuffled
+from harness.kernels import build
+from harness.tables import Row, case, table
+
+from test_common import as_numpy
+
+LINE = ((64,),)
+PLANE = ((8, 16),)
+TWO = ("float32", "int8")
+LIMIT = Operand(between(3, 8), "int32", lambda *shape: ())
+GRID = "rows, columns = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]\n"
+
+
+def load(label, code, reference, extra=(), dtypes=TWO, shapes=LINE, **options):
+    return Row("tl.load", code, reference, (anything, *extra), dtypes, shapes=shapes, label=label, **options)
+
+
+def corner(x, limit):
+    rows, columns = np.indices(x.shape)
+    return np.where((rows < limit) & (columns < limit + 2), x, -5)
+
+
+LOADS = [
+    load("", "x", np.copy, dtypes=(*NUMBERS, "uint8", "bool"), shapes=()),
+    load("block", "x", np.copy, shapes=((1,), (741,), (37, 3), (7, 11, 33), (8, 4, 8, 8), (2, 3, 4, 5, 6))),
+    load(
+        "masked",
+        GRID + "tl.load(x_ptr + rows * N + columns, mask=(rows < y) & (columns < y + 2), other=-5)",
+        corner,
+        [LIMIT],
+        NUMBERS,
+        PLANE,
+        default=True,
+    ),
+    load(
+        "scattered_mask",
+        "tl.load(x_ptr + tl.arange(0, M), mask=y > 0, other=-5)",
+        lambda x, y: np.where(y > 0, x, -5),
+        [Operand(between(0, 2), "int32")],
+    ),
+    load("strided", "tl.load(x_ptr + 1 + tl.arange(0, M // 4) * 4)", lambda x: x[1::4]),
+    load("backwards", "tl.load(x_ptr + (M - 1 - tl.arange(0, M)))", np.flip),
+    load("repeated", "tl.load(x_ptr + tl.arange(0, M) // 4)", lambda x: x[: len(x) // 4].repeat(4)),
+    load("wrapped", "tl.load(x_ptr + (tl.arange(0, M) + y) % M)", lambda x, y: np.roll(x, -y), [LIMIT]),
+    load("column_major", GRID + "tl.load(x_ptr + rows + columns * M)", lambda x: x.reshape(16, 8).T, shapes=PLANE),
+    load("indirect", "tl.load(x_ptr + y)", np.take, [Operand(shuffled, "int32")], NUMBERS, default=True),
+    load("scalar", "tl.load(x_ptr + y)", np.take, [LIMIT], NUMBERS),
+    load("hinted", "tl.load(x_ptr + tl.arange(0, M), eviction_policy='evict_last')", np.copy),
+]
+
+
+@table(LOADS)
+def test_load(row, dtype, shape):
+    row.run(dtype, shape)
+
+
+ROWS, COLUMNS = 21, 48
+WINDOW = f"({ROWS}, {COLUMNS}), ({COLUMNS}, 1), (top, 0), (8, 32), (1, 0)"
+DESCRIPTOR = f"[{ROWS}, {COLUMNS}], [{COLUMNS}, 1], [8, 32]"
+PLACES = f"rows, columns = top + tl.arange(0, 8)[:, None], tl.arange(0, 32)[None, :]; at = rows * {COLUMNS} + columns"
+DESCRIPTORS = f"""
+source = tl.make_tensor_descriptor(x_ptr, {DESCRIPTOR})
+target = tl.make_tensor_descriptor(out_ptr, {DESCRIPTOR})
+tl.store_tensor_descriptor(target, [top, 32], tl.load_tensor_descriptor(source, [top, 32]))
+"""
+
+# Each copies a part of a matrix in tiles of 8 x 32, which overhang its edges. The rest must stay untouched.
+# (feature, label, the part, code)
+COPIES = [
+    (
+        "tl.store",
+        "masked",
+        np.s_[:, :19],
+        f"{PLACES}\nmask = (rows < size) & (columns < 19)\ntl.store(out_ptr + at, tl.load(x_ptr + at, mask), mask)",
+    ),
+    (
+        "tl.store",
+        "scattered_mask",
+        np.s_[:, :32:3],
+        f"{PLACES}\ntl.store(out_ptr + at, tl.load(x_ptr + at, rows < size), (rows < size) & (columns % 3 == 0))",
+    ),
+    (
+        "tl.make_block_ptr",
+        "window",
+        np.s_[:, :32],
+        f"""
+source = tl.make_block_ptr(x_ptr, {WINDOW})
+tl.store(tl.make_block_ptr(out_ptr, {WINDOW}), tl.load(source, boundary_check=(0, 1)), boundary_check=(0, 1))
+""",
+    ),
+    (
+        "tl.advance",
+        "window",
+        np.s_[:, 32:],
+        f"""
+source = tl.advance(tl.make_block_ptr(x_ptr, {WINDOW}), (0, 32))
+target = tl.advance(tl.make_block_ptr(out_ptr, {WINDOW}), (0, 32))
+tl.store(target, tl.load(source, boundary_check=(0, 1)), boundary_check=(0, 1))
+""",
+    ),
+    # Ascend supports the three only together.
+    *((f"tl.{verb}_tensor_descriptor", "window", np.s_[:, 32:], DESCRIPTORS) for verb in ("make", "load", "store")),
+]
+
+
+@pytest.fixture
+def descriptor_memory():
+    """Upstream builds a descriptor in device memory, which the caller must provide."""
+    if hasattr(triton, "set_allocator"):
+        triton.set_allocator(lambda size, alignment, stream: Output((size,), "int8").memory)
+
+
+@pytest.mark.usefixtures("descriptor_memory")
+@pytest.mark.parametrize(
+    ("part", "code", "dtype"),
+    [
+        case(feature, part, code, dtype, words=[feature, label, dtype], default=dtype == "float32")
+        for feature, label, part, code in COPIES
+        for dtype in NUMBERS
+    ],
+)
+def test_tiled_copy(part, code, dtype):
+    [x] = operands([anything], (ROWS, COLUMNS), dtype)
+    output = Output(x.shape, dtype)
+    kernel = build(["x_ptr", "out_ptr", "size"], ["top = tl.program_id(0) * 8", code.strip()])
+    kernel[(triton.cdiv(ROWS, 8),)](x.npu(), output.memory, ROWS)
+    expected = np.full_like(as_numpy(x), Output.FILL)
+    expected[part] = as_numpy(x)[part]
+    check(output.read(), expected, exact=True)
+
+
+@pytest.mark.parametrize("dtype", [case("tl.store", dtype, words=[dtype], default=False) for dtype in NUMBERS])
+def test_indirect_store(dtype):
+    x, places = operands([anything, Operand(shuffled, "int32")], (64,), dtype)
+    output = Output(x.shape, dtype)
+    lines = ["index = tl.arange(0, 64)", "tl.store(out_ptr + tl.load(places_ptr + index), tl.load(x_ptr + index))"]
+    build(["x_ptr", "places_ptr", "out_ptr"], lines)[(1,)](x.npu(), places.npu(), output.memory)
+    check(output.read(), as_numpy(x)[places.numpy().argsort()], exact=True)

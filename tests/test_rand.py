@@ -1,0 +1,127 @@
+"""Random numbers, against an independent Philox. Integers must match in every bit."""
+
+import numpy as np
+import pytest
+import scipy.stats
+from harness.compare import Output, check
+from harness.inputs import Operand, anything, between, counting, mixed, tensor
+from harness.kernels import build, elementwise
+from harness.philox import normal_pair, philox, uniform
+from harness.tables import Row, case, table
+
+from test_common import TestUtils, as_numpy
+
+SEED = 2718
+WIDE_SEED = 0x1234_5678_9ABC_DEF0
+OFFSETS = (Operand(counting, "int32"),)
+WORDS = (anything,) * 4
+
+
+def randint4x(offsets, seed=SEED, rounds=10):
+    return philox(seed, (offsets, 0, 0, 0), rounds)
+
+
+def rand4x(offsets):
+    return tuple(map(uniform, randint4x(offsets)))
+
+
+def randn4x(offsets):
+    values = rand4x(offsets)
+    return normal_pair(*values[:2]) + normal_pair(*values[2:])
+
+
+# name: (dtype, reference)
+GENERATORS = {
+    "tl.randint": ("int32", lambda offsets: randint4x(offsets)[:1]),
+    "tl.randint4x": ("int32", randint4x),
+    "tl.rand": ("float32", lambda offsets: rand4x(offsets)[:1]),
+    "tl.randn": ("float32", lambda offsets: randn4x(offsets)[:1]),
+    "tl.rand4x": ("float32", rand4x),
+    "tl.randn4x": ("float32", randn4x),
+}
+MAIN = list(GENERATORS)[:4]
+
+
+def generator(name, **options):
+    dtype, reference = GENERATORS[name]
+    return Row(name, f"{name}({SEED}, x)", reference, OFFSETS, (dtype,), exact=False, **options)
+
+
+def variation(label, code, **arguments):
+    return Row("tl.randint4x", code, lambda x: randint4x(x, **arguments), (anything,), ("int32",), label=label)
+
+
+BLOCKS = (*TestUtils.test_shape5d, *TestUtils.test_shape4d, (2, 4, 2, 4, 8))
+ROWS = [
+    *(generator(name) for name in GENERATORS),
+    *(generator(name, label="block", shapes=BLOCKS, default=name == "tl.randint") for name in MAIN),
+    variation("wide_seed", f"tl.randint4x({WIDE_SEED}, x)", seed=WIDE_SEED),
+    variation("7_rounds", f"tl.randint4x({SEED}, x, 7)", rounds=7),
+    Row("tl.philox", f"tl.philox({SEED}, x, y, z, w, 2)", lambda *words: philox(SEED, words, 2), WORDS, ("int32",)),
+    Row(
+        "tl.philox_impl",
+        """
+        key = tl.full(x.shape, 5, tl.uint32)
+        tl.philox_impl(x.to(tl.uint32), y.to(tl.uint32), z.to(tl.uint32), w.to(tl.uint32), key, key, 2)
+        """,
+        lambda *words: philox(5 << 32 | 5, words, 2),
+        WORDS,
+        ("int32",),
+    ),
+    Row(
+        "tl.uint_to_uniform_float",
+        "tl.uint_to_uniform_float(x)",
+        uniform,
+        (Operand(anything, "int32"),),
+        ("float32",),
+        exact=False,
+    ),
+    Row(
+        "tl.pair_uniform_to_normal",
+        "tl.pair_uniform_to_normal(x, y)",
+        normal_pair,
+        (mixed(between(0, 1), 0, 0.5),) * 2,
+        ("float32",),
+        exact=False,
+    ),
+]
+
+
+@table(ROWS)
+def test_random(row, dtype, shape):
+    row.run(dtype, shape)
+
+
+@pytest.mark.parametrize("name", [case(name, name, words=[name], default=True) for name in MAIN])
+def test_scalar_loop(name):
+    size, share = 1000, 32
+    dtype, reference = GENERATORS[name]
+    expected = np.stack(reference(np.arange(size)), axis=1)
+    values = [f"value{index}" for index in range(expected.shape[1])]
+    lines = [
+        f"start = tl.program_id(0) * {share}",
+        f"for index in range(start, tl.minimum(start + {share}, size)):",
+        f"    {', '.join(values)} = {name}({SEED}, index)",
+        *(f"    tl.store(out_ptr + index * {len(values)} + {place}, {value})" for place, value in enumerate(values)),
+    ]
+    output = Output(expected.shape, dtype)
+    build(["out_ptr", "size"], lines)[(-(-size // share),)](output.memory, size)
+    check(output.read(), expected)
+
+
+ANY_INT32 = scipy.stats.uniform(-(2**31), 2**32)
+DISTRIBUTIONS = dict(zip(MAIN, [ANY_INT32, ANY_INT32, scipy.stats.uniform(), scipy.stats.norm()], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "side"),
+    [case(name, name, side, words=[name, (side, side)], default=side == 256) for name in MAIN for side in (256, 1024)],
+)
+def test_distribution(name, side):
+    """One sample from a fixed seed against the exact distribution, so the p-value is the same in every run."""
+    streams = 4 if name.endswith("4x") else 1
+    offsets = tensor(np.arange(side * side), "int32")
+    results = elementwise(generator(name).code, [offsets], [GENERATORS[name][0]] * streams)
+    sample = np.concatenate([as_numpy(result) for result in results]).astype(np.float64)
+    assert scipy.stats.kstest(sample, DISTRIBUTIONS[name].cdf).pvalue > 0.01
+    assert abs(np.corrcoef(sample[:-1], sample[1:])[0, 1]) < 4 / np.sqrt(sample.size)
