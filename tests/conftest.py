@@ -35,7 +35,7 @@ def _is_ours(item):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     if not (config.getoption("full", False) or os.environ.get("ASCEND_MATRIX_FULL") == "1"):
-        # The default size is a suite in its own right, so these are not reported as deselected.
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
         items[:] = [item for item in items if not item.get_closest_marker("full")]
     if config.getoption("untested", False):
         from harness import coverage

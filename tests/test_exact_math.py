@@ -10,6 +10,8 @@ SINGLE = FLOATS[:1]
 TIES = (0.5, -0.5, 1.5, -1.5, 2.5, -2.5)
 TRAPS = (0.49999997, -0.49999997, 2**23 + 1, -(2**23) - 1, 3e9)
 ROUNDABLE = mixed(between(-100, 100), *SPECIAL, *TIES)
+# A zero's neighbours are subnormal, and a device may flush those.
+NO_ZEROS = mixed(nonzero, *SPECIAL[2:])
 
 
 def half_away(x):
@@ -64,7 +66,7 @@ ROWS = [
     call("libdevice.signbit", np.signbit, dtypes=FLOATS[:2]),
     call("libdevice.copysign", np.copysign, (anything, mixed(ordinary, *SPECIAL[:-1])), SINGLE),
     call("libdevice.nextafter", next_float32, (nonzero, ordinary), SINGLE),
-    call("libdevice.nextafter", next_float32, (anything, anything), SINGLE, label="special", default=True),
+    call("libdevice.nextafter", next_float32, (NO_ZEROS, anything), SINGLE, label="special", default=True),
     call("libdevice.relu", lambda x: np.maximum(x, 0), (mixed(ordinary, *SPECIAL[:-1]),), FLOATS[:2]),
     call("libdevice.ilogb", lambda x: np.frexp(x)[1] - 1, (nonzero,), FLOATS[:2]),
     call("libdevice.fmod", np.fmod, (ordinary, nonzero), SINGLE, exact=False),

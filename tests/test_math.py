@@ -38,13 +38,15 @@ SHARED = [
     Function("tl.sqrt", np.sqrt, (POSITIVE,), extremes=WIDE),
     Function("tl.sqrt_rn", np.sqrt, (POSITIVE,), extremes=WIDE),
     Function("tl.rsqrt", lambda x: 1 / np.sqrt(x), (POSITIVE,), extremes=WIDE),
-    Function("tl.fdiv", np.divide, (span(-10, 10), POSITIVE), extremes=WIDE),
     Function("tl.div_rn", np.divide, (span(-10, 10), POSITIVE), extremes=WIDE),
     Function("tl.fma", lambda x, y, z: x * y + z, (span(-1, 1),) * 3),
 ]
 FUNCTIONS = [
     *SHARED,
     *(dataclasses.replace(function, name=function.name.replace("tl.", "libdevice.")) for function in SHARED),
+    # Upstream's compiler fails on a narrower tl.fdiv. Ascend's is tested in every dtype under its other name.
+    Function("tl.fdiv", np.divide, (span(-10, 10), POSITIVE), SINGLE, extremes=WIDE),
+    Function("libdevice.fdiv", np.divide, (span(-10, 10), POSITIVE), extremes=WIDE),
     Function("tl.sigmoid", scipy.special.expit, (span(-10, 10),), extremes=SIGNED),
     Function("tl.math.atan2", np.arctan2, (span(-5, 5),) * 2, extremes=(200, -200, 1e-3)),
     Function("libdevice.atan2", np.arctan2, (span(-5, 5),) * 2),

@@ -12,7 +12,7 @@ TWO = ("float32", "int32")
 
 @triton.jit
 def running_max(a, b):
-    return tl.maximum(a, b)
+    return tl.maximum(a, b).to(a.dtype)
 
 
 @triton.jit

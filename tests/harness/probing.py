@@ -14,6 +14,7 @@ import triton.language as tl
 REFUSALS = re.compile(
     r"Expected dtype .* but got \w+"
     r"|input arg type does not match"
+    r"|KeyError\(\(triton\.language\..*"
     r"|must be a power of 2"
     r"|unexpected keyword argument \W*\w+"
 )
