@@ -2,11 +2,17 @@
 
 import argparse
 import importlib
+import os
+import signal
 import sys
 from collections.abc import Sequence
 
 from ascend_matrix.errors import UsageError
+from ascend_matrix.terminal import say
+from ascend_matrix_plugin.lifeline import end_with_parent
 
+# Set by the nox sessions.
+VIA_NOX = "ASCEND_MATRIX_VIA_NOX"
 VERBS = {
     "matrix": "Run the matrix, print the table and write the reports",
     "stack": "Run one stack",
@@ -46,6 +52,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else argv)
+    if os.environ.get(VIA_NOX) and sys.platform == "linux":
+        # nox dies of SIGTERM without passing it on.
+        end_with_parent(signal.SIGTERM)
     try:
         return int(args.run(args))
     except UsageError as error:
@@ -57,6 +66,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _refuse(message: str, status: int) -> int:
-    printable = "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in message)
-    print(f"ascend-matrix: {printable}", file=sys.stderr)
+    say(f"ascend-matrix: {message}")
     return status

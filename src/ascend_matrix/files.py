@@ -1,5 +1,6 @@
 """Where our files live, and how they are read and replaced."""
 
+import hashlib
 import os
 import sys
 import uuid
@@ -51,3 +52,8 @@ def replace_file(path: Path, content: str | bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def digest_of(*values: object) -> str:
+    """A short name for plain values, the same in every process."""
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:12]

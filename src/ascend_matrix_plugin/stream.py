@@ -8,6 +8,7 @@ import faulthandler
 import hashlib
 import json
 import os
+import signal
 import time
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -18,17 +19,10 @@ import pytest
 from ascend_matrix_plugin.cell_spec import CellSpec
 from ascend_matrix_plugin.outcomes import ENDING, NOTICED, Ending
 from ascend_matrix_plugin.selection import Selection
+from ascend_matrix_plugin.stream_limits import MAX_DETAIL, MAX_MESSAGE, shortened
 
-MAX_MESSAGE = 4_000
-MAX_DETAIL = 16_000
 # Importing a file can include the first import of torch, which a short limit for a test must not cut off.
 MIN_IMPORT_SECONDS = 60
-
-
-def shortened(text: str, limit: int) -> str:
-    """Keep both ends: a compiler names its cause last."""
-    text = text.encode(errors="backslashreplace").decode()
-    return text if len(text) <= limit else f"{text[: limit // 2]}\n[...]\n{text[-limit // 2 :]}"
 
 
 class Stream:
@@ -38,6 +32,8 @@ class Stream:
         self._faults = Path(spec.events, f"{os.getpid()}.fault").open("a", encoding="ascii")  # noqa: SIM115
         self._running: tuple[pytest.Item, float] | None = None
         faulthandler.enable(self._faults)
+        # The runner asks for a traceback with this signal before it ends a cell at its deadline.
+        faulthandler.register(signal.SIGUSR1, self._faults)
 
     def _write(self, event: str, **fields: Any) -> None:
         self._events.write(json.dumps({"event": event, **fields}, default=str) + "\n")

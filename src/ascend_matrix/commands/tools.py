@@ -1,0 +1,37 @@
+"""`tools`: install what `pytest --ascend-host` needs, and print it as JSON."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from ascend_matrix.envs import tools
+from ascend_matrix.envs.uv import InstallError
+from ascend_matrix.errors import UsageError
+from ascend_matrix.files import home
+from ascend_matrix.lab.chips import normal_chip_name
+from ascend_matrix.plan.cann import CannVersion
+from ascend_matrix_plugin.cell_spec import DEFAULT_CHIP
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--triton-ascend", default="3.2.0", metavar="VERSION", help="picks the CANN made for it")
+    parser.add_argument("--cann", metavar="VERSION", help="take this CANN's compiler instead")
+    parser.add_argument("--chip", default=DEFAULT_CHIP, metavar="NAME")
+
+
+def run(args: argparse.Namespace) -> int:
+    python = Path(sys.executable)
+    try:
+        cann = str(CannVersion.parse(args.cann)) if args.cann else tools.cann_for(args.triton_ascend)
+        release = tools.COMPILER_OF_CANN.get(cann)
+        paths = {
+            "chip": normal_chip_name(args.chip),
+            "compiler": release and str(tools.compiler_bin(release, python)),
+            "lowering": str(tools.compiler_bin(tools.LOWERING_RELEASE, python)),
+            "cache": str(home() / "host"),
+        }
+    except (InstallError, ValueError) as error:
+        raise UsageError(str(error)) from error
+    print(json.dumps(paths))
+    return 0

@@ -1,0 +1,100 @@
+"""Install a stack into an empty folder."""
+
+import contextlib
+import importlib.metadata
+import os
+import platform
+from collections.abc import Callable
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from ascend_matrix.envs import requirements
+from ascend_matrix.envs.machine import free_gigabytes
+from ascend_matrix.envs.uv import InstallError, uv
+from ascend_matrix.plan.stacks import Stack
+from ascend_matrix.plan.suite import Suite
+
+_GIGABYTES_WITH_CUDA = 7
+_GIGABYTES_WITHOUT = 2
+
+
+def site_packages(folder: Path) -> Path:
+    return next(folder.glob("lib/python*/site-packages"))
+
+
+def install(stack: Stack, suite: Suite, folder: Path, locked: bool, say: Callable[[str], None]) -> None:
+    try:
+        uv("venv", "--clear", "--no-project", "--python", stack.pins.python, folder)
+    except InstallError as error:
+        raise InstallError(f"Python {stack.pins.python} cannot be found or fetched; install it. ({error})") from error
+    python = folder / "bin" / "python"
+    command: list[str | Path] = ["install", "--python", python]
+    if locked and stack.lock:
+        command += ["--constraints", stack.lock.as_uri()]
+
+    def run(*options: str) -> None:
+        requirements.resolve(stack, (*suite.install, *suite.extra), suite.project, *command, *options, "-r")
+
+    try:
+        # With a lock, what is cached is exactly what is wanted. Without one, the index must be asked.
+        run("--offline" if locked else "--dry-run")
+        needs_download = not locked
+    except InstallError:
+        run("--dry-run")
+        needs_download = True
+    if needs_download:
+        _check_room(stack, folder, say)
+        run()
+    _lay_over_upstream_triton(stack, python, site_packages(folder))
+
+
+def _check_room(stack: Stack, folder: Path, say: Callable[[str], None]) -> None:
+    torch_is_here = any(folder.parent.glob(f"*/lib/python*/site-packages/torch-{stack.pins.torch}[.+]*-info"))
+    with_cuda = platform.machine() == "x86_64" and os.environ.get("UV_TORCH_BACKEND") != "cpu" and not torch_is_here
+    needed = _GIGABYTES_WITH_CUDA if with_cuda else _GIGABYTES_WITHOUT
+    hint = " UV_TORCH_BACKEND=cpu takes the far smaller CPU build of torch, from PyTorch's index." if with_cuda else ""
+    for place in (Path(uv("cache", "dir").strip()), folder):
+        if (free := free_gigabytes(place)) < needed:
+            raise InstallError(
+                f"the install needs about {needed} GB, and {place} has {free:.1f} GB free. Make room, or point "
+                f"UV_CACHE_DIR and ASCEND_MATRIX_HOME at a larger disk.{hint}"
+            )
+    if with_cuda:
+        say(f"fetching torch {stack.pins.torch} with its CUDA libraries (5 GB on disk), unless uv has it cached.{hint}")
+
+
+def _asked_of(site: Path, package: str) -> list[tuple[str, Requirement]]:
+    """Which installed distributions require `package`, and how."""
+    asked = []
+    for distribution in importlib.metadata.distributions(path=[str(site)]):
+        for text in distribution.requires or []:
+            with contextlib.suppress(InvalidRequirement):
+                wanted = Requirement(text) if text.lower().startswith(package[:5]) else None
+                applies = wanted and (wanted.marker is None or wanted.marker.evaluate({"extra": ""}))
+                if wanted and applies and canonicalize_name(wanted.name) == package:
+                    asked.append((str(canonicalize_name(distribution.name)), wanted))
+    return asked
+
+
+def _lay_over_upstream_triton(stack: Stack, python: Path, site: Path) -> None:
+    """From 3.2.1, triton-ascend requires upstream triton and replaces some of its files, so it must come last."""
+    for asker, wanted in _asked_of(site, "triton"):
+        if asker == "triton-ascend":
+            for requirement in (f"triton{wanted.specifier}", requirements.pinned(stack)[0]):
+                options = ["--python", str(python), "--no-deps", "--reinstall"]
+                uv("pip", "install", *options, requirement, env=requirements.index_for(stack))
+
+
+def overruled(stack: Stack, site: Path) -> tuple[str, ...]:
+    """What the suite's own dependencies asked for and did not get, because it would have changed the stack."""
+    pins = stack.pins
+    held = {"torch": pins.torch, "torch-npu": pins.torch_npu, "triton-ascend": pins.triton_ascend, "triton": None}
+    return tuple(
+        f"{asker} asks for {package}{wanted.specifier}; the stack keeps "
+        + (f"{package} {version}" if version else "upstream triton out, as it would overwrite triton-ascend")
+        for package, version in held.items()
+        for asker, wanted in _asked_of(site, package)
+        if asker not in held and not (version and wanted.specifier.contains(version, prereleases=True))
+    )

@@ -1,0 +1,49 @@
+"""Tools that stacks share: each release of the Ascend compiler, and libraries for an existing environment."""
+
+import shutil
+from pathlib import Path
+
+from filelock import FileLock
+from packaging.requirements import Requirement
+
+from ascend_matrix.envs.uv import uv
+from ascend_matrix.files import digest_of, home, replace_file
+from ascend_matrix_plugin.releases import rank
+
+# CANN releases whose compiler is public, as a wheel of ascendnpu-ir.
+COMPILER_OF_CANN = {"8.5.0": "1.0.0", "9.0.0": "1.1.0", "9.1.0": "1.2.0"}
+# Its bishengir-opt lowers every stack's kernels for the CPU.
+LOWERING_RELEASE = "1.2.0"
+
+
+def cann_for(triton_ascend: str) -> str:
+    """The CANN to assume for a release when the user names none: the newest that it was made for."""
+    made_for = {"3.2.2": "9.1.0", "3.2.1": "9.0.0", "3.2.0": "8.5.0", "3.2.0rc3": "8.3.RC1"}
+    return next((cann for since, cann in made_for.items() if rank(triton_ascend) >= rank(since)), "8.2.RC1")
+
+
+def _installed_once(name: str, *arguments: str | Path) -> Path:
+    folder = home() / "tools" / name
+    draft = folder.with_name(f"{name}.partial")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            shutil.rmtree(draft, ignore_errors=True)
+            uv("pip", "install", "--target", draft, "--only-binary=:all:", *arguments)
+            draft.rename(folder)
+    return folder
+
+
+def compiler_bin(release: str, python: Path) -> Path:
+    """The folder with bishengir-compile and bishengir-opt. They are native programs, good for any Python."""
+    folder = _installed_once(f"ascendnpu-ir-{release}", "--python", python, "--no-deps", f"ascendnpu-ir=={release}")
+    return folder / "ascendnpuir" / "bin"
+
+
+def side_libraries(python: Path, python_version: str, needs: list[Requirement], present: dict[str, str]) -> Path:
+    """Install `needs` beside an environment, leaving it as it is and shadowing nothing that it has."""
+    wanted = sorted(map(str, needs))
+    key = digest_of(python_version, wanted, sorted(present))
+    excludes = home() / "tools" / f"libraries-{key}.txt"
+    replace_file(excludes, "\n".join(present))
+    return _installed_once(f"libraries-{key}", "--python", python, "--excludes", excludes, *wanted)

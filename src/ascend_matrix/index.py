@@ -1,0 +1,27 @@
+"""Which package index uv is pointed at. The nox sessions use this too, so it needs the standard library alone."""
+
+import configparser
+import os
+import re
+from pathlib import Path
+
+VENDOR_INDEX = "ASCEND_MATRIX_VENDOR_INDEX"
+
+
+def own_index() -> dict[str, str]:
+    """uv ignores pip's settings, but someone who set up only pip must not be sent to another index."""
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    uv_is_set_up = {"UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_CONFIG_FILE"} & set(os.environ)
+    if uv_is_set_up or any(Path(folder, "uv.toml").exists() for folder in (".", config / "uv", "/etc/uv")):
+        return {}
+    pip = configparser.RawConfigParser(strict=False)
+    files = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", Path.home() / ".pip/pip.conf", config / "pip/pip.conf"]
+    pip.read(map(str, [*files, os.environ.get("PIP_CONFIG_FILE", "")]), encoding="utf-8-sig")
+    index = os.environ.get("PIP_INDEX_URL") or pip.get("global", "index-url", fallback=None)
+    return {"UV_DEFAULT_INDEX": index} if index else {}
+
+
+def without_secrets(text: str) -> str:
+    """Drop the user, password and query of every address in `text`."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return re.sub(r"(https?://[^\s?]+)\?[^\s)`'\"]+", r"\1", text)

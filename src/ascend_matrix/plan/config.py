@@ -1,0 +1,92 @@
+"""Read matrix.toml."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ascend_matrix.errors import UsageError
+from ascend_matrix.files import bundled, read_toml
+from ascend_matrix.plan.document import Document, StackTable, VariantTable, validate
+from ascend_matrix.plan.names import file_name, pick
+from ascend_matrix.plan.pins import Pins
+from ascend_matrix.plan.policy import Policy
+from ascend_matrix.plan.stacks import Stack
+from ascend_matrix.plan.tables import normal_keys, stack_tables
+from ascend_matrix.plan.variants import BUILT_IN, Variant
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    path: Path
+    stacks: tuple[Stack, ...]
+    # Every variant that can be asked for, and those that run unasked.
+    variants: tuple[Variant, ...]
+    default_variants: tuple[Variant, ...]
+    chips: tuple[str, ...]
+    policy: Policy
+    suite: Path | None
+    install: tuple[str, ...]
+    images: dict[str, str]
+    vendor_index: str | None = field(repr=False)
+
+
+def find_config(path: Path | None) -> Path:
+    """The file named, else the working folder's, else the bundled one."""
+    here = Path("matrix.toml")
+    return (path or (here if here.exists() else bundled() / here)).absolute()
+
+
+def load_config(path: Path | None = None) -> Config:
+    path = find_config(path)
+    written = read_toml(path)
+    try:
+        return _config(path, normal_keys(written))
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def config_schema() -> dict[str, Any]:
+    return Document.model_json_schema()
+
+
+def _config(path: Path, tables: dict[str, Any]) -> Config:
+    document = validate(tables)
+    stacks = tuple(_stack(name, StackTable.model_validate(table), path) for name, table in stack_tables(tables).items())
+    if not stacks:
+        raise UsageError(
+            'it defines no stack. Add a [stacks."ID"] table with python, triton-ascend, torch, torch-npu, cann.'
+        )
+    variants = {variant.name: variant for variant in BUILT_IN}
+    variants |= {name: _variant(name, table) for name, table in document.variants.items()}
+    chosen = {pick(name, variants, "variant in suite.variants").name for name in document.suite.variants or variants}
+    policy = document.policy
+    return Config(
+        path=path,
+        stacks=stacks,
+        variants=tuple(variants.values()),
+        default_variants=tuple(variant for variant in variants.values() if variant.name in chosen),
+        chips=tuple(document.chip),
+        policy=Policy(min_evidence=policy.min_evidence, required=tuple(policy.required), pairs=policy.pairs),
+        suite=path.parent / document.suite.path if document.suite.path else None,
+        install=tuple(document.suite.install),
+        images=document.images,
+        vendor_index=document.vendor_index,
+    )
+
+
+def _stack(name: str, table: StackTable, config: Path) -> Stack:
+    pins = Pins(**table.model_dump(include={"python", "triton_ascend", "torch", "torch_npu", "cann"}))
+    stack = Stack(id=name, pins=pins, default=table.default, chips=tuple(table.chip), ascendnpu_ir=table.ascendnpu_ir)
+    if table.triton_ascend.endswith(".whl"):
+        stack = stack.with_triton_ascend(config.parent / Path(table.triton_ascend).expanduser())
+    return replace(stack, lock=config.parent / "constraints" / f"{file_name(name)}.txt")
+
+
+def _variant(name: str, table: VariantTable) -> Variant:
+    built_in = {variant.name: variant for variant in BUILT_IN}
+    if name in built_in and table.model_fields_set:
+        raise UsageError(f'variants.{name} is built in. Give yours another name, with extends = "{name}".')
+    if both := sorted(set(table.env) & set(table.unset)):
+        raise UsageError(f"variants.{name} both sets and unsets {both[0]}. Keep one.")
+    base = built_in.get(name) or pick(table.extends, built_in, f"built-in variant in variants.{name}.extends")
+    return replace(base, name=name, env={**dict.fromkeys(table.unset), **table.env}, launch=table.launch)

@@ -1,0 +1,155 @@
+"""The shape of matrix.toml, and messages for mistakes in it."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from packaging.utils import parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from ascend_matrix.errors import UsageError
+from ascend_matrix.plan.cann import CannVersion
+from ascend_matrix.plan.tables import as_list
+
+T = TypeVar("T")
+
+
+def exact_version(text: str) -> str:
+    try:
+        return str(Version(text))
+    except InvalidVersion:
+        raise ValueError('Write one exact version, such as "2.7.1.post2"') from None
+
+
+def release_or_wheel(text: str) -> str:
+    if not text.endswith(".whl"):
+        return exact_version(text)
+    if parse_wheel_filename(Path(text).name)[0] != "triton-ascend":
+        raise ValueError("Name a wheel of triton-ascend")
+    return text
+
+
+def _python(text: str) -> str:
+    if not re.fullmatch(r"3\.[1-9]\d(\.\d+)?", text.strip()):
+        raise ValueError('Write a Python version from 3.10 on, such as "3.11"')
+    return text.strip()
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError("A variable's name has only letters, digits and _")
+    return name
+
+
+Python = Annotated[str, AfterValidator(_python)]
+Exact = Annotated[str, AfterValidator(exact_version)]
+Release = Annotated[str, AfterValidator(release_or_wheel)]
+Cann = Annotated[str, AfterValidator(lambda text: str(CannVersion.parse(text)))]
+Variable = Annotated[str, AfterValidator(_variable)]
+OneOrMore = Annotated[list[T], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
+Filled = Field(min_length=1)
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, alias_generator=lambda name: name.replace("_", "-"))
+
+
+class _StackSettings(_Table):
+    default: bool = Field(True, description="false: runs only with --all or --stack")
+    chip: OneOrMore[str] = Field([], description="The chips to compile for, one cell each")
+    ascendnpu_ir: Exact | None = Field(None, description="The compiler to use on the host, in place of this CANN's")
+
+
+class StackTable(_StackSettings):
+    python: Python
+    triton_ascend: Release = Field(description="A version, or the path of a wheel")
+    torch: Exact
+    torch_npu: Exact
+    cann: Cann
+
+
+class Exclusion(_Table):
+    python: OneOrMore[Python] = []
+    triton_ascend: OneOrMore[Release] = []
+    torch: OneOrMore[Exact] = []
+    torch_npu: OneOrMore[Exact] = []
+    cann: OneOrMore[Cann] = []
+
+
+class AxesTable(_StackSettings):
+    python: Annotated[OneOrMore[Python], Filled]
+    triton_ascend: Annotated[OneOrMore[Release], Filled]
+    torch: Annotated[OneOrMore[Exact], Filled] = Field([], description="Left out, it follows torch-npu")
+    torch_npu: Annotated[OneOrMore[Exact], Filled]
+    cann: Annotated[OneOrMore[Cann], Filled]
+    exclude: list[Exclusion] = []
+
+
+class VariantTable(_Table):
+    extends: str = Field("baseline", description="The built-in variant to start from")
+    env: dict[Variable, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = {}
+    unset: OneOrMore[Variable] = []
+    launch: dict[str, Any] = Field({}, description="Options added to every kernel launch")
+
+
+class SuiteTable(_Table):
+    path: str | None = Field(None, description="Your tests; left out, the bundled suite")
+    install: OneOrMore[str] = Field(
+        [], description='Requirements and project folders that they need, such as ".[test]"'
+    )
+    variants: OneOrMore[str] = Field([], description="The variants to run; left out, all")
+
+
+class PolicyTable(_Table):
+    min_evidence: Annotated[Literal["host", "npu"], BeforeValidator(lambda word: str(word).lower())] = "npu"
+    required: OneOrMore[str] = Field([], description="Patterns over STACK or STACK/VARIANT; left out, every cell")
+    pairs: dict[str, str] = Field({}, description="A candidate's stack, and the baseline stack to judge it against")
+
+
+class Document(_Table):
+    model_config = ConfigDict(title="matrix.toml")
+
+    chip: OneOrMore[str] = Field([], description="For stacks that name none")
+    vendor_index: str | None = Field(None, description="The index that has triton-ascend 3.2.1 and later")
+    images: dict[str, str] = Field({}, description="A CANN version or stack id, and the container image to use for it")
+    stacks: dict[str, StackTable] = {}
+    axes: Annotated[list[AxesTable], BeforeValidator(as_list)] = []
+    variants: dict[str, VariantTable] = {}
+    suite: SuiteTable = SuiteTable()
+    policy: PolicyTable = PolicyTable()
+
+
+_TABLES: dict[str, type[_Table]] = {
+    "stacks": StackTable,
+    "axes": AxesTable,
+    "exclude": Exclusion,
+    "variants": VariantTable,
+    "suite": SuiteTable,
+    "policy": PolicyTable,
+}
+
+
+def _explain(problem: ErrorDetails) -> str:
+    steps = [f"[{s + 1}]" if isinstance(s, int) else f".{s}" if "." not in s else f'."{s}"' for s in problem["loc"]]
+    key, value = "".join(steps).removeprefix("."), problem["input"]
+    if problem["type"] == "missing":
+        return f"{key} is missing. Add it."
+    if problem["type"] == "extra_forbidden":
+        table = next((_TABLES[str(s)] for s in reversed(problem["loc"][:-1]) if s in _TABLES), Document)
+        known = [str(field.alias) for field in table.model_fields.values()]
+        close = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
+        return f"{key} is not a known key. " + (f"Did you mean {close[0]}?" if close else f"Use: {', '.join(known)}.")
+    if problem["type"] == "string_type" and isinstance(value, int | float):
+        return f"{key} = {value!r} is not text. Put it in quotes; without them, 3.10 would read as 3.1."
+    fix = "Write it as a table" if problem["type"] == "model_type" else problem["msg"].removeprefix("Value error, ")
+    return f"{key} = {value!r:.100}: {fix}."
+
+
+def validate(document: dict[str, Any]) -> Document:
+    try:
+        return Document.model_validate(document)
+    except ValidationError as error:
+        raise UsageError("\n  ".join(_explain(problem) for problem in error.errors()[:20])) from None

@@ -1,0 +1,65 @@
+"""The tests that a run executes, and what they need installed."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ascend_matrix.errors import UsageError
+from ascend_matrix.files import bundled
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    # A folder or one file.
+    path: Path
+    # The working folder of pytest, from which paths in `install` start too.
+    project: Path
+    # Requirements and project folders that belong in the lock, and those of this run alone.
+    install: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.path.exists():
+            raise UsageError(
+                f"The suite {self.path} does not exist. Name a folder of tests with --suite or suite.path."
+            )
+
+    @property
+    def root(self) -> Path:
+        """Test ids are relative to this folder."""
+        inside_bundled = self.path.is_relative_to(bundled_suite())
+        return bundled_suite() if inside_bundled else self.path if self.path.is_dir() else self.path.parent
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.root == bundled_suite()
+
+    def revision(self) -> str:
+        """A hash of the suite's Python files, the same on every machine."""
+        digest = hashlib.sha256()
+        files = {str(path.relative_to(self.root)): path for path in _python_files(self.root)}
+        if self.is_bundled:
+            files["../test_common.py"] = bundled() / "test_common.py"
+        for name, path in sorted(files.items()):
+            digest.update(os.fsencode(name) + hashlib.sha256(path.read_bytes()).digest())
+        return digest.hexdigest()[:16]
+
+    def commit(self) -> str | None:
+        if not shutil.which("git"):
+            return None
+        command = ["git", "-C", str(self.root), "log", "-1", "--format=%H", "--", "."]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout.strip() or None
+
+
+def bundled_suite() -> Path:
+    return (bundled() / "tests").resolve()
+
+
+def _python_files(root: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = [n for n in subfolders if not n.startswith(".") and not Path(folder, n, "pyvenv.cfg").exists()]
+        yield from (path for name in names if name.endswith(".py") and (path := Path(folder, name)).is_file())

@@ -1,0 +1,98 @@
+"""A cell's folder of logs, which holds all that is known of it at any moment.
+
+`cell.json` is the cell without its tests. Each start of pytest adds a `pass-N` folder of events.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ascend_matrix.files import replace_file
+from ascend_matrix.plan.cells import PlannedCell
+from ascend_matrix.plan.names import file_name
+from ascend_matrix.results.records import Attempt, CaseResult, Cell, Outcome, Verdict
+from ascend_matrix.results.store import dump_cell, load_cell
+from ascend_matrix.run.events import Pass, read_pass
+
+_DISK_FULL = "No space left on device"
+
+
+@dataclass(frozen=True)
+class Tally:
+    collected: dict[str, str] | None
+    attempts: dict[str, list[CaseResult]]
+
+    @property
+    def missing(self) -> list[str]:
+        return [test for test in self.collected or () if test not in self.attempts]
+
+    @property
+    def complete(self) -> bool:
+        return self.collected is not None and not self.missing
+
+    def tests(self) -> tuple[CaseResult, ...]:
+        collected = self.collected or {}
+        return tuple(
+            _last(self.attempts[test]) if test in self.attempts else _not_run(test, collected[test])
+            for test in (*collected, *sorted(self.attempts.keys() - collected.keys()))
+        )
+
+
+def _last(attempts: list[CaseResult]) -> CaseResult:
+    history = [Attempt(outcome=a.outcome, message=a.message, kind=a.kind, duration=a.duration) for a in attempts]
+    return replace(attempts[-1], attempts=tuple(history)) if len(attempts) > 1 else attempts[0]
+
+
+def _not_run(test: str, feature: str) -> CaseResult:
+    message = "collected, but the run ended before it had a result; --resume runs it"
+    return CaseResult(id=test, feature=feature, outcome=Outcome.NOT_RUN, verdict=Verdict.UNEXPECTED, message=message)
+
+
+class CellFolder:
+    def __init__(self, out: Path, cell: PlannedCell) -> None:
+        self.relative = "/".join(["logs", file_name(cell.stack.id), "@".join(map(file_name, cell.parts[1:]))])
+        self.path = out / self.relative
+        self.log = self.path / "pytest.log"
+        # Present once this run has nothing more to do for the cell.
+        self.done = self.path / "done"
+
+    def header(self) -> Cell | None:
+        path = self.path / "cell.json"
+        return load_cell(path) if path.exists() else None
+
+    def write_header(self, cell: Cell) -> None:
+        replace_file(self.path / "cell.json", dump_cell(replace(cell, logs=self.relative)))
+        self.log.touch()
+
+    def passes(self) -> list[Path]:
+        return sorted(self.path.glob("pass-*"))
+
+    def new_pass(self) -> Path:
+        folder = self.path / f"pass-{len(self.passes()) + 1:04}"
+        folder.mkdir()
+        return folder
+
+    def tally(self) -> Tally:
+        collected: dict[str, str] | None = None
+        attempts: dict[str, list[CaseResult]] = defaultdict(list)
+        for one in map(read_pass, self.passes()):
+            if one.collected is not None:
+                collected = (collected or {}) | one.collected
+            for result in (*one.results.values(), *_imported_at_last(one, attempts)):
+                # That says nothing about the test, which --resume must run again.
+                if _DISK_FULL not in result.message:
+                    attempts[result.id].append(result)
+        return Tally(collected, dict(attempts))
+
+    def read(self) -> Cell | None:
+        header = self.header()
+        return header and replace(header, tests=self.tally().tests())
+
+
+def _imported_at_last(one: Pass, earlier: dict[str, list[CaseResult]]) -> list[CaseResult]:
+    """Files that failed to import before, and did import in this pass."""
+    return [
+        CaseResult(id=file, feature=file, outcome=Outcome.PASSED, verdict=Verdict.OK)
+        for file in sorted(one.imported & earlier.keys() - one.results.keys())
+        if earlier[file][-1].outcome is not Outcome.PASSED
+    ]

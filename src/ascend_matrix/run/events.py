@@ -1,0 +1,90 @@
+"""Read what one pytest process and its workers streamed to disk, however they ended."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from ascend_matrix.results.records import CaseResult, Outcome, Verdict
+from ascend_matrix_plugin.stream_limits import MAX_DETAIL, shortened
+
+# Written by the runner once pytest has ended by itself, or at a limit. An interrupted pass has none.
+ENDING_FILE = "ending"
+DEADLINE = "deadline"
+_RESULT = TypeAdapter(CaseResult)
+
+
+@dataclass
+class Pass:
+    # Test id -> feature, in the order of collection. None until a worker has collected.
+    collected: dict[str, str] | None = None
+    results: dict[str, CaseResult] = field(default_factory=dict)
+    imported: set[str] = field(default_factory=set)
+    a_process_died: bool = False
+    ending: str | None = None
+
+
+def _events(path: Path) -> Iterator[dict[str, Any]]:
+    for line in path.read_bytes().splitlines():
+        try:
+            yield json.loads(line)
+        except ValueError:
+            # A kill or a full disk cuts the last line short. That test runs again.
+            return
+
+
+def read_pass(folder: Path) -> Pass:
+    ending = folder / ENDING_FILE
+    found = Pass(ending=ending.read_text(encoding="utf-8") if ending.exists() else None)
+    for path in sorted(folder.glob("*.jsonl")):
+        unfinished, kind = None, None
+        for event in _events(path):
+            kind = event.pop("event")
+            if kind == "collected":
+                found.collected = (found.collected or {}) | {test["id"]: test["feature"] for test in event["tests"]}
+            elif kind == "result":
+                found.results.setdefault(event["id"], _result(event))
+            elif kind == "imported" and unfinished:
+                found.imported.add(unfinished["id"])
+            unfinished = event if kind == "start" else None
+        found.a_process_died |= kind != "finished"
+        if unfinished and (death := _death(unfinished, path.with_suffix(".fault"), found.ending)):
+            found.results.setdefault(death.id, death)
+    return found
+
+
+def _result(event: dict[str, Any]) -> CaseResult:
+    fields = {**event, "verdict": Verdict.OK}
+    try:
+        return _RESULT.validate_python(fields)
+    except ValidationError:
+        # Another suite may well use the property name "accuracy" for figures of its own.
+        return _RESULT.validate_python(fields | {"accuracy": ()})
+
+
+def _death(start: dict[str, Any], fault_log: Path, ending: str | None) -> CaseResult | None:
+    trace = fault_log.read_text(encoding="utf-8", errors="replace") if fault_log.exists() else ""
+    trace = trace.partition("\nExtension modules:")[0]
+    if trace.startswith("Timeout ("):
+        outcome, kind, message = Outcome.TIMEOUT, "timeout", f"ended at the limit of {start['limit']:g} s for a test"
+    elif fatal := re.match(r"Fatal Python error: (.*)", trace):
+        outcome, kind, message = Outcome.CRASHED, "crash", f"the worker died: {fatal[1]}"
+    elif ending == DEADLINE:
+        outcome, kind, message = Outcome.TIMEOUT, "timeout", "ended at the cell's deadline"
+    elif ending is not None:
+        outcome, kind, message = Outcome.CRASHED, "crash", "the worker exited, or was killed, as when memory runs out"
+    else:
+        return None
+    return CaseResult(
+        id=start["id"],
+        feature=start["feature"],
+        outcome=outcome,
+        verdict=Verdict.OK,
+        kind=kind,
+        message=message,
+        detail=shortened(trace, MAX_DETAIL),
+    )

@@ -1,0 +1,60 @@
+"""The folder that a run writes to. A new run never destroys an earlier one's results."""
+
+import contextlib
+import itertools
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ascend_matrix.errors import UsageError
+from ascend_matrix.terminal import say
+
+RESULTS = Path("results")
+LATEST = RESULTS / "latest"
+_OURS = ("results.json", "index.html", "table.md", "junit.xml", "logs")
+
+
+def _new_folder(parent: Path) -> Path:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for number in itertools.count(1):
+        folder = parent / (stamp if number == 1 else f"{stamp}-{number}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    return folder
+
+
+def new_results_folder() -> Path:
+    RESULTS.mkdir(exist_ok=True)
+    folder = _new_folder(RESULTS)
+    link = RESULTS / f".latest-{uuid.uuid4().hex}"
+    link.symlink_to(folder.name)
+    link.replace(LATEST)
+    return folder
+
+
+@contextlib.contextmanager
+def claimed(out: Path | None, resume: bool = False) -> Iterator[Path]:
+    """Hold a results folder against other runs, with earlier results moved aside unless they are to be resumed."""
+    if out and out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file. Name a folder with --out.")
+    folder = (out or new_results_folder()).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UsageError(f"Another run is writing to {folder}. Wait for it, or name another --out.") from None
+    try:
+        if not resume and (earlier := [folder / name for name in _OURS if (folder / name).exists()]):
+            aside = _new_folder(folder / "earlier")
+            for path in earlier:
+                path.rename(aside / path.name)
+            say(f"The earlier results of {folder} are now in {aside}")
+        (folder / "logs").mkdir(exist_ok=True)
+        yield folder
+    finally:
+        lock.release()

@@ -1,0 +1,88 @@
+"""Show how far a run is, from what its sessions put on disk: live bars in a terminal, else plain lines."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
+from ascend_matrix.plan.cells import PlannedCell
+from ascend_matrix.results.records import Cell
+from ascend_matrix.results.verdicts import tally
+from ascend_matrix.run.cell_folder import CellFolder
+from ascend_matrix.terminal import printable
+
+_SECONDS_BETWEEN_LINES = 30
+_SECONDS_BETWEEN_BARS = 1
+
+
+def _notes(out: Path) -> Path:
+    return out / "logs" / "notes.log"
+
+
+def note(out: Path, text: str) -> None:
+    """nox holds back a parallel session's output until it ends, so sessions speak through this file."""
+    with _notes(out).open("a", encoding="utf-8") as notes:
+        notes.write(printable(text) + "\n")
+
+
+class Display:
+    def __init__(self, out: Path, cells: Sequence[PlannedCell], judged: Callable[[PlannedCell], Cell]) -> None:
+        self._out, self._judged = out, judged
+        self._waiting = {cell.name: (cell, CellFolder(out, cell)) for cell in cells}
+        self._total = len(cells)
+        _notes(out).touch()
+        self._notes_read = _notes(out).stat().st_size
+        self._live = sys.stderr.isatty()
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        # No refresh thread: this process forks.
+        self._bars = Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False)
+        self._tasks: dict[str, TaskID] = {}
+        self._counted_at = time.monotonic()
+
+    def __enter__(self) -> "Display":
+        if self._live:
+            self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.update()
+        if self._live:
+            self._bars.stop()
+
+    def _line(self, text: str) -> None:
+        self._bars.console.print(printable(text), markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def update(self) -> None:
+        news = _notes(self._out).read_bytes()[self._notes_read :].rpartition(b"\n")[0]
+        if news:
+            self._notes_read += len(news) + 1
+            self._line(news.decode(errors="replace"))
+        due = time.monotonic() - self._counted_at > (_SECONDS_BETWEEN_BARS if self._live else _SECONDS_BETWEEN_LINES)
+        for name, (cell, folder) in list(self._waiting.items()):
+            if folder.done.exists():
+                self._finished(name, self._judged(cell))
+            elif due and folder.passes():
+                self._running(name, folder)
+        if due:
+            self._counted_at = time.monotonic()
+            self._bars.refresh()
+
+    def _finished(self, name: str, cell: Cell) -> None:
+        del self._waiting[name]
+        if name in self._tasks:
+            self._bars.remove_task(self._tasks.pop(name))
+        counts = "".join(f", {count} {word}" for word, count in tally(cell.tests).items())
+        self._line(f"[{self._total - len(self._waiting)}/{self._total}] {name}: {cell.status}{counts}")
+
+    def _running(self, name: str, folder: CellFolder) -> None:
+        counts = folder.tally()
+        done, total = len(counts.attempts), len(counts.attempts) + len(counts.missing)
+        if not self._live:
+            self._line(f"{name}: {done} of {total} tests" if total else f"{name}: collecting")
+            return
+        if name not in self._tasks:
+            self._tasks[name] = self._bars.add_task(printable(name))
+        self._bars.update(self._tasks[name], completed=done, total=total or None)

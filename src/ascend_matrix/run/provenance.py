@@ -1,0 +1,107 @@
+"""The record of what a cell is, written before it runs."""
+
+import importlib.metadata
+import os
+import platform
+import re
+import shlex
+from dataclasses import replace
+
+from ascend_matrix.cli import VIA_NOX
+from ascend_matrix.files import bundled
+from ascend_matrix.index import without_secrets
+from ascend_matrix.plan.cells import PlannedCell
+from ascend_matrix.results.records import Cell, Evidence, Provenance, Severity, Status
+from ascend_matrix.run.request import RunRequest
+from ascend_matrix.run.setting import Setting
+from ascend_matrix_plugin.cell_spec import DEFAULT_CHIP
+
+_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)(_|$)", re.IGNORECASE)
+
+
+def _release(cell: PlannedCell) -> str:
+    # Under `cuda` there is no triton-ascend, and its flags do nothing.
+    return cell.stack.pins.triton_ascend or "0.0"
+
+
+def effective_variables(request: RunRequest, cell: PlannedCell) -> dict[str, str | None]:
+    return dict.fromkeys(request.variant_variables) | cell.variant.variables(_release(cell))
+
+
+def _rerun(request: RunRequest, cell: PlannedCell, evidence: Evidence) -> str:
+    stack, suite = cell.stack, request.suite
+    verb = "here" if stack.existing else "matrix"
+    words = ["nox", "-s", verb, "--"] if os.environ.get(VIA_NOX) else ["ascend-matrix", verb]
+    options = {
+        "config": None if request.config.parent == bundled() else request.config,
+        "python": stack.existing,
+        "stack": None if stack.existing else stack.id,
+        "triton-ascend": None if stack.lock or stack.existing else stack.wheel or stack.pins.triton_ascend,
+        "variant": cell.variant.name,
+        "chip": cell.chip,
+        "suite": None if suite.path == bundled() / "tests" else suite.path,
+        "evidence": evidence.value if evidence in (Evidence.HOST, Evidence.NPU) else None,
+        "timeout": None if request.timeout == RunRequest.timeout else f"{request.timeout:g}",
+    }
+    pairs = [*options.items(), *(("with", entry) for entry in suite.extra)]
+    pairs += [("cann-prefix", prefix) for prefix in request.cann_prefixes] + [("lock-dir", request.lock_dir)]
+    words += [f"--{option}={value}" for option, value in pairs if value is not None]
+    words += ["--full"] * request.full + ["--run-skipped"] * request.run_skipped
+    return without_secrets(shlex.join(words))
+
+
+def unstarted(request: RunRequest, cell: PlannedCell, reason: str, status: Status = Status.NOT_RUN) -> Cell:
+    """A cell in which nothing has run."""
+    variables = effective_variables(request, cell)
+    return Cell(
+        stack=cell.stack.id,
+        variant=cell.variant.name,
+        chip=cell.chip or DEFAULT_CHIP,
+        arch=platform.machine(),
+        evidence=Evidence.NONE,
+        status=status,
+        reason=without_secrets(reason),
+        pins=cell.stack.pins,
+        default_variant=cell.variant.is_default_of(_release(cell)),
+        filtered=bool(request.pytest_args) or request.only is not None or request.suite.path != request.suite.root,
+        provenance=Provenance(
+            wheel=cell.stack.wheel.name if cell.stack.wheel else None,
+            variables={
+                name: value and ("(hidden)" if _SECRET_NAME.search(name) else without_secrets(value))
+                for name, value in variables.items()
+            },
+            launch_options=cell.variant.launch_options(),
+            suite="bundled" if request.suite.is_bundled else str(request.suite.path),
+            pytest_args=tuple(map(without_secrets, request.pytest_args)),
+            full=request.full,
+            rerun=_rerun(request, cell, Evidence.NONE),
+            runner=importlib.metadata.version("ascend-matrix"),
+        ),
+    )
+
+
+def starting(request: RunRequest, cell: PlannedCell, setting: Setting) -> Cell:
+    """A cell as it stands before its tests: `broken` if a check says so, else still to be judged."""
+    broken = [check.message for check in setting.checks if check.severity is Severity.BROKEN]
+    flagged = [check.message for check in setting.checks if check.severity in (Severity.WARNING, Severity.INCOMPATIBLE)]
+    blank = unstarted(request, cell, "")
+    return replace(
+        blank,
+        chip=setting.chip,
+        evidence=Evidence.NONE if broken else setting.evidence,
+        compiler=None if broken else setting.compiler,
+        status=Status.BROKEN if broken else Status.PASS,
+        reason=" ".join(broken) or None,
+        warnings=(*flagged, *setting.warnings),
+        checks=setting.checks,
+        provenance=replace(
+            blank.provenance,
+            installed=setting.installed,
+            wheel_hashes=setting.wheel_hashes,
+            locked=setting.locked,
+            driver=setting.driver,
+            suite_revision=request.suite.revision(),
+            suite_commit=request.suite.commit(),
+            rerun=_rerun(request, cell, setting.evidence),
+        ),
+    )

@@ -1,0 +1,59 @@
+"""The command line and the environment of a cell's pytest."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ascend_matrix.files import home
+from ascend_matrix.index import VENDOR_INDEX
+from ascend_matrix.plan.suite import Suite
+from ascend_matrix.run.exposure import exposed_folder
+
+# With these, the caller's shell would decide what is tested. TRITON_INTERPRET would even skip the compilers.
+_NEVER_INHERITED = ("TRITON_", "PYTEST_", "PYTHONOPTIMIZE", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", VENDOR_INDEX)
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_TAKES_A_PATH_LIKE_VALUE = ("-k", "-m", "-c", "-p", "-o", "--ignore", "--ignore-glob", "--deselect")
+
+
+def command(python: Path, suite: Suite, spec: Path, workers: int, user_args: Sequence[str]) -> list[str | Path]:
+    own: list[str | Path] = ["-p", "ascend_matrix_plugin.entry", f"--ascend-cell={spec}", "-p", "no:faulthandler"]
+    # `loadfile` can hang or drop tests after a crash. Beyond these restarts, the runner starts pytest anew.
+    own += ["-n", str(workers), "--dist=load", f"--max-worker-restart={4 * workers}", "--continue-on-collection-errors"]
+    own += ["--tb=short", "-o", f"cache_dir={spec.parent / 'pytest-cache'}"]
+    if suite.is_bundled:
+        own += ["-c", os.devnull, f"--rootdir={suite.root}", f"--confcutdir={suite.root}"]
+    arguments = [
+        _in_suite(argument, suite) if before not in _TAKES_A_PATH_LIKE_VALUE else None
+        for before, argument in zip(["", *user_args], user_args, strict=False)
+    ]
+    targets = [] if any(arguments) else [suite.path]
+    return [python, "-m", "pytest", *own, *targets, *(a or b for a, b in zip(arguments, user_args, strict=True))]
+
+
+def _in_suite(argument: str, suite: Suite) -> str | None:
+    """A test id or path among the user's arguments, made absolute. It then takes the place of the whole suite."""
+    file, separator, name = argument.partition("::")
+    if argument.startswith("-") or not (file.endswith(".py") or "/" in file):
+        return None
+    paths = [(base / file).resolve() for base in (suite.root, Path.cwd())]
+    found = next((path for path in paths if os.path.exists(path) and path.is_relative_to(suite.root)), None)  # noqa: PTH110
+    return found and f"{found}{separator}{name}"
+
+
+def environment(
+    base: Mapping[str, str], variables: Mapping[str, str | None], libraries: Sequence[Path], threads: int, full: bool
+) -> dict[str, str]:
+    settings: dict[str, str | None] = {k: v for k, v in base.items() if not k.startswith(_NEVER_INHERITED)}
+    search_path = [str(exposed_folder()), *map(str, libraries), base.get("PYTHONPATH")]
+    settings |= dict.fromkeys(_THREAD_VARIABLES, str(threads))
+    settings |= {
+        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
+        # Workers that collect in different orders abort the run.
+        "PYTHONHASHSEED": "0",
+        # Keeps suites and users' environments free of our files.
+        "PYTHONPYCACHEPREFIX": str(home() / "bytecode"),
+        "PYTHONUNBUFFERED": "1",
+        "ASCEND_MATRIX_FULL": "1" if full else None,
+        **variables,
+    }
+    return {name: value for name, value in settings.items() if value is not None}

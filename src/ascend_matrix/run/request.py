@@ -1,0 +1,50 @@
+"""Everything that one run is asked to do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ascend_matrix.plan.cells import PlannedCell, plan_cells, shard_of
+from ascend_matrix.plan.stacks import Stack
+from ascend_matrix.plan.suite import Suite
+from ascend_matrix.plan.variants import Variant
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest:
+    config: Path
+    stacks: tuple[Stack, ...]
+    variants: tuple[Variant, ...]
+    # Variables that any variant of the configuration sets, which every other variant must clear.
+    variant_variables: tuple[str, ...] = ()
+    suite: Suite
+    expectations: Path | None = None
+    # None: a new folder under results/.
+    out: Path | None = None
+    evidence: Literal["auto", "host", "npu"] = "auto"
+    full: bool = False
+    pytest_args: tuple[str, ...] = ()
+    run_skipped: bool = False
+    timeout: float = 300
+    deadline: float = 4 * 3600
+    retries: int = 0
+    cpus: int = 1
+    shard: tuple[int, int] | None = None
+    cann_prefixes: tuple[Path, ...] = ()
+    lock_dir: Path | None = None
+    resume: bool = False
+    # For --failed: the names of the cells to run, each with its test ids.
+    only: dict[str, tuple[str, ...]] | None = None
+
+    @property
+    def planned(self) -> tuple[PlannedCell, ...]:
+        """The cells of the whole run, other shards' included."""
+        cells = plan_cells(self.stacks, self.variants)
+        return cells if self.only is None else tuple(cell for cell in cells if cell.name in self.only)
+
+    @property
+    def cells(self) -> tuple[PlannedCell, ...]:
+        return shard_of(self.planned, *self.shard) if self.shard else self.planned
+
+    def only_for(self, cell: PlannedCell) -> tuple[str, ...] | None:
+        return None if self.only is None else self.only[cell.name]

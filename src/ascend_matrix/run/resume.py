@@ -1,0 +1,66 @@
+"""What must be the same for results to be continued."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from ascend_matrix.errors import UsageError
+from ascend_matrix.results.records import Cell
+from ascend_matrix.run import provenance
+from ascend_matrix.run.cell_folder import CellFolder
+from ascend_matrix.run.request import RunRequest
+
+
+def _asked(cell: Cell) -> dict[str, object]:
+    record = cell.provenance
+    return {
+        **{name.replace("_", "-"): version for name, version in (asdict(cell.pins) if cell.pins else {}).items()},
+        "the wheel": record.wheel,
+        "the suite": record.suite,
+        "the suite's revision": record.suite_revision,
+        "the pytest arguments": record.pytest_args,
+        "--full": record.full,
+        "the variant's variables": record.variables,
+        "the launch options": record.launch_options,
+        "the architecture": cell.arch,
+    }
+
+
+def _found(cell: Cell) -> dict[str, object]:
+    return {
+        "the evidence": cell.evidence.value,
+        "the chip": cell.chip,
+        "the compiler": cell.compiler,
+        **{f"the build of {name}": build for name, build in cell.provenance.wheel_hashes.items()},
+    }
+
+
+def _difference(cell: Cell, before: dict[str, object], now: dict[str, object]) -> str | None:
+    what = next((what for what in before if before[what] != now.get(what)), None)
+    return what and (
+        f"Cannot resume {cell.stack}/{cell.variant}: {what} was {before[what]!r} and is now {now.get(what)!r}. "
+        "Restore it, or start a new run without --resume."
+    )
+
+
+def refusal(earlier: Cell, now: Cell) -> str | None:
+    return _difference(earlier, _asked(earlier) | _found(earlier), _asked(now) | _found(now))
+
+
+def reopen(request: RunRequest, out: Path) -> None:
+    """Refuse before anything is installed or changed, as far as that can be known by then."""
+    revision = request.suite.revision()
+    folders = {cell.name: CellFolder(out, cell) for cell in request.cells}
+    for cell in request.cells:
+        earlier = folders[cell.name].header() if folders[cell.name].passes() else None
+        now = provenance.unstarted(request, cell, "")
+        now = replace(now, provenance=replace(now.provenance, suite_revision=revision))
+        if earlier and (why := _difference(earlier, _asked(earlier), _asked(now))):
+            raise UsageError(why)
+    ours = {folder.path for folder in folders.values()}
+    if stray := sorted({path.parent for path in out.glob("logs/*/*/pass-*")} - ours):
+        raise UsageError(
+            f"Cannot resume: {stray[0]} holds results of a cell that this run does not have. "
+            "Resume without --stack, --variant and --chip, or start a new run without --resume."
+        )
+    for folder in folders.values():
+        folder.done.unlink(missing_ok=True)

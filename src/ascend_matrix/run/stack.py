@@ -1,0 +1,106 @@
+"""Run the cells of one stack, in its own nox session. All that it learns goes into the cells' folders."""
+
+import contextlib
+import itertools
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ascend_matrix.checks.stack import check_declared
+from ascend_matrix.envs.reuse import Installed, environment
+from ascend_matrix.envs.uv import InstallError
+from ascend_matrix.errors import UsageError
+from ascend_matrix.files import home
+from ascend_matrix.lab.errors import LabError
+from ascend_matrix.lab.leases import lease
+from ascend_matrix.plan.cells import PlannedCell
+from ascend_matrix.plan.stacks import Stack
+from ascend_matrix.results.records import Cell, Evidence, Severity, Status
+from ascend_matrix.run import provenance
+from ascend_matrix.run.budget import cpus_for_a_cell
+from ascend_matrix.run.cell import CellRun
+from ascend_matrix.run.cell_folder import CellFolder
+from ascend_matrix.run.progress import note
+from ascend_matrix.run.request import RunRequest
+from ascend_matrix.run.resume import refusal
+from ascend_matrix.run.setting import Hardware, Setting, find_hardware, prepare
+
+
+def run_stack(request: RunRequest, stack: Stack, out: Path) -> None:
+    def say(text: str) -> None:
+        note(out, f"{stack.id}: {text}")
+
+    os.environ["PYTHONPYCACHEPREFIX"] = str(home() / "bytecode")
+    if not stack.existing:
+        os.environ.pop("PYTHONPATH", None)
+    cells = [cell for cell in request.cells if cell.stack.id == stack.id]
+    for chip, group in itertools.groupby(cells, key=lambda cell: cell.chip):
+        same_chip = list(group)
+        try:
+            _run_on(request, stack, chip, same_chip, out, say)
+        except InstallError as error:
+            _give_up(request, same_chip, out, str(error), error.status)
+        except (LabError, UsageError, OSError) as error:
+            _give_up(request, same_chip, out, str(error), Status.NOT_RUN)
+
+
+def _run_on(
+    request: RunRequest, stack: Stack, chip: str | None, cells: list[PlannedCell], out: Path, say: Callable[[str], None]
+) -> None:
+    hardware = find_hardware(request, stack, chip)
+    if request.evidence == "npu" and not hardware.chips:
+        raise LabError(hardware.lacking)
+    own = contextlib.nullcontext(Installed(python=stack.existing)) if stack.existing else None
+    with own or environment(stack, request.suite, say) as built:
+        setting = prepare(request, stack, chip, built, hardware, say)
+        for cell in cells:
+            folder = CellFolder(out, cell)
+            header = provenance.starting(request, cell, setting)
+            earlier = folder.header() if folder.passes() else None
+            if earlier and (why := refusal(earlier, header)):
+                raise UsageError(why)
+            folder.write_header(replace(header, duration=earlier.duration) if earlier else header)
+            if header.evidence is not Evidence.NONE:
+                _run_cell(request, cell, setting, hardware, folder, cpus_for_a_cell(request, out))
+            folder.done.touch()
+
+
+def _run_cell(
+    request: RunRequest, cell: PlannedCell, setting: Setting, hardware: Hardware, folder: CellFolder, cpus: int
+) -> None:
+    header = folder.header()
+    assert header, "written before the cell starts"
+    # Each chip has one worker, and each worker needs a CPU.
+    with lease(hardware.chips, cpus, request.lock_dir) if hardware.chips else contextlib.nullcontext() as held:
+        if held:
+            header = replace(header, provenance=replace(header.provenance, device=", ".join(map(str, held.chips))))
+            folder.write_header(header)
+        started = time.monotonic()
+        run = CellRun(
+            request=request, planned=cell, setting=setting, header=header, folder=folder, cpus=cpus, lease=held
+        )
+        trouble = run.execute()
+        warnings = (*header.warnings, *(held.faults() if held else ()))
+    header = replace(header, warnings=warnings, duration=round(header.duration + time.monotonic() - started, 1))
+    folder.write_header(replace(header, status=Status.FAIL, reason=trouble) if trouble else header)
+
+
+def _give_up(request: RunRequest, cells: Sequence[PlannedCell], out: Path, reason: str, status: Status) -> None:
+    for cell in cells:
+        folder = CellFolder(out, cell)
+        if folder.done.exists():
+            continue
+        earlier = folder.header() if folder.passes() else None
+        if earlier is None:
+            folder.write_header(with_declarations(provenance.unstarted(request, cell, reason, status)))
+        elif not folder.tally().complete:
+            folder.write_header(replace(earlier, status=Status.FAIL, reason=reason))
+        folder.done.touch()
+
+
+def with_declarations(cell: Cell) -> Cell:
+    """What is declared and known of a stack shows even where nothing could run."""
+    checks = check_declared(cell.pins) if cell.pins else ()
+    return replace(cell, checks=checks, warnings=tuple(c.message for c in checks if c.severity is not Severity.OK))
