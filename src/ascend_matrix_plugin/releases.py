@@ -1,10 +1,26 @@
 """Everything that differs between triton-ascend releases. The runner imports it too, so it imports no stack."""
 
+import functools
+import importlib
+import inspect
+import os
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 BLOCKS_PARALLEL = "TRITON_ALL_BLOCKS_PARALLEL"
 LINK_LIBDEVICE = "TRITON_ENABLE_LIBDEVICE"
+
+COMPILER = "bishengir-compile"
+# What all-blocks-parallel adds to the compiler's command line, where it has an effect.
+BLOCK_LOOP_OPTION = "--enable-auto-blockify-loop"
+# A release expects one of these from the compiler, depending on what the compiler's help text says.
+KERNEL_OBJECTS = ("kernel.o", "kernel_reloc.o")
+
+
+class UnknownRelease(Exception):
+    """The installed Triton is not a triton-ascend that the host executor can attach to."""
 
 
 def rank(version: str) -> tuple[int, ...]:
@@ -42,3 +58,71 @@ def needs_upstream_triton(version: str) -> bool:
 
 def on_vendor_index_only(version: str) -> bool:
     return rank(version) >= rank("3.2.1")
+
+
+@dataclass(frozen=True)
+class Seam:
+    """The few names in triton-ascend's compiler module that the host executor replaces."""
+
+    # Triton loads a backend's files by path, so this may not be the namespace that `import` gives.
+    namespace: dict[str, Any]
+    # What `load_binary` returns after its two handles: registers, spills and, from Triton 3.4, the most threads.
+    kernel_statistics: tuple[int, ...]
+
+    def attach(self, *, utils: object, processes: object, compiler_bin: Path | None, lowering_bin: Path) -> None:
+        names = self.namespace
+        names["subprocess"] = processes
+        names["NPUUtils"] = lambda: utils
+        # From 3.2.1 the lookups also return an environment, and prefer a compiler that the wheel carries.
+        with_environment = "_get_bishengir_opt_path" in names or "get_libdevice" in names
+        bundled = Path(names["__file__"]).parent / "bishengir" / "bin"
+        folder = bundled if (bundled / COMPILER).exists() else compiler_bin or lowering_bin
+
+        def locate(tool: Path) -> Any:
+            return lambda: (os.fspath(tool), dict(os.environ)) if with_environment else os.fspath(tool)
+
+        names["_get_bishengir_opt_path"] = locate(folder / "bishengir-opt")
+        names["_get_npucompiler_path"] = locate(folder / COMPILER)
+        for name in ("_check_bishengir_api_change", "_check_bishengir_is_regbased"):
+            if name in names:
+                # These read the compiler's help text, for every kernel anew.
+                names[name].__globals__["_get_npucompiler_path"] = names["_get_npucompiler_path"]
+                names[name] = functools.cache(names[name])
+
+
+def find_seam() -> Seam:
+    advice = "The host executor knows triton-ascend 3.2.0rc2 to 3.2.2 and 3.5."
+    try:
+        backends = importlib.import_module("triton.backends").backends
+        compiled_kernel = importlib.import_module("triton.compiler").CompiledKernel
+    except ImportError as error:
+        raise UnknownRelease(f"triton-ascend cannot be imported: {error}. {advice}") from error
+    # rc2 names its backend after the vendor.
+    backend = backends.get("ascend") or backends.get("huawei")
+    if backend is None:
+        raise UnknownRelease(f"The installed Triton has no Ascend backend, only {sorted(backends)}. {advice}")
+    namespace = backend.compiler.add_stages.__globals__
+    missing = [name for name in ("subprocess", "_get_npucompiler_path") if name not in namespace]
+    if not any(name.startswith("linalg_to_bin_enable_npu_compile") for name in namespace):
+        missing.append("linalg_to_bin_enable_npu_compile")
+    if missing:
+        raise UnknownRelease(f"{namespace['__file__']} lacks {', '.join(missing)}. {advice}")
+    limits_threads = "n_max_threads" in inspect.getsource(compiled_kernel._init_handles)
+    return Seam(namespace, (0, 0, 1 << 20) if limits_threads else (0, 0))
+
+
+def runtime_arguments(source: Any) -> dict[str, int]:
+    """The arguments that were not compiled into a kernel, with their places among those that its launcher is given."""
+    names = source.fn.arg_names if hasattr(source, "fn") else {}
+
+    def name(key: Any) -> str:
+        # A key is a name, a position or, from Triton 3.3, a path of positions.
+        key = key[0] if isinstance(key, tuple) else key
+        return str(names[key] if names and isinstance(key, int) else key)
+
+    constants = set(map(name, getattr(source, "constants", ())))
+    return {
+        name(key): position
+        for position, (key, kind) in enumerate(source.signature.items())
+        if kind != "constexpr" and name(key) not in constants
+    }

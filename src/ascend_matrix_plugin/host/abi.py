@@ -1,0 +1,53 @@
+"""What a launch and a kernel's native code agree on. Both records are arrays of 64-bit words."""
+
+import enum
+from dataclasses import dataclass
+
+# int32 run(launch, scratch, first, stop) runs the programs first..stop, and returns 0 or the number of a fault.
+ENTRY_POINT = "run"
+
+
+class Launch(enum.IntEnum):
+    GRID_X = 0
+    GRID_Y = 1
+    GRID_Z = 2
+    # The address of the programs' numbers in the order of running, or 0.
+    ORDER = 3
+    # Region 0 is empty, region n + 1 belongs to parameter n, and other tensors may follow.
+    REGIONS = 4
+    REGION_COUNT = 5
+    # The file descriptor for `tl.device_print`.
+    OUTPUT = 6
+    ARGUMENTS = 7
+
+
+class Region(enum.IntEnum):
+    """A tensor's storage, and how many bytes outside it the kernel went."""
+
+    BEGIN = 0
+    END = 1
+    READ_BEFORE = 2
+    READ_PAST = 3
+    WROTE_BEFORE = 4
+    WROTE_PAST = 5
+    # Takes the place of every element outside.
+    SPARE = 6
+
+
+class Parameter(str, enum.Enum):
+    POINTER = "pointer"
+    INTEGER = "integer"
+    FLOAT = "float"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interface:
+    parameters: tuple[Parameter, ...]
+    scratch_bytes: int
+    faults: tuple[str, ...]
+    stand_in_math: tuple[str, ...]
+    # Its programs touch the same memory or the same output, so they must run one by one.
+    serial: bool
+    prints: bool
+    # It makes pointers from integers, and so may reach tensors that are not its arguments.
+    casts_pointers: bool

@@ -1,0 +1,158 @@
+"""The `linalg` dialect: maps, broadcasts, reductions and atomics."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
+
+from .arrays import Array, Expression, Index, View, as_register, depth_of
+from .elements import Register, convert, widened
+from .emitter import Emitter, emits
+from .memory import checked_address, write
+from .mlir import Kind, Op, Unsupported, Value
+
+
+def converted(e: Emitter, tile: Array, element: str) -> Array:
+    if tile.element == element:
+        return tile
+    return Expression(element, tile.sizes, lambda i: convert(e.b, tile.at(e.b, i), element), depth_of(tile) + 1)
+
+
+def _deliver(e: Emitter, op: Op, tile: Array) -> Array | None:
+    """On tensors an operation returns its result; on memrefs it writes into its last operand."""
+    if op.results:
+        return tile
+    write(e, tile, e[op.operands[-1]])
+    return None
+
+
+def _tile(e: Emitter, value: Value) -> Array:
+    tile: Array = e[value]
+    if isinstance(tile, View) and tile.region is not None:
+        raise Unsupported("a linalg operation that reads a tensor directly")
+    return tile
+
+
+@emits("linalg.fill")
+def _fill(e: Emitter, op: Op) -> Array | None:
+    value, target = e.operands(op)
+    value = e.run(op.body, [value, None])[0]
+    return _deliver(e, op, Expression(target.element, target.sizes, lambda _: value))
+
+
+@emits("linalg.broadcast")
+def _broadcast(e: Emitter, op: Op) -> Array | None:
+    source, added = e.computed(_tile(e, op.operands[0])), op.attributes["dimensions"]
+
+    def compute(indices: Sequence[Index]) -> Register:
+        return source.at(e.b, [index for axis, index in enumerate(indices) if axis not in added])
+
+    return _deliver(e, op, Expression(source.element, e[op.operands[1]].sizes, compute))
+
+
+@emits("linalg.transpose")
+def _transpose(e: Emitter, op: Op) -> Array | None:
+    source, order = _tile(e, op.operands[0]), op.attributes["permutation"]
+
+    def compute(indices: Sequence[Index]) -> Register:
+        return source.at(e.b, [indices[order.index(axis)] for axis in range(len(order))])
+
+    return _deliver(e, op, Expression(source.element, e[op.operands[1]].sizes, compute, depth_of(source)))
+
+
+@emits("linalg.map")
+def _map(e: Emitter, op: Op) -> Array | None:
+    *sources, target = (_tile(e, operand) for operand in op.operands)
+
+    def compute(indices: Sequence[Index]) -> Register:
+        return e.run(op.body, [source.at(e.b, indices) for source in sources])[0]
+
+    return _deliver(e, op, Expression(target.element, target.sizes, compute, depth_of(*sources) + 1))
+
+
+@emits("linalg.index")
+def _index(e: Emitter, op: Op) -> Register:
+    return as_register(e.loop_indices[op.block][op.attributes["dim"]])
+
+
+def _project(affine_map: Any, indices: Sequence[Index]) -> list[Index]:
+    if not all(isinstance(result, AffineDimExpr | AffineConstantExpr) for result in affine_map.results):
+        raise Unsupported(f"the indexing map {affine_map}")
+    return [indices[r.position] if isinstance(r, AffineDimExpr) else r.value for r in affine_map.results]
+
+
+@emits("linalg.generic")
+def _generic(e: Emitter, op: Op) -> list[Any]:
+    """Atomics arrive as a generic on memrefs. They are atomic because such a kernel's programs run one by one."""
+    b, maps, (inputs, outputs) = e.b, op.attributes["indexing_maps"], op.segments()
+    operands = e.operands(op)
+    sizes = {
+        result.position: size
+        for affine_map, operand in zip(maps, operands, strict=True)
+        for result, size in zip(affine_map.results, getattr(operand, "sizes", ()), strict=True)
+        if isinstance(result, AffineDimExpr)
+    }
+    extent = tuple(sizes[axis] for axis in range(len(sizes)))
+
+    def element(number: int, indices: Sequence[Index]) -> Register:
+        operand, position = operands[number], _project(maps[number], indices)
+        if op.operands[number].type.kind is Kind.MEMREF:
+            return operand.load(b, checked_address(e, operand, position, writes=False))
+        return operand.at(b, position) if isinstance(operand, View | Expression) else operand
+
+    def body(indices: Sequence[Index]) -> list[Register]:
+        e.loop_indices[op.body] = indices
+        return e.run(op.body, [element(number, indices) for number in range(len(operands))])
+
+    on_tensors = all(operand.type.kind is not Kind.MEMREF for operand in op.operands)
+    if on_tensors and len(outputs) == 1 and _project(maps[-1], range(len(extent))) == list(range(len(extent))):
+        depth = depth_of(*operands) + bool(inputs)
+        return [Expression(op.type.element, extent, lambda indices: body(indices)[0], depth)]
+    e.serial |= "GenericAtomicRMW" in op.attributes
+    if op.results:
+        operands[len(inputs) :] = [e.writable(op, output) for output in outputs]
+    with e.loops(extent) as indices:
+        for number, value in enumerate(body(indices), start=len(inputs)):
+            target = operands[number]
+            target.store(b, checked_address(e, target, _project(maps[number], indices), writes=True), value)
+    return operands[len(inputs) :] if op.results else []
+
+
+def _starts_from_first_element(op: Op) -> bool:
+    """With a combiner of the user's own, triton-ascend leaves the initial value undefined."""
+    initial = op.operands[-1].producer
+    return "reduce_mode" in op.attributes or (initial is not None and initial.name == "tensor.empty")
+
+
+@emits("linalg.reduce")
+def _reduce(e: Emitter, op: Op) -> list[Array]:
+    b, count, axes = e.b, len(op.results), op.attributes["dimensions"]
+    sources, initial = e.operands(op)[:count], e.operands(op)[count:]
+    accumulates = [inner.name for inner in op.body.ops[:-1]] in (["arith.addf"], ["arith.mulf"])
+    if accumulates:
+        wide = widened(op.type.element)
+        sources, initial = [converted(e, sources[0], wide)], [converted(e, initial[0], wide)]
+    sizes, start = list(sources[0].sizes), 0
+    if _starts_from_first_element(op):
+        if len(axes) != 1:
+            raise Unsupported("a reduction over several axes with no initial value")
+        start = 1
+        sizes[axes[0]] -= 1
+        initial = [_first_along(e, source, axes[0]) for source in sources]
+    totals = [e.copy_of(tile) for tile in initial]
+    with e.loops(sizes) as indices:
+        kept = [index for axis, index in enumerate(indices) if axis not in axes]
+        indices[axes[0]] = b.add(as_register(indices[axes[0]]), as_register(start))
+        operands = [source.at(b, indices) for source in sources] + [total.at(b, kept) for total in totals]
+        for total, value in zip(totals, e.run(op.body, operands), strict=True):
+            if accumulates and isinstance(value, ir.Instruction):
+                # The chip's order of summation is not ours either, and a free order vectorises.
+                value.flags.append("reassoc")
+            total.put(b, kept, value)
+    return [converted(e, total, r.type.element) for total, r in zip(totals, op.results, strict=True)]
+
+
+def _first_along(e: Emitter, tile: Array, axis: int) -> Array:
+    sizes = tile.sizes[:axis] + tile.sizes[axis + 1 :]
+    return Expression(tile.element, sizes, lambda i: tile.at(e.b, [*i[:axis], 0, *i[axis:]]))
