@@ -42,7 +42,7 @@ class Feature:
 
     @property
     def marks(self) -> tuple[str | None, ...]:
-        return tuple(support and support.mark for support in self.support)
+        return tuple(support.mark if support else None for support in self.support)
 
     @property
     def passes_everywhere(self) -> bool:

@@ -1,5 +1,7 @@
 """junit.xml: one test suite for each cell. What never ran appears too, and only a clean pass reads as one."""
 
+from collections.abc import Iterator
+
 from junitparser import Error, Failure, Skipped, TestCase, TestSuite
 
 from ascend_matrix.report.text import shorten, visible
@@ -9,19 +11,23 @@ from ascend_matrix.results.records import CaseResult, Cell, Outcome, Run, Status
 
 def render_junit(run: Run) -> bytes:
     # Each suite becomes text at once: the tree of a large run would not fit in memory.
-    suites = [_cell_suite(cell).tostring() for cell in run.cells]
-    for name in missing_cells(run) if run.shard is None else ():
-        suites.append(_suite(name, [_case(name, "cell", Error("planned, but has no results", "missing"))]).tostring())
-    if run.gate:
-        refusal = None if run.gate.ship else Failure(visible(run.gate.headline), "gate")
-        reasons = "\n".join(f"{reason.kind}: {reason.test or ''} {reason.message}" for reason in run.gate.reasons)
-        suites.append(_suite("qualify", [_case("qualify", "ship", refusal, reasons)]).tostring())
+    suites = [suite.tostring() for suite in _suites(run)]  # type: ignore[no-untyped-call]
     return b"\n".join([b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites>', *suites, b"</testsuites>\n"])
 
 
-def _suite(name: str, cases: list[TestCase]) -> TestSuite:
-    suite = TestSuite(visible(name))
-    suite.add_testcases(cases)
+def _suites(run: Run) -> Iterator[TestSuite]:
+    yield from map(_cell_suite, run.cells)
+    for name in missing_cells(run) if run.shard is None else ():
+        yield _lone_case(name, "cell", Error("planned, but has no results", "missing"))
+    if run.gate:
+        refusal = None if run.gate.ship else Failure(visible(run.gate.headline), "gate")
+        reasons = "\n".join(f"{reason.kind}: {reason.test or ''} {reason.message}" for reason in run.gate.reasons)
+        yield _lone_case("qualify", "ship", refusal, reasons)
+
+
+def _lone_case(group: str, name: str, result: Error | Failure | None, detail: str = "") -> TestSuite:
+    suite = TestSuite(visible(group))
+    suite.add_testcases([_case(group, name, result, detail)])
     return suite
 
 
@@ -29,7 +35,7 @@ def _case(group: str, name: str, result: Error | Failure | Skipped | None, detai
     case = TestCase(visible(name), visible(group))
     if result is not None:
         result.text = visible(shorten(detail, 20_000))
-        case.append(result)
+        case.result = [result]
     return case
 
 

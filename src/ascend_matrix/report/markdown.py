@@ -4,22 +4,24 @@ import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from ascend_matrix.report.accuracy import figure_text
 from ascend_matrix.report.features import MARKS, Support
 from ascend_matrix.report.overview import Overview, statements
 from ascend_matrix.report.table import Entry, evidence_notes, gaps
 from ascend_matrix.report.text import counted, plural, shorten, some, spaced, visible
-from ascend_matrix.results.records import Change, Reason
+from ascend_matrix.results.records import Accuracy, Change, Reason
 
 # A job summary may hold 1 MiB, and a reader less; index.html has the rest.
 MAX_FINDINGS = 30
 MAX_STATEMENTS = 50
 MAX_FEATURES = 400
+MAX_FUNCTIONS = 20
 # An underscore within a word is no emphasis, and the names here are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=]|(?<=^\d)[.)](?= )")
 
 
 def render_markdown(overview: Overview) -> str:
-    sections = (_verdict(overview), _matrix(overview), _features(overview), _findings(overview))
+    sections = (_verdict(overview), _matrix(overview), _features(overview), _accuracy(overview), _findings(overview))
     return "\n\n".join(["# Ascend compatibility", *(block for section in sections for block in section)]) + "\n"
 
 
@@ -124,6 +126,27 @@ def _support(support: Support | None) -> str:
     if support is None:
         return ""
     return support.mark + (f" {support.passed}/{support.total}" if 0 < support.passed < support.total else "")
+
+
+def _accuracy(overview: Overview) -> Iterator[str]:
+    functions = [function for function in overview.functions if function.worst >= 0][:MAX_FUNCTIONS]
+    if not functions:
+        return
+    yield "## The least accurate functions"
+    yield _table(
+        ["Function", "Type", *(_text(row.label) for row in overview.measured_rows)],
+        ([_text(function.name), _text(function.dtype), *map(_ulp, function.figures)] for function in functions),
+    )
+    yield (
+        "The largest error, in units in the last place (ULP). *stand-in*: the host's math library computed it, "
+        "so the figure would say nothing about the stack. index.html has every function."
+    )
+
+
+def _ulp(figure: Accuracy | None) -> str:
+    if figure is None:
+        return ""
+    return "stand-in" if figure.stand_in else figure_text(figure.max_ulp)
 
 
 def _findings(overview: Overview) -> Iterator[str]:

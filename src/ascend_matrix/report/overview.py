@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from ascend_matrix.report.accuracy import Function, functions_of
 from ascend_matrix.report.features import Feature, features_of
 from ascend_matrix.report.table import Row, rows_of, variants_of
 from ascend_matrix.report.text import plural, some
@@ -31,6 +32,10 @@ class Overview:
     @cached_property
     def features(self) -> list[Feature]:
         return features_of(self.measured_rows)
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        return functions_of(self.measured_rows)
 
     @cached_property
     def findings(self) -> list[Finding]:

@@ -43,6 +43,8 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
+    # Its place among the findings of the run, from 0.
+    number: int
     verdict: Verdict
     diagnosis: Diagnosis
     members: tuple[Member, ...]
@@ -86,7 +88,7 @@ def _line_at(text: str, position: int) -> str:
 
 def diagnose_test(test: CaseResult) -> Diagnosis:
     # A flaky test's last attempt may be the one that passed.
-    failure = next((tried for tried in (test, *reversed(test.attempts)) if tried.outcome in FAILURES), test)
+    failure = next((tried for tried in reversed(test.history) if tried.outcome in FAILURES), test)
     message = failure.message.strip()
     if known := diagnose(message + "\n" + _SOURCE_LINE.sub("", test.detail)):
         return known
@@ -105,11 +107,11 @@ def find_causes(cells: Sequence[Cell]) -> list[Finding]:
         key = verdict, diagnosis.cause + (_PARTICULARS.sub("#", diagnosis.key_line) if diagnosis.wrapper else "")
         members[key].append(member)
         diagnoses.setdefault(key, diagnosis)
-    findings = [
-        Finding(key[0], diagnoses[key], tuple(group), rerun_command(cells[group[0].cell], group[0].test))
-        for key, group in members.items()
+    ranked = sorted(members.items(), key=lambda item: (_URGENCY.index(item[0][0]), -len(item[1])))
+    return [
+        Finding(number, key[0], diagnoses[key], tuple(group), _rerun(cells[group[0].cell], group[0].test))
+        for number, (key, group) in enumerate(ranked)
     ]
-    return sorted(findings, key=lambda finding: (_URGENCY.index(finding.verdict), -len(finding.members)))
 
 
 def _failures(cells: Sequence[Cell]) -> Iterator[tuple[Member, Verdict, Diagnosis]]:
@@ -125,6 +127,6 @@ def _failures(cells: Sequence[Cell]) -> Iterator[tuple[Member, Verdict, Diagnosi
                 yield Member(index, test), test.verdict, diagnosis
 
 
-def rerun_command(cell: Cell, test: CaseResult | None) -> str:
+def _rerun(cell: Cell, test: CaseResult | None) -> str:
     command = cell.provenance.rerun
     return f"{command} -- {shlex.quote(test.id)}" if command and test else command

@@ -106,10 +106,11 @@ class _Entry:
         if key not in self.table:
             return ()
         value = self.table[key]
-        values = value if isinstance(value, list) else [value]
-        if not values or not all(isinstance(text, str) and text.strip() for text in values):
+        items = value if isinstance(value, list) else [value]
+        texts = tuple(item.strip() if isinstance(item, str) else "" for item in items)
+        if not texts or not all(texts):
             raise self._mistake(key, "must be a string or a list of strings, none empty. Write each in quotes.")
-        return tuple(text.strip() for text in values)
+        return texts
 
     def _words(self, key: str, allowed: Sequence[str]) -> tuple[str, ...]:
         words = tuple(text.lower() for text in self._texts(key))

@@ -10,8 +10,23 @@ from ascend_matrix.results.verdicts import mark_effects
 
 
 def missing_cells(run: Run) -> list[str]:
-    present = {cell.name for cell in run.cells}
+    # A planned name has no chip where any would do.
+    present = {name for cell in run.cells for name in (cell.name, f"{cell.stack}/{cell.variant}")}
     return [name for name in run.planned if name not in present]
+
+
+def select_cells(run: Run, stacks: Sequence[str], variants: Sequence[str] = ()) -> Run:
+    """The part of a run that holds these stacks and variants. An empty choice takes all."""
+
+    def chosen(stack: str, variant: str) -> bool:
+        choices = ((stack, stacks), (variant, variants))
+        return all(not names or name.lower() in map(str.lower, names) for name, names in choices)
+
+    return replace(
+        run,
+        cells=tuple(cell for cell in run.cells if chosen(cell.stack, cell.variant)),
+        planned=tuple(name for name in run.planned if chosen(*f"{name}/".split("/")[:2])),
+    )
 
 
 def join_runs(runs: Mapping[str, Run]) -> Run:
@@ -30,9 +45,13 @@ def join_runs(runs: Mapping[str, Run]) -> Run:
     started = {cell.key for _, cell in kept.values() if cell.status is not Status.NOT_RUN}
     cells = [cell for _, cell in kept.values() if cell.status is not Status.NOT_RUN or cell.key not in started]
     planned = tuple(dict.fromkeys(name for run in runs.values() for name in run.planned))
-    order = {name: position for position, name in enumerate(planned)}
+    order = {name: index for index, name in enumerate(planned)}
+
+    def position(cell: Cell) -> int:
+        return order.get(cell.name, order.get(f"{cell.stack}/{cell.variant}", len(order)))
+
     return Run(
-        cells=mark_effects(sorted(cells, key=lambda cell: order.get(cell.name, len(order)))),
+        cells=mark_effects(sorted(cells, key=position)),
         started=min((run.started for run in runs.values() if run.started), default=""),
         interrupted=any(run.interrupted for run in runs.values()),
         planned=planned,

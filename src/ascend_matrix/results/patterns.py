@@ -60,4 +60,5 @@ class VersionRange:
         if sign in ("<", ">"):
             # PEP 440 would leave 3.2.0rc4 out of "<3.2.0", and 2.7.1.post2 out of ">2.7.1".
             return _ORDER[sign](Version(Version(version).public), Version(bound))
-        return Specifier(sign + bound).contains(Version(version), prereleases=True)
+        # The space keeps a slip such as "=>2.7" from reading as the operator "===".
+        return Specifier(f"{sign} {bound}").contains(Version(version), prereleases=True)

@@ -119,6 +119,11 @@ class CaseResult:
     # A digest of what was compiled; it tells whether a variant had any effect.
     kernels: str | None = None
 
+    @property
+    def history(self) -> "tuple[Attempt | CaseResult, ...]":
+        """Every attempt in order, even where there was only one."""
+        return self.attempts or (self,)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Provenance:
@@ -139,6 +144,8 @@ class Provenance:
     suite_revision: str = ""
     suite_commit: str | None = None
     pytest_args: tuple[str, ...] = ()
+    # The suite ran with --full.
+    full: bool = False
     # The command that runs this cell again, without pytest arguments.
     rerun: str = ""
     runner: str = ""

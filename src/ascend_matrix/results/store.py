@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import math
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +14,8 @@ from ascend_matrix.results.records import SCHEMA_VERSION, CaseResult, Cell, Run
 
 RESULTS_FILE = "results.json"
 MAX_RESULTS_BYTES = 1_000_000_000
-_Record = TypeVar("_Record", Run, Cell)
+_Record = TypeVar("_Record")
+_RUN, _CELL = TypeAdapter(Run), TypeAdapter(Cell)
 # Tests are most of the file, so theirs are the only fields that are left out when they hold the default.
 _OMITTED = {field.name: field.default for field in dataclasses.fields(CaseResult) if field.name != "message"}
 
@@ -35,11 +35,11 @@ def load_run(path: Path) -> Run:
             f"{path} has schema_version {document['schema_version']!r}, and this ascend-matrix reads only "
             f"{SCHEMA_VERSION}. If a newer release wrote it, upgrade ascend-matrix."
         )
-    return _validate(Run, document, path)
+    return _validate(_RUN, document, path)
 
 
 def load_cell(path: Path) -> Cell:
-    return _validate(Cell, _read_json(path), path)
+    return _validate(_CELL, _read_json(path), path)
 
 
 def save_run(run: Run, folder: Path) -> None:
@@ -63,14 +63,9 @@ def _read_json(path: Path) -> Any:
         ) from error
 
 
-@cache
-def _adapter(record: type) -> TypeAdapter[Any]:
-    return TypeAdapter(record)
-
-
-def _validate(record: type[_Record], document: object, path: Path) -> _Record:
+def _validate(adapter: TypeAdapter[_Record], document: object, path: Path) -> _Record:
     try:
-        validated: _Record = _adapter(record).validate_python(document)
+        return adapter.validate_python(document)
     except ValidationError as error:
         first = error.errors(include_url=False)[0]
         place = ".".join(map(str, first["loc"]))
@@ -78,7 +73,6 @@ def _validate(record: type[_Record], document: object, path: Path) -> _Record:
         raise UsageError(
             f"{path} is damaged at {place}: {first['msg']}{found}. Restore it, or run the matrix again."
         ) from error
-    return validated
 
 
 def _dump(record: Run | Cell) -> bytes:

@@ -17,7 +17,7 @@ def verdict(test: CaseResult, expected: Sequence[Expectation]) -> Verdict:
     """Judge one test against the expectations that name it in its cell."""
     if test.outcome is Outcome.NOT_RUN:
         return Verdict.UNEXPECTED
-    tried = [attempt for attempt in (*test.attempts, test) if attempt.outcome is not Outcome.NOT_RUN]
+    tried = [attempt for attempt in test.history if attempt.outcome is not Outcome.NOT_RUN]
     failed = [attempt for attempt in tried if attempt.outcome in FAILURES]
     if not failed:
         return Verdict.FIXED if expected and test.outcome is Outcome.PASSED else Verdict.OK
@@ -52,7 +52,7 @@ def _judge_test(test: CaseResult, entries: Sequence[Expectation]) -> CaseResult:
 
 
 def tally_word(test: CaseResult) -> str:
-    return (test.outcome if test.verdict is Verdict.OK else test.verdict).value
+    return test.outcome.value if test.verdict is Verdict.OK else test.verdict.value
 
 
 def tally(tests: Iterable[CaseResult]) -> dict[str, int]:

@@ -1,0 +1,73 @@
+import shlex
+
+import pytest
+
+from ascend_matrix.results.diagnosis import diagnose, find_causes
+from ascend_matrix.results.expectations import Expectation
+from ascend_matrix.results.records import Attempt, Outcome
+from selftests.support.records import case, cell, unstarted
+
+WRAPPER = "MLIRCompilationError: [ConvertLinalgRToBinary] encounters error:\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "fault", "cause"),
+    [
+        ("ImportError: libhccl.so: cannot open shared object file", "lab", "CANN is not installed"),
+        ("libascend_hal.so: cannot open shared object file", "lab", "driver"),
+        ("libtorch_npu.so: undefined symbol: _ZN3c104impl3cow11materialize", "stack", "another torch"),
+        ("undefined symbol: MsprofSysCycleTime", "stack", "older CANN"),
+        ("No module named 'triton._C.libtriton.ascend'", "lab", "Upstream triton"),
+        ("No module named 'triton.language.extra.cann'", "suite", "3.2.1"),
+        ("RuntimeError: 0 active drivers ([]). There should only be one.", "lab", "bisheng"),
+        ("error: no member named 'RT_LIMIT_TYPE_SIMT_WARP_STACK_SIZE' in 'rtLimitType_t'", "stack", "CANN 9"),
+        ("bishengir-compile: Unknown command line argument '--target=Ascend910B2C'", "stack", "too old"),
+        ("for the --target option: Cannot find option named 'Ascend310P3'", "stack", "chip"),
+        ("error: ub overflow, requires 2097152 bits while 1572864 bits available!", "suite", "unified buffer"),
+        ("coreDim=123408 can't be greater than UINT16_MAX", "stack", "65,535"),
+        ("NPU function error: error code is 507035", "stack", "faulted"),
+        ("NPU function error: error code is 507033", "lab", "driver"),
+        ("call aclnnAdd failed, error code is 561003", "lab", "operator package"),
+    ],
+)
+def test_the_cause_is_found_under_its_wrappers(line, fault, cause):
+    diagnosis = diagnose(f"Failed to load the backend extension: torch_npu\nEZ9999: Inner Error!\n{WRAPPER}{line}\nend")
+    assert (diagnosis.key_line, diagnosis.fault) == (line, fault)
+    assert cause in diagnosis.cause
+
+
+def test_300_tests_with_one_cause_are_one_finding():
+    tests = [
+        case(f"t.py::a[{size} x]", "failed", kind="compile", message=f"{WRAPPER}ub overflow, requires {size} bits")
+        for size in range(150)
+    ]
+    (finding,) = find_causes([cell(*tests), cell(*tests, variant="other")])
+    assert (len(finding.members), len(finding.tests), finding.cells) == (300, 150, [0, 1])
+    assert shlex.split(finding.rerun)[-2:] == ["--", "t.py::a[0 x]"]
+
+
+def test_without_a_signature_the_words_decide_and_not_the_figures():
+    messages = [
+        f'{WRAPPER}loc("/tmp/a1/k.mlir":3:9): error: cannot tile 12 rows',
+        f'{WRAPPER}loc("/tmp/b2/k.mlir":7:1): error: cannot tile 640 rows',
+        f"{WRAPPER}error: unsupported type",
+    ]
+    findings = find_causes([cell(*(case(text, "failed", kind="compile", message=text) for text in messages))])
+    assert [len(finding.members) for finding in findings] == [2, 1]
+    assert findings[1].diagnosis.key_line == "error: unsupported type"
+
+
+def test_quoted_source_code_is_no_symptom():
+    detail = '>       with pytest.raises(match="0 active drivers"):\nE       Failed: DID NOT RAISE'
+    (finding,) = find_causes([cell(case(outcome="failed", kind="exception", message="DID NOT RAISE", detail=detail))])
+    assert finding.diagnosis.fault == "unknown"
+
+
+def test_findings_of_every_verdict_in_order_of_urgency():
+    attempts = (Attempt(outcome=Outcome.CRASHED, kind="crash", message="SIGSEGV"), Attempt(outcome=Outcome.PASSED))
+    tests = case("k1", "failed"), case("k2", "failed"), case("flake", attempts=attempts)
+    ran = cell(*tests, expectations=[Expectation(tests=("k*",), reason="traced")])
+    broken, flake, known = find_causes([ran, unstarted("broken", "libhccl.so: cannot open shared object file")])
+    assert (broken.diagnosis.fault, broken.tests, broken.cells) == ("lab", [], [1])
+    assert (flake.verdict, flake.diagnosis.key_line) == ("flaky", "SIGSEGV")
+    assert (known.diagnosis.cause, known.tests) == ("traced", ["k1", "k2"])

@@ -1,0 +1,167 @@
+from dataclasses import replace
+
+import pytest
+
+from ascend_matrix.plan.policy import Policy
+from ascend_matrix.results.expectations import Expectation
+from ascend_matrix.results.gate import Side, qualify
+from ascend_matrix.results.records import Accuracy, Attempt, Evidence, Outcome, Provenance, Status
+from selftests.support.records import PINS, case, cell, run, unstarted
+
+HOST = Policy(min_evidence="host")
+KNOWN = [Expectation(tests=("known",), reason="traced")]
+FLAKE = case("t", attempts=(Attempt(outcome=Outcome.FAILED), Attempt(outcome=Outcome.PASSED)))
+GOOD = cell(case())
+
+
+def judged(before, after, policy=HOST, **fields):
+    return qualify(Side("new", run(*after, **fields)), Side("old", run(*before)), policy)
+
+
+def kinds(items):
+    return {str(item.kind) for item in items}
+
+
+def around(test):
+    return [cell(case(), *([test] if test else []), expectations=KNOWN if test and test.id == "known" else ())]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change", "ships"),
+    [
+        (case("t"), case("t"), None, True),
+        (case("t"), case("t", "failed"), "regressed", False),
+        (case("known"), case("known", "failed"), "regressed", False),
+        (case("t"), case("t", "unavailable"), "regressed", False),
+        (case("t", "compiled"), case("t", "failed", kind="compile"), "regressed", False),
+        (FLAKE, case("t", "failed"), "regressed", False),
+        (case("t"), case("t", "skipped"), "weaker_evidence", False),
+        (case("t"), case("t", "compiled"), "weaker_evidence", False),
+        (case("known", "failed"), case("known", "skipped"), "weaker_evidence", False),
+        (case("t"), None, "vanished", False),
+        (case("t"), case("t", "not_run"), "vanished", False),
+        (case("t"), FLAKE, "new_flake", False),
+        (case("known", "failed"), case("known", "failed", kind="compile"), "changed_kind", False),
+        (None, case("t", "failed"), "new_failure", False),
+        (case("known", "unavailable"), case("known", "failed"), "added", True),
+        (case("t", "unavailable"), case("t"), "added", True),
+        (None, case("t"), "added", True),
+        (case("known", "failed"), case("known"), "fixed", True),
+        (case("known", "failed"), case("known", "failed"), "still_failing", True),
+        (FLAKE, FLAKE, "still_failing", True),
+    ],
+)
+def test_each_change_of_a_test(before, after, change, ships):
+    result = judged(around(before), around(after))
+    assert kinds(result.diff.changes) == ({change} if change else set())
+    assert result.gate.ship is ships
+    assert ("do not ship" in result.gate.headline) is not ships
+    if not ships:
+        assert (result.gate.reasons[0].kind, result.gate.reasons[0].test) == (change, before.id if before else "t")
+
+
+def test_an_unexplained_failure_on_both_sides_warns():
+    cells = around(case("t", "failed"))
+    gate = judged(cells, cells).gate
+    assert (gate.ship, kinds(gate.warnings)) == (True, {"still_failing"})
+
+
+def test_the_headline_says_what_a_pass_rests_on():
+    npu = replace(GOOD, evidence=Evidence.NPU)
+    assert "host evidence only" in judged([GOOD], [GOOD]).gate.headline
+    assert judged([npu], [GOOD, npu], Policy()).gate.headline == "Verdict: ship new against old, on npu evidence."
+    assert "part of the suite" in judged([GOOD], [replace(GOOD, filtered=True)]).gate.headline
+    assert kinds(judged([GOOD], [GOOD], Policy()).gate.reasons) == {"evidence"}
+    assert kinds(judged([GOOD], [replace(GOOD, evidence=Evidence.CUDA)]).gate.reasons) == {"evidence"}
+    assert kinds(judged([npu], [GOOD]).gate.warnings) == {"weaker_evidence"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ([GOOD], [unstarted()]),
+        ([unstarted()], [GOOD]),
+        ([GOOD, replace(GOOD, variant="other")], [GOOD]),
+        ([GOOD], [GOOD, replace(GOOD, stack="other")]),
+        ([cell()], [cell()]),
+        ([GOOD], [replace(GOOD, status=Status.FAIL, reason="pytest broke")]),
+        ([cell(case(), case("t", "not_run"))], [cell(case(), case("t"))]),
+        ([], []),
+    ],
+)
+def test_a_required_cell_that_did_not_run_blocks(before, after):
+    assert kinds(judged(before, after).gate.reasons) == {"not_run"}
+
+
+def test_what_else_keeps_a_run_from_counting():
+    failing = [cell(case(outcome="failed"))]
+    assert kinds(judged(failing, failing).gate.reasons) == {"nothing_passed"}
+    assert kinds(judged([GOOD], [GOOD], interrupted=True).gate.reasons) == {"not_run"}
+    assert kinds(judged([GOOD], [GOOD], planned=("s/baseline", "s/other")).gate.reasons) == {"not_run"}
+    assert judged([GOOD], [GOOD], planned=("s/baseline",)).gate.ship
+
+
+def test_the_policy_names_the_required_cells():
+    before, after = [GOOD, replace(GOOD, stack="t")], [GOOD, unstarted(stack="t")]
+    only_s = replace(HOST, required=("s/base*",))
+    assert judged(before, after, only_s).gate.ship
+    assert not judged(before, after, replace(HOST, required=("t",))).gate.ship
+    assert "requires typo" in judged(before, before, replace(HOST, required=("typo",))).gate.reasons[0].message
+    assert kinds(judged(before, [GOOD, unstarted("broken", stack="t")], only_s).gate.reasons) == {"regressed"}
+
+
+def test_mending_a_broken_stack_ships_unless_its_tests_fail():
+    assert judged([unstarted("broken")], [GOOD]).gate.ship
+    assert kinds(judged([unstarted("broken")], around(case("t", "failed"))).gate.reasons) == {"new_failure"}
+
+
+def test_results_of_different_builds_of_one_wheel_block():
+    def built(digest, **fields):
+        return replace(GOOD, provenance=Provenance(wheel_hashes={"triton-ascend": digest}), **fields)
+
+    mixed = [built("1"), built("2", variant="other")]
+    assert kinds(judged(mixed, mixed).gate.reasons) == {"mixed_builds"}
+    two_platforms = [built("1"), built("2", arch="aarch64")]
+    assert judged(two_platforms, two_platforms).gate.ship
+    rebuilt = judged([built("1")], [built("2")])
+    assert (rebuilt.gate.ship, rebuilt.diff.components) == (True, ("s: triton-ascend 3.2.0, another build",))
+
+
+def test_a_stale_expectation_warns_but_not_in_a_filtered_run():
+    stale = cell(case(), expectations=KNOWN)
+    gate = judged([GOOD], [stale]).gate
+    assert (gate.ship, kinds(gate.warnings)) == (True, {"stale_expectation"})
+    assert kinds(judged([GOOD], [replace(stale, filtered=True)]).gate.warnings) == {"filtered"}
+
+
+def test_stacks_are_paired_by_the_policy_or_by_their_other_pins():
+    def stack(name, **pins):
+        return replace(GOOD, stack=name, pins=replace(PINS, **pins))
+
+    before = [stack("a"), stack("b", cann="9.0.0")]
+    after = [stack("c", triton_ascend="3.2.1"), stack("d", triton_ascend="3.2.1", cann="9.1.0")]
+    assert not judged(before, after).gate.ship
+    paired = judged(before, after, replace(HOST, pairs={"d": "b"}))
+    assert paired.gate.ship
+    assert paired.diff.components == (
+        "a -> c: triton-ascend 3.2.0 -> 3.2.1",
+        "b -> d: triton-ascend 3.2.0 -> 3.2.1; CANN 9.0.0 -> 9.1.0",
+    )
+
+
+@pytest.mark.parametrize(
+    ("ulp", "stand_in", "bits", "flagged"),
+    [
+        (4, False, 100, set()),
+        (4.5, False, 50, set()),
+        (9, False, 100, {"less_accurate"}),
+        (float("nan"), False, 100, {"less_accurate"}),
+        (9, True, 100, set()),
+        (4, False, 101, {"more_buffer"}),
+    ],
+)
+def test_worse_figures_warn(ulp, stand_in, bits, flagged):
+    figure = Accuracy(function="asin", dtype="float32", max_abs=0, max_rel=0, max_ulp=4)
+    after = case(accuracy=(replace(figure, max_ulp=ulp, stand_in=stand_in),), ub_bits=bits)
+    gate = judged([cell(case(accuracy=(figure,), ub_bits=100))], [cell(after)]).gate
+    assert (gate.ship, kinds(gate.warnings)) == (True, flagged)

@@ -1,0 +1,39 @@
+from dataclasses import replace
+
+import pytest
+
+from ascend_matrix.errors import UsageError
+from ascend_matrix.results.merge import join_runs, missing_cells
+from ascend_matrix.results.records import Evidence, Provenance
+from selftests.support.records import case, cell, run, unstarted
+
+GOOD = cell(case(kernels="1"))
+
+
+def test_shards_join_in_the_planned_order_and_show_what_is_missing():
+    planned = ("s/baseline", "s/other", "s/third")
+    shards = {"b": run(replace(GOOD, variant="other"), planned=planned, shard="2/3"), "a": run(GOOD, planned=planned)}
+    joined = join_runs(shards)
+    assert [(one.variant, one.effect) for one in joined.cells] == [("baseline", None), ("other", False)]
+    assert (joined.shard, missing_cells(joined)) == (None, ["s/third"])
+
+
+def test_levels_of_evidence_stay_apart_and_replace_a_cell_that_could_not_start():
+    cells = {"a": unstarted(), "b": GOOD, "c": replace(GOOD, evidence=Evidence.NPU), "d": replace(GOOD, duration=9)}
+    joined = join_runs({name: run(one) for name, one in cells.items()})
+    assert [one.evidence for one in joined.cells] == ["host", "npu"]
+
+
+@pytest.mark.parametrize(
+    ("other", "told"),
+    [
+        (cell(case(outcome="failed")), "test_a.py::test_a is passed"),
+        (cell(case(), case("more")), "more is absent"),
+        (cell(case(), release="3.2.1"), "pins"),
+        (replace(GOOD, provenance=Provenance(wheel_hashes={"triton-ascend": "1"})), "builds"),
+        (replace(GOOD, provenance=Provenance(suite_revision="1")), "suite"),
+    ],
+)
+def test_two_accounts_of_one_cell_must_agree(other, told):
+    with pytest.raises(UsageError, match=f"first and second conflict.*{told}"):
+        join_runs({"first": run(GOOD), "second": run(other)})

@@ -1,0 +1,41 @@
+"""`report`: draw the reports of a results folder again."""
+
+import argparse
+from pathlib import Path
+
+from ascend_matrix.report.terminal import print_run
+from ascend_matrix.report.write import draw_reports, write_reports
+from ascend_matrix.results.folders import adopt_logs, load_source
+from ascend_matrix.results.records import Run
+from ascend_matrix.results.store import load_run, results_file
+from ascend_matrix.run.output import LATEST, claimed
+from ascend_matrix.terminal import say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", nargs="?", type=Path, help=f"a results folder; default: --out, else {LATEST}")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: the results folder itself")
+
+
+def run(args: argparse.Namespace) -> int:
+    source = results_file(args.results or args.out or LATEST)
+    if args.results and args.out and args.out.resolve() != source.resolve().parent:
+        result = load_source(source, args.out)
+        with claimed(args.out) as out:
+            publish(result, out)
+        return 0
+    result = load_run(source)
+    draw_reports(result, source.parent)
+    _show(result, source.parent)
+    return 0
+
+
+def publish(result: Run, out: Path) -> None:
+    """Write and print a run that was put together from `load_source`."""
+    write_reports(adopt_logs(result, out), out)
+    _show(result, out)
+
+
+def _show(result: Run, folder: Path) -> None:
+    say(f"Reports: {folder / 'index.html'}")
+    print_run(result)

@@ -1,0 +1,18 @@
+"""`schema`: print the JSON Schema of results.json or matrix.toml."""
+
+import argparse
+import json
+
+from ascend_matrix.plan.config import config_schema
+from ascend_matrix.results.schema import results_schema
+
+_SCHEMAS = {"results": results_schema, "matrix": config_schema}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=lambda name: name.lower().partition(".")[0], choices=_SCHEMAS, help="which file")
+
+
+def run(args: argparse.Namespace) -> int:
+    print(json.dumps(_SCHEMAS[args.file](), indent=2))
+    return 0

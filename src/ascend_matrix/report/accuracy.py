@@ -1,0 +1,97 @@
+"""Accuracy, function by stack, and the geometry of the plots of error over the domain."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ascend_matrix.report.table import Row
+from ascend_matrix.results.records import Accuracy
+
+PLOTTED = 6
+PLOT_WIDTH, PLOT_HEIGHT = 280, 120
+_Curve = tuple[tuple[float, float], ...]
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    dtype: str
+    # For each row, the worst figure over its tests and variants.
+    figures: tuple[Accuracy | None, ...]
+
+    @property
+    def worst(self) -> float:
+        """The largest error that is the stack's own; below zero if our math library stood in everywhere."""
+        return max((_size(figure.max_ulp) for figure in self.figures if figure and not figure.stand_in), default=-1)
+
+
+@dataclass(frozen=True)
+class Plot:
+    function: Function
+    # The numbers of the rows that share a curve, and its points as SVG writes them.
+    lines: list[tuple[list[int], str]]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+
+def figure_text(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def _size(ulp: float) -> float:
+    return math.inf if math.isnan(ulp) else ulp
+
+
+def functions_of(rows: Sequence[Row]) -> list[Function]:
+    """The least accurate first."""
+    worst: dict[tuple[str, str], list[Accuracy | None]] = defaultdict(lambda: [None] * len(rows))
+    for column, row in enumerate(rows):
+        tests = (test for entry in row.entries.values() for test in entry.cell.tests)
+        for figure in (figure for test in tests for figure in test.accuracy):
+            figures = worst[figure.function, figure.dtype]
+            if (held := figures[column]) is None or _size(figure.max_ulp) > _size(held.max_ulp):
+                figures[column] = figure
+    functions = [Function(name, dtype, tuple(figures)) for (name, dtype), figures in worst.items()]
+    return sorted(functions, key=lambda function: (-function.worst, function.name, function.dtype))
+
+
+def plots_of(functions: Sequence[Function], rows: Sequence[Row]) -> list[Plot]:
+    plots = []
+    for function in functions:
+        curves: dict[_Curve, list[int]] = defaultdict(list)
+        for row, figure in zip(rows, function.figures, strict=True):
+            if figure and not figure.stand_in:
+                curves[tuple(sorted((x, _size(ulp)) for x, ulp in figure.curve if math.isfinite(x)))].append(row.number)
+        if drawable := {curve: numbers for curve, numbers in curves.items() if curve and curve[0][0] < curve[-1][0]}:
+            plots.append(_plot(function, drawable))
+        if len(plots) == PLOTTED:
+            break
+    return plots
+
+
+def _plot(function: Function, curves: dict[_Curve, list[int]]) -> Plot:
+    inputs = sorted(x for curve in curves for x, _ in curve)
+    # Linear around the typical input and logarithmic beyond, which suits [-1, 1] and [1e-3, 1e30] alike.
+    typical = statistics.median(abs(x) for x in inputs if x)
+    left, right = (math.asinh(x / typical) for x in (inputs[0], inputs[-1]))
+    largest = max((ulp for curve in curves for _, ulp in curve if math.isfinite(ulp)), default=1)
+    decades = math.ceil(math.log10(max(largest, 10)))
+
+    def across(x: float) -> float:
+        return round(PLOT_WIDTH * (math.asinh(x / typical) - left) / (right - left), 1)
+
+    def down(ulp: float) -> float:
+        """From 0.1 ULP at the bottom to the top decade, where an infinite error is drawn too."""
+        return round(PLOT_HEIGHT * (decades - min(math.log10(max(ulp, 0.1)), decades)) / (decades + 1), 1)
+
+    middle = 0.0 if inputs[0] < 0 < inputs[-1] else inputs[len(inputs) // 2]
+    marked = [inputs[0], *([middle] if 0.2 < across(middle) / PLOT_WIDTH < 0.8 else []), inputs[-1]]
+    powers = range(0, decades + 1, math.ceil(decades / 4))
+    return Plot(
+        function,
+        [(numbers, " ".join(f"{across(x)},{down(ulp)}" for x, ulp in curve)) for curve, numbers in curves.items()],
+        [(across(x), figure_text(x)) for x in marked],
+        [(down(10.0**power), f"1e{power}" if power > 3 else str(10**power)) for power in powers],
+    )
