@@ -96,7 +96,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 
 def _synchronize(item: pytest.Item) -> None:
     """Launches are queued, so without this a fault would surface in a later test."""
-    npu = getattr(sys.modules.get("torch"), "npu", None)
+    npu = getattr(sys.modules.get("torch_npu"), "npu", None)
     if npu is None or _FAULTED in item.stash or not npu.is_initialized():
         return
     try:

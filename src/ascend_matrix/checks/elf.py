@@ -16,7 +16,9 @@ _GLOBAL = 1
 
 
 class UnreadableLibrary(Exception):
-    """The file is cut short, or is no shared library."""
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is missing or damaged")
+        self.path = path
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,8 +42,8 @@ def read_library(path: Path) -> Library:
             ]
             dynamic = next(section for section in elf.iter_sections() if isinstance(section, DynamicSection))
             needed = tuple(vars(tag)["needed"] for tag in dynamic.iter_tags("DT_NEEDED"))
-    except (ELFError, StopIteration, struct.error, ValueError) as error:
-        raise UnreadableLibrary(f"{path} is damaged, or is not a shared library") from error
+    except (OSError, ELFError, StopIteration, struct.error, ValueError) as error:
+        raise UnreadableLibrary(path) from error
     return Library(
         path=path,
         needed=needed,

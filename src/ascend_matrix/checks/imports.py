@@ -6,8 +6,9 @@ from pathlib import Path
 
 from ascend_matrix.checks.environment import Environment
 from ascend_matrix.checks.probing import Step, key_line, run_steps
-from ascend_matrix.checks.remedies import Installer
+from ascend_matrix.checks.remedies import Installer, needs
 from ascend_matrix.checks.triton_names import referred_to
+from ascend_matrix.results.diagnosis import diagnose
 from ascend_matrix.results.records import Check, Severity
 
 _TORCH, _TRITON, _TORCH_NPU = (Step("import", name) for name in ("torch", "triton", "torch_npu"))
@@ -47,9 +48,23 @@ def _failed_import(environment: Environment, step: Step, error: str, has_device:
     if not has_device and _NEEDS_CANN.search(error):
         message += " This release loads CANN on import, so its Triton names were not checked."
         return Check(name="imports", severity=Severity.WARNING, message=message)
-    remedy: tuple[str, ...] = ()
+    installer, pins = Installer.of(environment), environment.pins("")
+    absent = [need for name, need in needs(pins.python).items() if name not in environment.distributions]
+    remedy: tuple[str, ...]
     if "Two accelerators" in error:
-        remedy = (Installer.of(environment).install_cpu_torch(environment.pins("").torch),)
+        remedy = (installer.install_cpu_torch(pins.torch),)
+    elif error.startswith("ModuleNotFoundError") and absent and step != _TORCH:
+        remedy = (installer.install(*absent),)
+    elif step == _TORCH_NPU:
+        # The cause lies in CANN or the driver, where no one command mends it.
+        diagnosis = diagnose(error)
+        message, remedy = f"{message} {diagnosis.cause} {diagnosis.remedy}" if diagnosis else message, ()
+    elif step == _TRITON:
+        remedy = installer.install_triton_ascend(pins.triton_ascend)
+    else:
+        # With its dependencies, which may bring upstream triton back.
+        again = installer.install("--force-reinstall", f"torch=={pins.torch}")
+        remedy = (again, installer.uninstall("triton"), *installer.install_triton_ascend(pins.triton_ascend))
     return Check(name="imports", severity=Severity.BROKEN, message=message, remedy=remedy)
 
 

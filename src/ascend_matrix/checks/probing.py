@@ -38,10 +38,13 @@ def run_steps(
             errors="replace",
             timeout=_SECONDS,
         )
-        ending = f"Python ended with status {done.returncode}. {' '.join(done.stderr.splitlines()[-3:])}".strip()
+        output = done.stderr
+        ending = f"Python ended with status {done.returncode}. {' '.join(output.splitlines()[-3:])}".strip()
     except subprocess.TimeoutExpired:
-        ending = f"No answer within {_SECONDS} s"
+        output, ending = "", f"No answer within {_SECONDS} s"
     failures = [json.loads(line) for line in answers.read_text(encoding="utf-8").splitlines()]
+    # Some releases let the compiler print its errors, and raise only its exit status.
+    failures = [f"{error}\n{output}" if error and "CalledProcessError" in error else error for error in failures]
     return dict(zip(steps, [*failures, ending], strict=False))
 
 

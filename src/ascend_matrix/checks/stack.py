@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from ascend_matrix.checks.declarations import check_declared
@@ -10,7 +11,7 @@ from ascend_matrix.checks.environment import Environment
 from ascend_matrix.checks.imports import check_imports
 from ascend_matrix.checks.ownership import check_files
 from ascend_matrix.checks.remedies import Installer, fitting_torch_npu, needs
-from ascend_matrix.checks.symbols import check_symbols
+from ascend_matrix.checks.symbols import check_cann_symbols, check_torch_symbols
 from ascend_matrix.checks.toolchain import check_builds, check_compiler, check_numpy, check_torch_build
 from ascend_matrix.lab.cann import ActiveCann, without_cann
 from ascend_matrix.lab.chips import driver_version
@@ -23,24 +24,35 @@ _IMPORTED_UNDECLARED = ("pybind11", "numpy", "setuptools", "pyyaml")
 
 
 def check_installed(environment: Environment, cann: ActiveCann | None) -> tuple[Check, ...]:
-    """Causes come before their effects. The environment is left as it was."""
+    """The findings, in the order in which to mend them. The environment is left as it was."""
     checks = list(_check_presence(environment, cann))
     if not {"triton-ascend", "torch"} <= environment.distributions.keys():
         return tuple(checks)
     has_torch_npu = "torch-npu" in environment.distributions
     checks += [check_files(environment), *_check_needs(environment)]
+    if has_torch_npu:
+        checks.append(check_torch_symbols(environment, cann))
     with tempfile.TemporaryDirectory(prefix="ascend-matrix-checks-") as folder:
         scratch = Path(folder)
         environ = cann.environ if cann else without_cann(os.environ)
         has_device = has_torch_npu and cann is not None and driver_version() is not None
-        checks += check_imports(environment, environ, scratch, with_torch_npu=has_device)
+        imports = list(check_imports(environment, environ, scratch, with_torch_npu=has_device))
         if cann:
             checks += [*check_numpy(environment, cann), check_compiler(cann)]
-        if cann and not is_broken(checks):
-            checks += [check_torch_build(environment), *check_builds(environment, cann, scratch)]
-        symbols = list(check_symbols(environment, cann, sorted(scratch.glob("*.so")))) if has_torch_npu else []
-    effects = next(index for index, check in enumerate(checks) if check.name == "imports")
-    return (*checks[:effects], *symbols, *checks[effects:])
+        if cann and has_torch_npu:
+            if not is_broken([*checks, *imports]):
+                checks += [check_torch_build(environment), *check_builds(environment, cann, scratch)]
+            checks.append(check_cann_symbols(environment, cann, sorted(scratch.glob("*.so"))))
+    return _with_imports(checks, imports)
+
+
+def _with_imports(checks: list[Check], imports: list[Check]) -> tuple[Check, ...]:
+    """Where something else is broken, a failed import is its symptom, and needs no remedy of its own."""
+    cause = next((check for check in checks if is_broken([check])), None)
+    if cause is None or not is_broken(imports):
+        return (*checks, *imports)
+    with_symptom = replace(cause, message=f"{cause.message} At present {imports[0].message}")
+    return tuple(with_symptom if check is cause else check for check in checks)
 
 
 def is_broken(checks: Iterable[Check]) -> bool:

@@ -9,8 +9,9 @@ from packaging.version import Version
 
 from ascend_matrix.checks.declarations import check_declared, used_downstream
 from ascend_matrix.plan.cann import CannVersion
-from ascend_matrix.plan.declared import LABELS, Declaration, declarations, public_version, torch_of
+from ascend_matrix.plan.declared import LABELS, Declaration, declarations, public_version
 from ascend_matrix.plan.pins import Pins
+from ascend_matrix.plan.tables import torch_of
 from ascend_matrix.results.records import Cell, Check, Evidence, Outcome, Severity, Status
 
 _USUAL_PYTHON = "3.11"

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ascend_matrix.checks.elf import UnreadableLibrary, readable, with_dependencies
 from ascend_matrix.checks.environment import Environment
 from ascend_matrix.checks.remedies import Installer, fitting_torch_npu
 from ascend_matrix.lab.cann import ActiveCann
-from ascend_matrix.plan.declared import public_version, torch_npu_for, torch_of
+from ascend_matrix.plan.declared import public_version, torch_npu_for
+from ascend_matrix.plan.tables import torch_of
 from ascend_matrix.results.records import Check, Severity
 
 # ELF does not record which library should define a symbol, so the name decides.
@@ -17,27 +18,38 @@ _TORCH = re.compile(r"_Z(T[VIS])?N?K?(3c10|4c10d|2at|5torch|6caffe2|8pybind11|\d
 _CANN = re.compile(r"acl[A-Za-z]|Hccl|Msprof|rt[A-Z]|_ZNK?2ge")
 
 
-def check_symbols(environment: Environment, cann: ActiveCann | None, built: Sequence[Path] = ()) -> Iterator[Check]:
+def check_torch_symbols(environment: Environment, cann: ActiveCann | None) -> Check:
+    try:
+        undefined, _ = _left_open(environment, ())
+        return _against_torch(environment, cann, sorted(filter(_TORCH.match, undefined)))
+    except UnreadableLibrary as error:
+        installer, pins = Installer.of(environment), environment.pins("")
+        owner = f"torch-npu=={pins.torch_npu}" if "torch_npu" in error.path.parts[-3:] else f"torch=={pins.torch}"
+        remedy = installer.install("--no-deps", "--force-reinstall", owner)
+        return Check(name="symbols", severity=Severity.BROKEN, message=f"{error}.", remedy=(remedy,))
+
+
+def check_cann_symbols(environment: Environment, cann: ActiveCann, built: Sequence[Path]) -> Check:
     """`built` is triton-ascend's own native code, as just compiled against `cann`."""
+    try:
+        undefined, needed = _left_open(environment, built)
+        # The system's libraries end in a version.
+        libraries = sorted(name for name in needed if name.endswith(".so"))
+        return _against_cann(environment, cann, libraries, set(filter(_CANN.match, undefined)))
+    except UnreadableLibrary as error:
+        return Check(name="cann-symbols", severity=Severity.BROKEN, message=f"{error}. Install its package again.")
+
+
+def _left_open(environment: Environment, built: Sequence[Path]) -> tuple[set[str], set[str]]:
+    """The symbols and the libraries that torch_npu needs, and that neither it nor torch has."""
     package = environment.folder_of("torch-npu") / "torch_npu"
     torch_lib = environment.folder_of("torch") / "torch" / "lib"
-    try:
-        own = with_dependencies(
-            [*package.glob("_C.*.so"), package / "lib" / "libtorch_npu.so", *built], [package / "lib"]
-        )
-        needed = {name for library in own.values() for name in library.needed} - own.keys()
-        torch = with_dependencies((torch_lib / name for name in needed if (torch_lib / name).is_file()), [torch_lib])
-        undefined = {name for library in own.values() for name in library.imports}.difference(
-            *(library.exports for library in (*own.values(), *torch.values()))
-        )
-        yield _against_torch(environment, cann, sorted(filter(_TORCH.match, undefined)))
-        if cann:
-            # The system's libraries end in a version.
-            libraries = sorted(name for name in needed - torch.keys() if name.endswith(".so"))
-            yield _against_cann(environment, cann, libraries, set(filter(_CANN.match, undefined)))
-    except (UnreadableLibrary, OSError) as error:
-        message = f"Cannot read the native libraries: {error}. Install the distribution that owns the file again."
-        yield Check(name="symbols", severity=Severity.BROKEN, message=message)
+    own = with_dependencies([*package.glob("_C.*.so"), package / "lib" / "libtorch_npu.so", *built], [package / "lib"])
+    needed = {name for library in own.values() for name in library.needed}
+    torch = with_dependencies((torch_lib / name for name in needed if (torch_lib / name).is_file()), [torch_lib])
+    imported = {name for library in own.values() for name in library.imports}
+    present = own | torch
+    return imported.difference(*(library.exports for library in present.values())), needed - present.keys()
 
 
 def _against_torch(environment: Environment, cann: ActiveCann | None, missing: Sequence[str]) -> Check:

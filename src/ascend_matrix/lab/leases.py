@@ -1,14 +1,14 @@
 """Lend chips to one cell at a time, across all runs, users and containers of a host."""
 
 import os
-import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ascend_matrix import terminal
 from ascend_matrix.lab.chips import Chip
 from ascend_matrix.lab.errors import LabError
 from ascend_matrix_plugin import npu_smi
@@ -45,7 +45,9 @@ class Lease:
 
 
 @contextmanager
-def lease(chips: Sequence[Chip], most: int, lock_dir: Path | None = None) -> Iterator[Lease]:
+def lease(
+    chips: Sequence[Chip], most: int, lock_dir: Path | None = None, say: Callable[[str], None] = terminal.say
+) -> Iterator[Lease]:
     """Wait until one of `chips` is free and healthy, then hold as many such as there are, up to `most`."""
     folder = lock_dir or DEFAULT_LOCK_DIR
     announced = False
@@ -67,7 +69,7 @@ def lease(chips: Sequence[Chip], most: int, lock_dir: Path | None = None) -> Ite
                 )
                 return
         if not announced:
-            print(f"Waiting for a free chip: other cells hold the locks in {folder}", file=sys.stderr, flush=True)
+            say(f"waiting for a free chip: other cells hold the locks in {folder}")
             announced = True
         time.sleep(_SECONDS_BETWEEN_TRIES)
 

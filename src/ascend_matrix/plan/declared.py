@@ -136,11 +136,6 @@ def public_version(component: str, version: str) -> str:
         return version
 
 
-def torch_of(torch_npu: str) -> str:
-    """The one torch that a torch_npu build is made for."""
-    return Version(torch_npu).base_version
-
-
 def described(pins: Pins) -> str:
     return ", ".join(f"{label} {getattr(pins, name)}" for name, label in LABELS.items() if getattr(pins, name))
 

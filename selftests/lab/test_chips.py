@@ -1,0 +1,89 @@
+import os
+
+import pytest
+
+from ascend_matrix.errors import UsageError
+from ascend_matrix.lab.chips import driver_version, find_chips, normal_chip_name
+from ascend_matrix.lab.errors import LabError
+from ascend_matrix_plugin import npu_smi
+from selftests.support.fake_host import set_health, write
+
+FAMILIES = {"910B": "Ascend910B4", "A3": "Ascend910_9391", "950": "Ascend950PR_9579"}
+
+
+def visible(setting):
+    return [
+        (chip.logical_id, chip.physical_id) for chip in find_chips({**os.environ, npu_smi.VISIBLE_DEVICES: setting})
+    ]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_container_counts_from_zero_and_knows_each_chips_health(see_chips, tmp_path, family):
+    see_chips([4, 5, 10, 11], family)
+    set_health(tmp_path, 5, "Critical")
+    set_health(tmp_path, 10, "Warning")
+    chips = find_chips(os.environ)
+    assert [(chip.logical_id, chip.physical_id) for chip in chips] == [(0, 4), (1, 5), (2, 10), (3, 11)]
+    assert {chip.soc for chip in chips} == {FAMILIES[family]}
+    assert npu_smi.unhealthy(os.environ, [chip.slot for chip in chips]) == {chips[1].slot: "Critical"}
+    assert driver_version() == "25.3.rc1"
+
+
+@pytest.mark.parametrize(
+    ("physical_ids", "family", "reason"), [([0, 1], "310P", "does not support the 310P"), ([], "910B", "lists no chip")]
+)
+def test_a_machine_with_no_usable_chip_says_why(see_chips, physical_ids, family, reason):
+    see_chips(physical_ids, family)
+    with pytest.raises(LabError, match=reason):
+        find_chips(os.environ)
+
+
+def test_a_driver_that_fails_is_quoted(tmp_path, monkeypatch):
+    write(tmp_path / "npu-smi", "#!/bin/sh\necho dcmi module initialize failed; exit 187").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(LabError, match="exited with 187: dcmi module initialize failed"):
+        find_chips(os.environ)
+    assert driver_version() is None
+
+
+def test_the_visible_devices_select_by_logical_id(see_chips):
+    see_chips([4, 5, 6])
+    assert visible("0,2") == visible("0,2,") == [(0, 4), (2, 6)]
+
+
+@pytest.mark.parametrize(
+    ("setting", "trap", "mended"),
+    [
+        ("", "empty list hides every chip", "0,1,2"),
+        ("1,0", "strictly ascend", "0,1"),
+        ("0,0", "strictly ascend", "0"),
+        ("0, 1", "stops reading", "0,1"),
+        ("all", "stops reading", "0,1,2"),
+        ("4,5", "a container counts its chips from 0", "0,1,2"),
+    ],
+)
+def test_each_silent_trap_of_the_visible_devices_is_explained(see_chips, setting, trap, mended):
+    see_chips([4, 5, 6])
+    with pytest.raises(LabError, match=f"{trap}.* set it to {mended}\\.$"):
+        visible(setting)
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        ("ascend910b4", "Ascend910B4"),
+        (" Ascend 910b2c", "Ascend910B2C"),
+        ("910B4-1", "Ascend910B4-1"),
+        ("ASCEND910_957B", "Ascend910_957b"),
+        ("ascend950pr_9579", "Ascend950PR_9579"),
+        ("Ascend910B9", "Ascend910B9"),
+    ],
+)
+def test_chip_names_are_spelled_as_the_compilers_do(typed, name):
+    assert normal_chip_name(typed) == name
+
+
+@pytest.mark.parametrize("typed", ["", "H100", "910B", "A3", "Ascend910B4 --help", "../910B4", "310p3"])
+def test_what_is_no_supported_chip_is_refused(typed):
+    with pytest.raises(UsageError, match="310P" if typed == "310p3" else "not the name of one chip"):
+        normal_chip_name(typed)
