@@ -10,6 +10,7 @@ PLANE = ((8, 16),)
 SINGLE = FLOATS[:1]
 PATCH = Operand(anything, shape=lambda m, n: (4, 8))
 ROW_INDICES = Operand(between(0, 8), "int32", lambda m, n: (4,))
+PLACE = Operand(between(0, 8), "int32", lambda m, n: (2,))
 ADD = "add.s64 $0, $1, $2;" if DEVICE == "cuda" else "ADD.s64 $0, $1, $2"
 HALVES = """
 for half in tl.parallel(0, 2, bind_sub_block=True):
@@ -55,7 +56,15 @@ ROWS = [
     # Their names in the first release.
     *slicing("tl.subview", "tl.insert"),
     call("tl.get_element", "x, (3, 5)", lambda x: x[3, 5], dtypes=NUMBERS),
-    call("libdevice.set_element", "x, tl.arange(2, 4), 9.0", lambda x: replaced(x, (2, 3), 9), dtypes=SINGLE),
+    Row(
+        "tl.get_element",
+        "tl.get_element(tl.arange(10, 10 + M), (3,))",
+        lambda x: 13,
+        dtypes=("int32",),
+        shapes=((8,),),
+        label="of_arange",
+    ),
+    call("libdevice.set_element", "x, y, 9.0", lambda x, y: replaced(x, tuple(y), 9), [PLACE], SINGLE),
     call("tl.index_select", "x_ptr, y, M, N, (0, 0), (4, N)", lambda x, y: x[y], [ROW_INDICES]),
     call("libdevice.index_select_simd", "x_ptr, 0, y, (M, N), (-1, 0), (-1, N)", lambda x, y: x[y], [ROW_INDICES]),
     call(

@@ -67,10 +67,10 @@ PLACES = f"rows, columns = top + tl.arange(0, 8)[:, None], tl.arange(0, 32)[None
 DESCRIPTORS = f"""
 source = tl.make_tensor_descriptor(x_ptr, {DESCRIPTOR})
 target = tl.make_tensor_descriptor(out_ptr, {DESCRIPTOR})
-tl.store_tensor_descriptor(target, [top, 32], tl.load_tensor_descriptor(source, [top, 32]))
+tl.store_tensor_descriptor(target, [{{0}}], tl.load_tensor_descriptor(source, [{{0}}]))
 """
 
-# Each copies a part of a matrix in tiles of 8 x 32, which overhang its edges. The rest must stay untouched.
+# Each copies a part of a matrix in tiles of 8 x 32, which may overhang its edges. The rest must stay untouched.
 # (feature, label, the part, code)
 COPIES = [
     (
@@ -105,7 +105,11 @@ tl.store(target, tl.load(source, boundary_check=(0, 1)), boundary_check=(0, 1))
 """,
     ),
     # Ascend supports the three only together.
-    *((f"tl.{verb}_tensor_descriptor", "window", np.s_[:, 32:], DESCRIPTORS) for verb in ("make", "load", "store")),
+    *(
+        (f"tl.{verb}_tensor_descriptor", "inside", np.s_[:, 16:], DESCRIPTORS.format("tl.minimum(top, size - 8), 16"))
+        for verb in ("make", "load", "store")
+    ),
+    ("tl.store_tensor_descriptor", "overhang", np.s_[:, 32:], DESCRIPTORS.format("top, 32")),
 ]
 
 

@@ -1,4 +1,11 @@
-"""Random numbers, against an independent Philox. Integers must match in every bit."""
+"""Random numbers, against an independent Philox. Integers must match in every bit.
+
+A stack whose `tl.umulhi` is signed fails every `standard` test at once. So each test runs a second time against a
+reference that multiplies as the stack does, and that one still notices any other fault.
+"""
+
+import dataclasses
+import functools
 
 import numpy as np
 import pytest
@@ -17,25 +24,33 @@ OFFSETS = (Operand(counting, "int32"),)
 WORDS = (anything,) * 4
 
 
-def randint4x(offsets, seed=SEED, rounds=10):
-    return philox(seed, (offsets, 0, 0, 0), rounds)
+@pytest.fixture(params=["standard", "own_umulhi"])
+def signed(request):
+    if request.param == "standard":
+        return False
+    [high] = elementwise("tl.umulhi(x, y)", [tensor([-1], "int32"), tensor([1], "int32")], ["int32"])
+    return high.item() == -1
 
 
-def rand4x(offsets):
-    return tuple(map(uniform, randint4x(offsets)))
+def randint4x(signed, offsets, seed=SEED, rounds=10):
+    return philox(seed, (offsets, 0, 0, 0), rounds, signed=signed)
 
 
-def randn4x(offsets):
-    values = rand4x(offsets)
+def rand4x(signed, offsets):
+    return tuple(map(uniform, randint4x(signed, offsets)))
+
+
+def randn4x(signed, offsets):
+    values = rand4x(signed, offsets)
     return normal_pair(*values[:2]) + normal_pair(*values[2:])
 
 
 # name: (dtype, reference)
 GENERATORS = {
-    "tl.randint": ("int32", lambda offsets: randint4x(offsets)[:1]),
+    "tl.randint": ("int32", lambda *arguments: randint4x(*arguments)[:1]),
     "tl.randint4x": ("int32", randint4x),
-    "tl.rand": ("float32", lambda offsets: rand4x(offsets)[:1]),
-    "tl.randn": ("float32", lambda offsets: randn4x(offsets)[:1]),
+    "tl.rand": ("float32", lambda *arguments: rand4x(*arguments)[:1]),
+    "tl.randn": ("float32", lambda *arguments: randn4x(*arguments)[:1]),
     "tl.rand4x": ("float32", rand4x),
     "tl.randn4x": ("float32", randn4x),
 }
@@ -48,26 +63,32 @@ def generator(name, **options):
 
 
 def variation(label, code, **arguments):
-    return Row("tl.randint4x", code, lambda x: randint4x(x, **arguments), (anything,), ("int32",), label=label)
+    return Row("tl.randint4x", code, functools.partial(randint4x, **arguments), (anything,), ("int32",), label=label)
+
+
+def two_rounds(seed):
+    return lambda signed, *words: philox(seed, words, 2, signed=signed)
 
 
 BLOCKS = (*TestUtils.test_shape5d, *TestUtils.test_shape4d, (2, 4, 2, 4, 8))
-ROWS = [
+STREAMS = [
     *(generator(name) for name in GENERATORS),
     *(generator(name, label="block", shapes=BLOCKS, default=name == "tl.randint") for name in MAIN),
     variation("wide_seed", f"tl.randint4x({WIDE_SEED}, x)", seed=WIDE_SEED),
     variation("7_rounds", f"tl.randint4x({SEED}, x, 7)", rounds=7),
-    Row("tl.philox", f"tl.philox({SEED}, x, y, z, w, 2)", lambda *words: philox(SEED, words, 2), WORDS, ("int32",)),
+    Row("tl.philox", f"tl.philox({SEED}, x, y, z, w, 2)", two_rounds(SEED), WORDS, ("int32",)),
     Row(
         "tl.philox_impl",
         """
         key = tl.full(x.shape, 5, tl.uint32)
         tl.philox_impl(x.to(tl.uint32), y.to(tl.uint32), z.to(tl.uint32), w.to(tl.uint32), key, key, 2)
         """,
-        lambda *words: philox(5 << 32 | 5, words, 2),
+        two_rounds(5 << 32 | 5),
         WORDS,
         ("int32",),
     ),
+]
+TRANSFORMS = [
     Row(
         "tl.uint_to_uniform_float",
         "tl.uint_to_uniform_float(x)",
@@ -87,16 +108,21 @@ ROWS = [
 ]
 
 
-@table(ROWS)
-def test_random(row, dtype, shape):
+@table(STREAMS)
+def test_stream(row, dtype, shape, signed):
+    dataclasses.replace(row, reference=functools.partial(row.reference, signed)).run(dtype, shape)
+
+
+@table(TRANSFORMS)
+def test_transform(row, dtype, shape):
     row.run(dtype, shape)
 
 
 @pytest.mark.parametrize("name", [case(name, name, words=[name], default=True) for name in MAIN])
-def test_scalar_loop(name):
+def test_scalar_loop(name, signed):
     size, share = 1000, 32
     dtype, reference = GENERATORS[name]
-    expected = np.stack(reference(np.arange(size)), axis=1)
+    expected = np.stack(reference(signed, np.arange(size)), axis=1)
     values = [f"value{index}" for index in range(expected.shape[1])]
     lines = [
         f"start = tl.program_id(0) * {share}",
