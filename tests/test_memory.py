@@ -61,7 +61,14 @@ def test_load(row, dtype, shape):
 
 
 ROWS, COLUMNS = 21, 48
-WINDOW = f"({ROWS}, {COLUMNS}), ({COLUMNS}, 1), (top, 0), (8, 32), (1, 0)"
+INSIDE = "tl.minimum(top, size - 8), 16"
+WINDOW = f"({ROWS}, {COLUMNS}), ({COLUMNS}, 1), ({{0}}), (8, 32), (1, 0)"
+BLOCK_POINTERS = f"""
+source, target = tl.make_block_ptr(x_ptr, {WINDOW}), tl.make_block_ptr(out_ptr, {WINDOW})
+{{1}}
+tl.store(target, tl.load(source, boundary_check=(0, 1)), boundary_check=(0, 1))
+"""
+ADVANCE = f"source, target = tl.advance(source, ({INSIDE})), tl.advance(target, ({INSIDE}))"
 DESCRIPTOR = f"[{ROWS}, {COLUMNS}], [{COLUMNS}, 1], [8, 32]"
 PLACES = f"rows, columns = top + tl.arange(0, 8)[:, None], tl.arange(0, 32)[None, :]; at = rows * {COLUMNS} + columns"
 DESCRIPTORS = f"""
@@ -85,28 +92,12 @@ COPIES = [
         np.s_[:, :32:3],
         f"{PLACES}\ntl.store(out_ptr + at, tl.load(x_ptr + at, rows < size), (rows < size) & (columns % 3 == 0))",
     ),
-    (
-        "tl.make_block_ptr",
-        "window",
-        np.s_[:, :32],
-        f"""
-source = tl.make_block_ptr(x_ptr, {WINDOW})
-tl.store(tl.make_block_ptr(out_ptr, {WINDOW}), tl.load(source, boundary_check=(0, 1)), boundary_check=(0, 1))
-""",
-    ),
-    (
-        "tl.advance",
-        "window",
-        np.s_[:, 32:],
-        f"""
-source = tl.advance(tl.make_block_ptr(x_ptr, {WINDOW}), (0, 32))
-target = tl.advance(tl.make_block_ptr(out_ptr, {WINDOW}), (0, 32))
-tl.store(target, tl.load(source, boundary_check=(0, 1)), boundary_check=(0, 1))
-""",
-    ),
+    ("tl.make_block_ptr", "inside", np.s_[:, 16:], BLOCK_POINTERS.format(INSIDE, "")),
+    ("tl.make_block_ptr", "overhang", np.s_[:, 32:], BLOCK_POINTERS.format("top, 32", "")),
+    ("tl.advance", "inside", np.s_[:, 16:], BLOCK_POINTERS.format("0, 0", ADVANCE)),
     # Ascend supports the three only together.
     *(
-        (f"tl.{verb}_tensor_descriptor", "inside", np.s_[:, 16:], DESCRIPTORS.format("tl.minimum(top, size - 8), 16"))
+        (f"tl.{verb}_tensor_descriptor", "inside", np.s_[:, 16:], DESCRIPTORS.format(INSIDE))
         for verb in ("make", "load", "store")
     ),
     ("tl.store_tensor_descriptor", "overhang", np.s_[:, 32:], DESCRIPTORS.format("top, 32")),

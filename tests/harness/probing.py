@@ -10,9 +10,10 @@ import pytest
 import triton
 import triton.language as tl
 
-# How a front end says that it does not offer a dtype, a block size or an option. Any other error is a failure.
+# How a front end says that it does not offer a dtype, a block size or an option. Any other error is a failure,
+# and so is a refusal of 32 bits: without those, a function is of no use.
 REFUSALS = re.compile(
-    r"Expected dtype .* but got \w+"
+    r"Expected dtype .* but got (fp16|bf16|u?int(8|16|64))"
     r"|input arg type does not match"
     r"|KeyError\(\(triton\.language\..*"
     r"|must be a power of 2"
@@ -58,7 +59,7 @@ def locate(name):
     if spelling is None:
         unavailable(f"this Triton has no {name}")
     function = lookup(spelling)
-    if inspect.isfunction(function) and "static_assert(False)" in inspect.getsource(function):
+    if "static_assert(False)" in inspect.getsource(getattr(function, "fn", function)):
         unavailable(f"{name} is a placeholder that refuses every call")
     # One function under two names is one kernel, and is compiled once.
     shortest = f"tl.{name.rpartition('.')[2]}"
