@@ -11,6 +11,7 @@ HOSTILE = (
     "<script>window.injected=1</script><img src=x onerror=window.injected=1> | [bold red]x[/] [/nope] "
     "`**b**` ]]> &amp; \x1b[31m\x00\x07\u202e\udc80 精度不符"
 )
+SPELLED_OUT = HOSTILE.replace("\x1b[31m\x00\x07\u202e\udc80", r"\x1b[31m\x00\x07\u202e\udc80")
 
 
 def case(name="test_a.py::test_a", outcome="passed", **fields):

@@ -149,7 +149,7 @@ function closePanel() {
 }
 document.getElementById("close").onclick = closePanel;
 panel.oncancel = closePanel;
-panel.onclick = (event) => event.target === panel && closePanel();
+panel.addEventListener("click", (event) => event.target === panel && closePanel());
 addEventListener("hashchange", route);
 route();
 
