@@ -52,12 +52,16 @@ def lock_state(stack: Stack, suite: Suite) -> LockState:
     return LockState.CURRENT if _inputs_line(stack, suite) in lines else LockState.STALE
 
 
+def target_options(python: str, architecture: str) -> list[str]:
+    return [f"--python-version={python}", f"--python-platform={architecture}-manylinux_2_28"]
+
+
 def resolve_for(stack: Stack, suite: Suite, architecture: str, preferred: dict[str, str]) -> dict[str, str]:
     """Every package of the stack on one architecture, with the `preferred` versions where they fit."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "pins.txt")
         output.write_text("".join(f"{name}=={version}\n" for name, version in preferred.items()), encoding="utf-8")
-        target = [f"--python-version={stack.pins.python}", f"--python-platform={architecture}-manylinux_2_28"]
+        target = target_options(stack.pins.python, architecture)
         # A lock holds no local versions, so that either build of torch satisfies it.
         resolved = requirements.resolve(stack, suite.install, suite.project, "compile", *target, "-o", output)
     return dict(_PIN.findall(resolved))

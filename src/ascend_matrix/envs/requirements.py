@@ -45,7 +45,7 @@ def pinned(stack: Stack) -> tuple[str, str, str]:
     return f"triton-ascend{source}", f"torch=={pins.torch}", f"torch-npu=={pins.torch_npu}"
 
 
-def _local(entry: str, project: Path) -> Path | None:
+def local_path(entry: str, project: Path) -> Path | None:
     """The folder, wheel or requirements file that an entry of `suite.install` names, if it is no requirement."""
     path = entry.partition("[")[0]
     if not path.startswith((".", "/")) and not path.endswith((".txt", ".whl")):
@@ -65,14 +65,14 @@ def described(entries: Sequence[str], project: Path) -> list[str]:
     """Each entry with a hash of the files that declare its dependencies, so that a change to them shows."""
     descriptions = []
     for entry in entries:
-        path = _local(entry, project)
+        path = local_path(entry, project)
         files = [] if path is None else [path / name for name in _PROJECT_FILES] if path.is_dir() else [path]
         descriptions.append("#".join([entry, *(file_hash(file) for file in files if file.is_file())]))
     return descriptions
 
 
 def _line(entry: str, project: Path) -> str:
-    path = _local(entry, project)
+    path = local_path(entry, project)
     if path is None:
         return entry
     if path.suffix == ".txt":

@@ -28,7 +28,7 @@ def effective_variables(request: RunRequest, cell: PlannedCell) -> dict[str, str
     return dict.fromkeys(request.variant_variables) | cell.variant.variables(_release(cell))
 
 
-def _rerun(request: RunRequest, cell: PlannedCell, evidence: Evidence) -> str:
+def rerun(request: RunRequest, cell: PlannedCell, evidence: Evidence) -> str:
     stack, suite = cell.stack, request.suite
     verb = "here" if stack.existing else "matrix"
     words = ["nox", "-s", verb, "--"] if os.environ.get(VIA_NOX) else ["ascend-matrix", verb]
@@ -74,7 +74,7 @@ def unstarted(request: RunRequest, cell: PlannedCell, reason: str, status: Statu
             suite="bundled" if request.suite.is_bundled else str(request.suite.path),
             pytest_args=tuple(map(without_secrets, request.pytest_args)),
             full=request.full,
-            rerun=_rerun(request, cell, Evidence.NONE),
+            rerun=rerun(request, cell, Evidence.NONE),
             runner=importlib.metadata.version("ascend-matrix"),
         ),
     )
@@ -102,6 +102,6 @@ def starting(request: RunRequest, cell: PlannedCell, setting: Setting) -> Cell:
             driver=setting.driver,
             suite_revision=request.suite.revision(),
             suite_commit=request.suite.commit(),
-            rerun=_rerun(request, cell, setting.evidence),
+            rerun=rerun(request, cell, setting.evidence),
         ),
     )

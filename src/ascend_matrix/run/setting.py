@@ -162,7 +162,7 @@ def _side_libraries(environment: Environment, evidence: Evidence) -> tuple[Path,
 
 
 def _with_host_tools(setting: Setting, stack: Stack) -> Setting:
-    release = stack.ascendnpu_ir or tools.COMPILER_OF_CANN.get(stack.pins.cann)
+    release = tools.compiler_of(stack)
     try:
         lowering = tools.compiler_bin(tools.LOWERING_RELEASE, setting.python)
         compiler = tools.compiler_bin(release, setting.python) if release else None
