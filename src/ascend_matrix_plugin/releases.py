@@ -66,13 +66,15 @@ class Seam:
 
     # Triton loads a backend's files by path, so this may not be the namespace that `import` gives.
     namespace: dict[str, Any]
+    utils_class: Any
     # What `load_binary` returns after its two handles: registers, spills and, from Triton 3.4, the most threads.
     kernel_statistics: tuple[int, ...]
 
     def attach(self, *, utils: object, processes: object, compiler_bin: Path | None, lowering_bin: Path) -> None:
         names = self.namespace
         names["subprocess"] = processes
-        names["NPUUtils"] = lambda: utils
+        # The class needs CANN. The compiler, the language extensions and users' own code all call it.
+        self.utils_class.__new__ = lambda cls: utils
         # From 3.2.1 the lookups also return an environment, and prefer a compiler that the wheel carries.
         with_environment = "_get_bishengir_opt_path" in names or "get_libdevice" in names
         bundled = Path(names["__file__"]).parent / "bishengir" / "bin"
@@ -91,24 +93,27 @@ class Seam:
 
 
 def find_seam() -> Seam:
-    advice = "The host executor knows triton-ascend 3.2.0rc2 to 3.2.2 and 3.5."
+    advice = "Install triton-ascend 3.2.0rc2 or later or, if this one is newer than ascend-matrix, upgrade that."
     try:
         backends = importlib.import_module("triton.backends").backends
         compiled_kernel = importlib.import_module("triton.compiler").CompiledKernel
     except ImportError as error:
         raise UnknownRelease(f"triton-ascend cannot be imported: {error}. {advice}") from error
     # rc2 names its backend after the vendor.
-    backend = backends.get("ascend") or backends.get("huawei")
-    if backend is None:
+    name = next((name for name in ("ascend", "huawei") if name in backends), None)
+    if name is None:
         raise UnknownRelease(f"The installed Triton has no Ascend backend, only {sorted(backends)}. {advice}")
-    namespace = backend.compiler.add_stages.__globals__
-    missing = [name for name in ("subprocess", "_get_npucompiler_path") if name not in namespace]
-    if not any(name.startswith("linalg_to_bin_enable_npu_compile") for name in namespace):
-        missing.append("linalg_to_bin_enable_npu_compile")
+    namespace = backends[name].compiler.add_stages.__globals__
+    utils_class = getattr(importlib.import_module(f"triton.backends.{name}.driver"), "NPUUtils", None)
+    needed = ("subprocess", "_get_npucompiler_path", "linalg_to_bin_enable_npu_compile")
+    missing = [start for start in needed if not any(present.startswith(start) for present in namespace)]
+    missing += [] if utils_class else ["NPUUtils"]
     if missing:
-        raise UnknownRelease(f"{namespace['__file__']} lacks {', '.join(missing)}. {advice}")
+        raise UnknownRelease(
+            f"The backend in {Path(namespace['__file__']).parent} lacks {', '.join(missing)}. {advice}"
+        )
     limits_threads = "n_max_threads" in inspect.getsource(compiled_kernel._init_handles)
-    return Seam(namespace, (0, 0, 1 << 20) if limits_threads else (0, 0))
+    return Seam(namespace, utils_class, (0, 0, 1 << 20) if limits_threads else (0, 0))
 
 
 def runtime_arguments(source: Any) -> dict[str, int]:

@@ -48,6 +48,8 @@ class Interface:
     stand_in_math: tuple[str, ...]
     # Its programs touch the same memory or the same output, so they must run one by one.
     serial: bool
+    # Each program waits for all the others, which needs them all to run at once.
+    waits_for_all: bool
     prints: bool
     # It makes pointers from integers, and so may reach tensors that are not its arguments.
     casts_pointers: bool

@@ -17,6 +17,15 @@ from .cache import Cache, digest, source_digest
 _HIVMC = """#!/bin/sh
 if [ "$1" = --version ]; then echo "hivmc 0.1.0"; else cp "$1" "$(dirname "$0")/final.mlir"; fi
 """
+_LDEXP = "@__hmf_ldexp"
+_LDEXP_PROBE = """
+func.func private @__hmf_ldexpf(f32, f32) -> f32
+func.func @probe(%x: tensor<8xf32>, %n: tensor<8xf32>) -> tensor<8xf32> {
+  %y = linalg.map {func.call {callee = @__hmf_ldexpf}} ins(%x, %n : tensor<8xf32>, tensor<8xf32>)
+    outs(%x : tensor<8xf32>)
+  return %y : tensor<8xf32>
+}
+"""
 _UB_BUFFER = re.compile(
     r"pointer_cast\((?P<offsets>[^)]*)\) : memref<(?P<shape>(?:\d+x)*)[a-z]+(?P<bits>\d+)\w*, #hivm.address_space<ub>>"
 )
@@ -62,7 +71,18 @@ class AscendCompiler:
         if self._present:
             key = digest(result["digest"], self._cache.file_digest(Path(tool)), source_digest(Path(__file__).name))
             result = self._cache.fetch("compiled", key, lambda: _compile(tool, linalg, options, portable))
+            if _LDEXP in linalg and self._ldexp_multiplies(Path(tool).with_name("bishengir-opt")):
+                linalg = linalg.replace(_LDEXP, "@__hmf_product")
         return _finish(command, result, linalg, output.parent)
+
+    def _ldexp_multiplies(self, optimiser: Path) -> bool:
+        """Releases before 1.2.0 compile ldexp(x, n) to x * n. The kernel must then be as wrong here as on the chip."""
+
+        def probe() -> bool:
+            command = [os.fspath(optimiser), "--convert-linalg-to-hfusion", "--hfusion-normalize-ops"]
+            return "<exp" not in subprocess.check_output(command, input=_LDEXP_PROBE, text=True)
+
+        return bool(self._cache.fetch("tools", digest(_LDEXP_PROBE, self._cache.file_digest(optimiser)), probe))
 
 
 def _finish(command: list[str], result: Any, linalg: str, folder: Path) -> "subprocess.CompletedProcess[bytes]":

@@ -1,11 +1,19 @@
-"""What the runtime would say about a chip."""
+"""What the runtime would say about a chip, after the Ascend compiler's own table of targets."""
 
-# From the Ascend compiler's own table of targets. Each AI core has two vector cores.
+# By the end of the chip's name. The others, such as the 910B3, the 910B4 and the 910_9372, have 20.
 _AI_CORES = {
-    **dict.fromkeys(("Ascend910B1", "Ascend910B2", "Ascend910B2C"), 24),
-    **dict.fromkeys(("Ascend910_9381", "Ascend910_9382", "Ascend910_9391", "Ascend910_9392"), 24),
+    1: ("310B1", "310B2", "310B3", "310B4"),
+    4: ("950z",),
+    24: ("910B1", "910B2", "910B2C", "9381", "9382", "9391", "9392"),
+    28: ("9579", "957a", "957b", "957d"),
+    32: ("9581", "9589", "958a", "958b"),
+    36: ("9599",),
 }
 
 
 def ai_cores(chip: str) -> int:
-    return _AI_CORES.get(chip, 20)
+    return next((count for count, endings in _AI_CORES.items() if chip.endswith(endings)), 20)
+
+
+def vector_cores(chip: str) -> int:
+    return 1 if chip.startswith("Ascend310B") else 2 * ai_cores(chip)

@@ -12,7 +12,7 @@ from ..observations import current
 from ..releases import runtime_arguments
 from .ascend_compiler import Accepted
 from .cache import Cache
-from .chips import ai_cores
+from .chips import ai_cores, vector_cores
 from .launch import Runner
 from .native import Loader, NativeKernel
 from .settings import HostSettings
@@ -46,7 +46,7 @@ class Utils:
         return ai_cores(self._chip)
 
     def get_aivector_core_num(self) -> int:
-        return 2 * ai_cores(self._chip)
+        return vector_cores(self._chip)
 
     def get_device_properties(self, device: object) -> dict[str, int]:
         return {

@@ -39,6 +39,8 @@ class Runner:
             raise LaunchRefused(f"{kernel.name} is launched on the negative grid {tuple(grid)}")
         if programs > _MOST_BLOCKS and not kernel.loops_over_blocks:
             raise LaunchRefused(f"{kernel.name}: coreDim={programs} can't be greater than UINT16_MAX")
+        if programs > 1 and interface.waits_for_all:
+            raise HostGap("a barrier across programs (sync_block_all)")
         words, storages = _pack(kernel.name, interface.parameters, arguments)
         if interface.casts_pointers:
             storages += [Storage("a tensor reached by its address", *extent) for extent in tensors.all_extents()]

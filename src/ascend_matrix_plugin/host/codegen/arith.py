@@ -208,6 +208,14 @@ def _bitcast(e: Emitter, op: Op, x: Register) -> Register:
     return decode(e.b, target, e.b.bitcast(encode(e.b, source, x), memory_type(target, in_tensor=True)))
 
 
+@emits("hfusion.elemwise_binary")
+def _remainder(e: Emitter, op: Op) -> Any:
+    """Float `%`. The Ascend compiler makes x - y * trunc(x / y) of it, which has the sign of x."""
+    if op.attributes["fun"] != "mod" or not is_float(op.type.element):
+        raise Unsupported(f"{op.name} with the function {op.attributes['fun']}")
+    return lift(e, op, lambda e, _, x, y: e.b.frem(x, y), e.operands(op)[:2])
+
+
 def _towards_zero(b: Builder, x: Register, element: str) -> Register:
     nearest = encode(b, element, convert(b, x, element))
     back = resize_float(b, decode(b, element, nearest), x.type)

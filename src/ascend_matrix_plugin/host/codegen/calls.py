@@ -12,17 +12,11 @@ from .arrays import Array, Expression, Index, View, as_register, plus
 from .control import inline
 from .elements import F64, I8, I32, I64, POINTER, Register, convert, is_float, resize_float, rounded, widened
 from .emitter import Emitter, Handler, emits
-from .linalg import converted
+from .linalg import along, converted, flipped
 from .mathematics import library_function
 from .memory import word
 from .mlir import Op, Unsupported
 from .tiles import clamped, zeros
-
-
-def _along(indices: Sequence[Index], axis: int, index: Index) -> list[Index]:
-    moved = list(indices)
-    moved[axis] = index
-    return moved
 
 
 def _known(e: Emitter, op: Op, number: int) -> int:
@@ -37,11 +31,11 @@ def _scan(integer: str, floating: str) -> Handler:
         b, axis, reverse, element = e.b, _known(e, op, 1), _known(e, op, 2), op.type.element
         tile = e.copy_of(converted(e, e[op.operands[0]], widened(element)))
         combine, size = getattr(b, floating if is_float(element) else integer), tile.sizes[axis]
-        with e.loops(_along(tile.sizes, axis, size - 1)) as indices:
+        with e.loops(along(tile.sizes, axis, size - 1)) as indices:
             step = as_register(indices[axis])
             previous = b.sub(I64(size - 1), step) if reverse else step
-            here = _along(indices, axis, plus(b, previous, -1 if reverse else 1))
-            tile.put(b, here, combine(tile.at(b, _along(indices, axis, previous)), tile.at(b, here)))
+            here = along(indices, axis, plus(b, previous, -1 if reverse else 1))
+            tile.put(b, here, combine(tile.at(b, along(indices, axis, previous)), tile.at(b, here)))
         return converted(e, tile, element)
 
     return handler
@@ -63,10 +57,10 @@ def _sort(e: Emitter, op: Op) -> View:
     passes = [(p, d, r) for p in bits for d, r in [(p, 0), *((q - p, p) for q in bits if q > p)]]
     table = e.buffer("i64", [len(passes), 3])
     b.store(ir.ArrayType(I64, 3 * len(passes))([number for each in passes for number in each]), table.base)
-    with e.loops(_along(tile.sizes, axis, 1)) as line, e.loop(0, len(passes)) as number:
+    with e.loops(along(tile.sizes, axis, 1)) as line, e.loop(0, len(passes)) as number:
         bit, distance, wanted = (table.at(b, [number, column]) for column in range(3))
         with e.loop(0, b.sub(I64(size), distance)) as i, b.if_then(b.icmp_signed("==", b.and_(i, bit), wanted)):
-            low, high = _along(line, axis, i), _along(line, axis, b.add(i, distance))
+            low, high = along(line, axis, i), along(line, axis, b.add(i, distance))
             x, y = tile.at(b, low), tile.at(b, high)
             swap = _precedes(e, tile.element, *((x, y) if descending else (y, x)))
             tile.put(b, low, b.select(swap, y, x))
@@ -74,19 +68,11 @@ def _sort(e: Emitter, op: Op) -> View:
     return tile
 
 
-def _flip(e: Emitter, op: Op) -> Array:
-    source, axis = e.computed(e[op.operands[0]]), _known(e, op, 1)
-    last = I64(source.sizes[axis] - 1)
-    return Expression(
-        source.element, source.sizes, lambda i: source.at(e.b, _along(i, axis, e.b.sub(last, as_register(i[axis]))))
-    )
-
-
 def _gather(e: Emitter, op: Op) -> Array:
     source, chosen, axis = e.computed(e[op.operands[0]]), e[op.operands[1]], _known(e, op, 2)
 
     def compute(indices: Sequence[Index]) -> Register:
-        return source.at(e.b, clamped(e, source, _along(indices, axis, convert(e.b, chosen.at(e.b, indices), "i64"))))
+        return source.at(e.b, clamped(e, source, along(indices, axis, convert(e.b, chosen.at(e.b, indices), "i64"))))
 
     return e.copy_of(Expression(source.element, chosen.sizes, compute))
 
@@ -148,7 +134,7 @@ _BUILT_IN: dict[str, Handler] = {
     "triton_cumsum": _scan("add", "fadd"),
     "triton_cumprod": _scan("mul", "fmul"),
     "triton_sort": _sort,
-    "triton_flip": _flip,
+    "triton_flip": lambda e, op: flipped(e, e[op.operands[0]], _known(e, op, 1)),
     "triton_gather": _gather,
     "triton_print": _print,
     "triton_assert": _assert,

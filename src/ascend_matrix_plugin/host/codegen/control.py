@@ -160,11 +160,18 @@ def _region(e: Emitter, op: Op) -> list[Any]:
     return inline(e, op.regions[0], [], op.results)
 
 
-@emits("gpu.barrier", "hivm.hir.pipe_barrier", "memref.dealloc", "llvm.intr.assume")
+@emits("gpu.barrier", "hivm.hir.pipe_barrier", "hivm.hir.sync_block_set", "hivm.hir.sync_block_wait")
+@emits("memref.dealloc", "llvm.intr.assume")
 def _nothing(e: Emitter, op: Op) -> None:
-    """One thread runs the whole of a program, in order."""
+    """One thread runs the whole of a program in order, the cube's part and the vector's."""
+
+
+@emits("hivm.hir.sync_block")
+def _barrier(e: Emitter, op: Op) -> None:
+    e.waits_for_all = True
 
 
 @emits("hivm.hir.create_sync_block_lock", "hivm.hir.sync_block_lock", "hivm.hir.sync_block_unlock")
 def _lock(e: Emitter, op: Op) -> None:
+    """No lock is needed where the programs run one by one."""
     e.serial = True

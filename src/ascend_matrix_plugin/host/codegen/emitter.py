@@ -45,6 +45,7 @@ class Emitter:
         self.faults: list[str] = []
         self.stand_in_math: set[str] = set()
         self.serial = False
+        self.waits_for_all = False
         self.prints = False
         self.casts_pointers = False
 

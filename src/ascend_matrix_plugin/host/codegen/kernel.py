@@ -14,7 +14,7 @@ from .memory import region_number, word
 from .mlir import Kind, Op, Type, Unsupported, read_functions
 
 # Each registers the operations that it emits.
-for _module in ("arith", "calls", "linalg", "mathematics", "matmul", "tiles"):
+for _module in ("arith", "atomics", "calls", "linalg", "mathematics", "matmul", "tiles"):
     import_module(f"{__package__}.{_module}")
 
 # The last parameters of every kernel: the grid's three sizes, then the program's three ids.
@@ -79,6 +79,7 @@ def _program(module: Any, kernel: Op, functions: dict[str, Op]) -> tuple[Any, In
         faults=tuple(e.faults),
         stand_in_math=tuple(sorted(e.stand_in_math)),
         serial=e.serial,
+        waits_for_all=e.waits_for_all,
         prints=e.prints,
         casts_pointers=e.casts_pointers,
     )

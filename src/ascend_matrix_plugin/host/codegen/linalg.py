@@ -19,6 +19,20 @@ def converted(e: Emitter, tile: Array, element: str) -> Array:
     return Expression(element, tile.sizes, lambda i: convert(e.b, tile.at(e.b, i), element), depth_of(tile) + 1)
 
 
+def along(indices: Sequence[Index], axis: int, index: Index) -> list[Index]:
+    moved = list(indices)
+    moved[axis] = index
+    return moved
+
+
+def flipped(e: Emitter, tile: Array, axis: int) -> Array:
+    def compute(indices: Sequence[Index]) -> Register:
+        mirrored = e.b.sub(as_register(tile.sizes[axis] - 1), as_register(indices[axis]))
+        return tile.at(e.b, along(indices, axis, mirrored))
+
+    return Expression(tile.element, tile.sizes, compute, depth_of(tile))
+
+
 def _deliver(e: Emitter, op: Op, tile: Array) -> Array | None:
     """On tensors an operation returns its result; on memrefs it writes into its last operand."""
     if op.results:
@@ -64,6 +78,9 @@ def _transpose(e: Emitter, op: Op) -> Array | None:
 @emits("linalg.map")
 def _map(e: Emitter, op: Op) -> Array | None:
     *sources, target = (_tile(e, operand) for operand in op.operands)
+    if op.body.ops[0].attributes.get("callee", "").startswith("__hmf_flip"):
+        # It only looks elementwise: the Ascend compiler reverses the last axis, whichever the kernel named.
+        return flipped(e, sources[0], -1)
 
     def compute(indices: Sequence[Index]) -> Register:
         return e.run(op.body, [source.at(e.b, indices) for source in sources])[0]

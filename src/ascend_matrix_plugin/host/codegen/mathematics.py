@@ -48,7 +48,9 @@ def _from_c(b: Builder, name: str, *operands: Register) -> Register:
 
 
 def _ldexp(b: Builder, x: Register, n: Register) -> Register:
-    return _from_c(b, "ldexp", x, b.fptosi(n, I32) if n.type in (F32, F64) else convert(b, n, "i32"))
+    if n.type in (F32, F64):
+        return b.fmul(x, _from_c(b, "exp2", n))
+    return _from_c(b, "ldexp", x, convert(b, n, "i32"))
 
 
 def _integer_power(b: Builder, x: Register, n: Register) -> Register:
@@ -76,11 +78,14 @@ _FORMULAS: dict[str, Callable[..., Register]] = {
     "isnan": lambda b, x: b.fcmp_unordered("uno", x, x),
     "isinf": lambda b, x: b.fcmp_ordered("==", intrinsic(b, "fabs", x), x.type(inf)),
     "ilogb": lambda b, x: _from_c(b, "logb", x),
+    # What some releases of the Ascend compiler make of ldexp.
+    "product": lambda b, x, n: b.fmul(x, n if n.type == x.type else b.sitofp(n, x.type)),
     "ldexp": _ldexp,
     "pow": _power,
     "powf": _power,
     "powi": _power,
 }
+_KNOWN_AS = {"powf": "pow", "powi": "pow", "product": "ldexp"}
 _KNOWN = {*_EXACT, *_C_LIBRARY, *_FORMULAS}
 
 
@@ -93,7 +98,7 @@ def _apply(e: Emitter, op: Op, name: str, operands: tuple[Register, ...]) -> Reg
     if name in _EXACT:
         result = intrinsic(b, _EXACT[name], *wide)
     else:
-        e.stand_in_math.add("pow" if name.startswith("pow") else name)
+        e.stand_in_math.add(_KNOWN_AS.get(name, name))
         result = _FORMULAS[name](b, *wide) if name in _FORMULAS else _from_c(b, name, *wide)
     return convert(b, result, op.type.element) if is_float(op.type.element) else result
 

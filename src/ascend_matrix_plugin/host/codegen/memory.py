@@ -10,7 +10,7 @@ from ..abi import Launch, Region
 from .arrays import Array, Index, View, as_register, plus, times
 from .elements import I1, I64, POINTER, Builder, Register, byte_size, intrinsic
 from .emitter import Emitter, emits
-from .mlir import Kind, Op, Unsupported
+from .mlir import Kind, Op, Unsupported, Value
 from .tiles import clamped, offsets_sizes_strides, zeros
 
 
@@ -131,16 +131,24 @@ def _copy(e: Emitter, op: Op) -> None:
         write(e, fetched(e, source), target)
 
 
+def _unsliced(value: Value) -> Value:
+    sliced = value.producer is not None and value.producer.name in ("tensor.extract_slice", "memref.subview")
+    return _unsliced(value.producer.operands[0]) if sliced and value.producer else value
+
+
 def _puts_back_what_it_read(store: Op) -> bool:
     """triton-ascend turns a store under an irregular mask into a load, a select and a store of the whole tile."""
-    tile, pointer = store.operands
+    tile, pointer = map(_unsliced, store.operands)
     if tile.producer is None or tile.producer.name != "arith.select":
         return False
     loaded = tile.producer.operands[2].producer
     return (
         loaded is not None
         and loaded.name == "bufferization.to_tensor"
-        and any(user.name == "memref.copy" and user.operands[0] is pointer for user in loaded.operands[0].users)
+        and any(
+            op.name == "memref.copy" and [*map(_unsliced, op.operands)] == [pointer, loaded.operands[0]]
+            for op in loaded.block.ops
+        )
     )
 
 

@@ -10,6 +10,9 @@ from torch.overrides import TorchFunctionMode
 
 from ...observations import HostGap
 
+# torch_npu's operators take other types, and check neither for overflow nor for division by zero.
+_CPU_ONLY_ERRORS = ("not implemented for", "without overflow", "ZeroDivisionError")
+
 _storages: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 
@@ -120,8 +123,8 @@ class _DeviceMode(TorchFunctionMode):  # type: ignore[misc]
         try:
             result = func(*args, **kwargs)
         except RuntimeError as error:
-            if "not implemented for" in str(error):
-                raise HostGap(f"an operator that PyTorch lacks on the CPU ({error})") from error
+            if any(text in str(error) for text in _CPU_ONLY_ERRORS):
+                raise HostGap(f"an operator that PyTorch refuses on the CPU ({error})") from error
             raise
         for tensor in _tensors(result):
             # An operator that wrote into a CPU tensor leaves it there.

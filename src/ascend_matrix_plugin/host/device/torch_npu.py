@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import torch
 
 from ...observations import HostGap
-from ..chips import ai_cores
+from ..chips import ai_cores, vector_cores
 from . import tensors
 
 
@@ -83,7 +83,7 @@ class _Stream:
 
 def _device_functions(chip: str) -> dict[str, Any]:
     stream = _Stream()
-    cores = {"cube_core_num": ai_cores(chip), "vector_core_num": 2 * ai_cores(chip)}
+    cores = {"cube_core_num": ai_cores(chip), "vector_core_num": vector_cores(chip)}
     properties = SimpleNamespace(name=chip, total_memory=32 << 30, **cores)
     return {
         **dict.fromkeys(
