@@ -45,7 +45,11 @@ class Installer:
     def install_triton_ascend(self, version: str) -> tuple[str, ...]:
         """Install it so that its files end up on top."""
         requirement = f"triton-ascend=={version}"
-        index = f" --extra-index-url {_vendor_index()}" if releases.on_vendor_index_only(version) else ""
+        index = ""
+        if releases.on_vendor_index_only(version):
+            # Unlike pip, uv would take each package from the first index that has any version of it.
+            strategy = "" if self.has_pip else " --index-strategy unsafe-best-match"
+            index = f"{strategy} --extra-index-url {_vendor_index()}"
         alone = self.install("--no-deps", "--force-reinstall", requirement) + index
         return (self.install(requirement) + index, alone) if releases.needs_upstream_triton(version) else (alone,)
 

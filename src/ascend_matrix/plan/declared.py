@@ -125,15 +125,16 @@ def declarations() -> tuple[Declaration, ...]:
 
 
 def public_version(component: str, version: str) -> str:
-    """A version as documents write it: Python's without the patch level, a wheel's without `+cpu`."""
+    """As documents write it: Python's without the patch level, a wheel's in three parts, no `+cpu`."""
     if component == "cann":
         return str(CannVersion.parse(version)) if version else ""
     if component == "python":
         return ".".join(version.split(".")[:2])
     try:
-        return Version(version).public
+        parsed = Version(version)
     except InvalidVersion:
         return version
+    return parsed.public.replace(parsed.base_version, parsed.base_version + ".0" * (3 - len(parsed.release)), 1)
 
 
 def described(pins: Pins) -> str:
