@@ -16,6 +16,7 @@ else:
 
 MAX_TOML_BYTES = 1_000_000
 PACKAGE = Path(__file__).parent
+parse_toml = tomllib.loads
 
 
 def bundled() -> Path:

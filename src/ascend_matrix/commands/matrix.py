@@ -1,6 +1,8 @@
 """`matrix`: run the cells, print the table and write the reports."""
 
 import argparse
+import importlib.util
+import os
 from dataclasses import replace
 
 from ascend_matrix.commands import again, options
@@ -17,10 +19,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run_options(parser)
     again.add_arguments(parser)
     parser.add_argument("--triton-ascend", metavar="VERSION|WHEEL", help="use this one in every chosen stack")
+    parser.add_argument("--ray", metavar="ADDRESS", help="run the cells on this Ray cluster: HOST:PORT, or auto")
 
 
 def run(args: argparse.Namespace) -> int:
-    return run_and_print(again.continued(args, _request), run_sessions)
+    request = again.continued(args, _request)
+    return run_and_print(request, run_sessions) if args.ray is None else _run_on_ray(request, args.ray, args.cpus)
+
+
+def _run_on_ray(request: RunRequest, address: str, cpus_for_a_cell: int | None) -> int:
+    if not importlib.util.find_spec("ray"):
+        raise UsageError("--ray needs Ray, in the cluster's own release. Install ascend-matrix with its `ray` extra.")
+    # Under `uv run`, Ray would otherwise send the working folder and build an environment from it on every node.
+    os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
+    from ascend_matrix.fleet import cluster, dispatch, shipment
+
+    packed = shipment.pack(request)
+    with cluster.joined(address) as nodes:
+        executor = dispatch.RayExecutor(nodes=nodes, shipment=packed, most=cpus_for_a_cell)
+        return run_and_print(replace(request, cpus=sum(node.cpus for node in nodes)), executor)
 
 
 def _request(args: argparse.Namespace) -> RunRequest:

@@ -1,0 +1,70 @@
+"""`plan`: list what `matrix` would run with the same options, and run nothing."""
+
+import argparse
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from ascend_matrix.commands import options
+from ascend_matrix.fleet.docker import docker_lines
+from ascend_matrix.fleet.jobs import near, plan_jobs
+from ascend_matrix.fleet.placement import labels_for
+from ascend_matrix.lab.cann import find_installs
+from ascend_matrix.lab.chips import Chip, find_chips
+from ascend_matrix.lab.errors import LabError
+from ascend_matrix.results.records import Run
+from ascend_matrix.results.store import save_run
+from ascend_matrix.run.output import RESULTS, claimed
+from ascend_matrix.run.request import RunRequest
+from ascend_matrix.terminal import printable, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--json", action="store_true", help="print a CI job matrix: a job for each stack and chip")
+    add("--docker", action="store_true", help="print each job's `docker run` line; its results go under --out")
+    add("--labels", action="store_true", help="print this host's value for `ray start --labels`")
+    options.add_run_options(parser)
+    parser.epilog = "With --out DIR, DIR/plan records the cells: give it to `merge`, which then shows what is missing."
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.labels:
+        print(labels_for(find_installs(args.cann_prefix), _chips_here()))
+        return 0
+    request = options.request_from(args)
+    if args.json or args.docker:
+        chips = _chips_here()
+        more = tuple(_passed_on(args, request))
+        jobs = list(plan_jobs(request, options.config_from(args), chips[0].soc if chips else None, more))
+        if args.json:
+            print(json.dumps({"include": list(map(asdict, jobs))}))
+        else:
+            out = (args.out or RESULTS / "docker").absolute()
+            print(*docker_lines(jobs, request, chips, out), sep="\n")
+    else:
+        print(*(printable(cell.name) for cell in request.cells), sep="\n")
+    if args.out:
+        with claimed(args.out / "plan") as folder:
+            save_run(Run(cells=(), planned=tuple(cell.name for cell in request.planned)), folder)
+    say(f"{len(request.cells)} cells" + (f", of {len(request.planned)} in all shards" if request.shard else ""))
+    return 0
+
+
+def _chips_here() -> tuple[Chip, ...]:
+    try:
+        return find_chips(os.environ)
+    except LabError:
+        return ()
+
+
+def _passed_on(args: argparse.Namespace, request: RunRequest) -> Iterator[str]:
+    """The options that hold for every job."""
+    values = [(name, getattr(args, name)) for name in ("evidence", "timeout", "deadline", "retries", "cpus")]
+    values += [("suite", args.suite and near(Path(args.suite).absolute()))]
+    values += [("with", entry) for entry in args.extra] + [("cann-prefix", path) for path in request.cann_prefixes]
+    yield from (f"--{name}={value}" for name, value in values if value is not None)
+    yield from ["--full"] * args.full + ["--run-skipped"] * args.run_skipped
+    yield from ("--", *args.pytest_args) if args.pytest_args else ()

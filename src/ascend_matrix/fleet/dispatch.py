@@ -1,0 +1,164 @@
+"""Run a request's cells as Ray tasks, and keep their folders here up to date."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from ascend_matrix.fleet import cluster
+from ascend_matrix.fleet.node import NODE_LOG, Order, Update, changed_files, run_cell, write_files
+from ascend_matrix.fleet.placement import Node, Placement, place
+from ascend_matrix.fleet.shipment import Shipment
+from ascend_matrix.index import VENDOR_INDEX
+from ascend_matrix.plan.cells import PlannedCell
+from ascend_matrix.results.records import Status
+from ascend_matrix.run import provenance
+from ascend_matrix.run.cell_folder import CellFolder
+from ascend_matrix.run.progress import note
+from ascend_matrix.run.request import RunRequest
+from ascend_matrix.run.schedule import dump_request, store_request
+from ascend_matrix.run.stack import give_up
+
+# A cell may itself be what takes its nodes down, and must not be passed on until none is left.
+MAX_ATTEMPTS = 3
+_SECONDS_BETWEEN_ROLL_CALLS = 2
+
+
+@dataclass(kw_only=True)
+class _Attempt:
+    cell: PlannedCell
+    number: int
+    placement: Placement
+    # The cell's folder as it was before this run. Results of two nodes are never mixed.
+    earlier: dict[str, bytes]
+    # None while it waits in Ray's queue.
+    host: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RayExecutor:
+    nodes: Sequence[Node]
+    shipment: Shipment
+    # The most workers that a cell may have.
+    most: int | None
+
+    def __call__(self, request: RunRequest, out: Path, keep_going: Callable[[], bool]) -> None:
+        store_request(request, out)
+        _Dispatch(self, request, out).run(keep_going)
+
+
+class _Dispatch:
+    def __init__(self, executor: RayExecutor, request: RunRequest, out: Path) -> None:
+        self._executor, self._request, self._out = executor, request, out
+        self._shipment = ray.put(executor.shipment)
+        self._task = ray.remote(run_cell)
+        self._streams: dict[Any, _Attempt] = {}
+        self._said: set[str] = set()
+
+    def run(self, keep_going: Callable[[], bool]) -> None:
+        placements = self._placed()
+        for cell in self._request.cells:
+            self._start(cell, placements[cell.name], changed_files(CellFolder(self._out, cell).path, {}), number=1)
+        called_at = time.monotonic()
+        while self._streams and keep_going():
+            for stream in ray.wait(list(self._streams), timeout=0.25)[0]:
+                self._receive(stream)
+            if time.monotonic() - called_at > _SECONDS_BETWEEN_ROLL_CALLS:
+                called_at = time.monotonic()
+                self._call_the_roll()
+
+    def _placed(self) -> dict[str, Placement]:
+        alive = cluster.alive()
+        nodes = [node for node in self._executor.nodes if node.id in alive]
+        return place(self._request.cells, self._request.evidence, nodes, self._executor.most)
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            note(self._out, text)
+
+    def _start(self, cell: PlannedCell, placement: Placement, earlier: dict[str, bytes], number: int) -> None:
+        if not placement.nodes:
+            give_up(self._request, [cell], self._out, placement.lacking, Status.NOT_RUN)
+            return
+        if placement.lacking:
+            self._say_once(f"{cell.stack.id}: falling back to the host. {placement.lacking}")
+        alone = replace(
+            self._request,
+            stacks=(replace(cell.stack, chips=(cell.chip,) if cell.chip else ()),),
+            variants=(cell.variant,),
+            shard=None,
+            # Without chips from Ray, a cell must not take those that it finds.
+            evidence=self._request.evidence if placement.on_npu else "host",
+            cpus=placement.workers,
+        )
+        order = Order(
+            request=dump_request(alone),
+            folder=CellFolder(self._out, cell).relative,
+            earlier=earlier,
+            defaults={name: value for name, value in os.environ.items() if name == VENDOR_INDEX},
+        )
+        stream = self._task.options(
+            num_cpus=placement.workers,
+            resources={"NPU": placement.workers} if placement.on_npu else {},
+            **cluster.on_one_of(node.id for node in placement.nodes),
+        ).remote(self._shipment, order)
+        self._streams[stream] = _Attempt(cell=cell, number=number, placement=placement, earlier=earlier)
+
+    def _receive(self, stream: Any) -> None:
+        try:
+            update = ray.get(next(stream))
+        except StopIteration:
+            self._finish(self._streams.pop(stream))
+        except RayError as error:
+            why = " ".join(str(getattr(error, "cause", error)).split())[:300]
+            self._start_again(self._streams.pop(stream), why)
+        else:
+            self._apply(self._streams[stream], update)
+
+    def _apply(self, attempt: _Attempt, update: Update) -> None:
+        folder = CellFolder(self._out, attempt.cell)
+        if attempt.host is None:
+            attempt.host = update.host
+            note(self._out, f"{attempt.cell.name}: running on {update.host}")
+        for line in update.notes:
+            self._say_once(f"{update.host}: {line}")
+        write_files(folder.path, update.files)
+        if "cell.json" in update.files and (header := folder.header()):
+            folder.write_header(provenance.with_paths_of(self._request, attempt.cell, header))
+
+    def _finish(self, attempt: _Attempt) -> None:
+        """Does nothing for a cell whose `done` has come from the node."""
+        folder = CellFolder(self._out, attempt.cell)
+        last_words = (folder.path / NODE_LOG).read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
+        reason = f"the runner on {attempt.host} ended early (see {folder.relative}/{NODE_LOG}). {last_words}"
+        give_up(self._request, [attempt.cell], self._out, reason.strip(), Status.NOT_RUN)
+
+    def _start_again(self, attempt: _Attempt, why: str) -> None:
+        cell, folder = attempt.cell, CellFolder(self._out, attempt.cell)
+        if folder.done.exists():
+            return
+        placement = self._placed()[cell.name]
+        lost = f"it was lost on {attempt.host or 'its way to a node'}: {why.rstrip('.')}."
+        if attempt.number == MAX_ATTEMPTS or not placement.nodes:
+            ending = f"That was attempt {MAX_ATTEMPTS} of {MAX_ATTEMPTS}." if placement.nodes else placement.lacking
+            give_up(self._request, [cell], self._out, f"{lost} {ending}", Status.NOT_RUN)
+            return
+        note(self._out, f"{cell.name}: {lost} It runs again.")
+        shutil.rmtree(folder.path, ignore_errors=True)
+        write_files(folder.path, attempt.earlier)
+        self._start(cell, placement, attempt.earlier, attempt.number + 1)
+
+    def _call_the_roll(self) -> None:
+        """Ray would keep a task in its queue for ever, though every node that could take it has gone."""
+        alive = cluster.alive()
+        for stream, attempt in list(self._streams.items()):
+            if alive.keys().isdisjoint(node.id for node in attempt.placement.nodes):
+                ray.cancel(stream)
+                self._start_again(self._streams.pop(stream), "every node that could serve it has left the cluster")
