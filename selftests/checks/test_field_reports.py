@@ -46,7 +46,9 @@ def test_the_host_finds_missing_names_large_tiles_large_grids_and_unknown_chips(
 
 
 def test_every_report_is_in_the_table_and_each_one_caught_names_a_test_that_exists():
-    rows = re.findall(r"^\| \[A(\d+)\].*\| (.*) \| (.*) \|$", (bundled() / "docs/field-reports.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| \[A(\d+)\][^|]*\|[^|]*\| ([^|]*)\|([^|]*)\|$", (bundled() / "docs/field-reports.md").read_text(), re.M
+    )
     assert sorted(int(number) for number, _, _ in rows) == list(range(1, 26))
     sources = "".join(path.read_text() for path in (bundled() / "selftests").rglob("test_*.py"))
     for number, caught_by, tests in rows:

@@ -62,7 +62,7 @@ def _against_torch(environment: Environment, cann: ActiveCann | None, missing: S
     if torch_of(torch_npu) == public_version("torch", torch):
         cause, remedy = "It was built for another build of that torch", installer.install_cpu_torch(torch_of(torch_npu))
     else:
-        cause = f"It was built for torch {torch_of(torch_npu)}"
+        cause = f"It was built for torch {torch_of(torch_npu)}, and works with no other"
         remedy = installer.install_torch_npu(fitting) if fitting else installer.install_cpu_torch(torch_of(torch_npu))
     return Check(
         name="symbols",

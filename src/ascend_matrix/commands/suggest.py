@@ -48,7 +48,10 @@ def run(args: argparse.Namespace) -> int:
     if args.limit < 0:
         raise UsageError(f"--limit {args.limit} is negative. Give a count, or 0 for all.")
     wanted = Pins(**{name: _version(name, getattr(args, name).strip()) for name in LABELS})
-    fitting, rejected = suggest(wanted, (cell for folder in args.results for cell in load_run(folder).cells))
+    try:
+        fitting, rejected = suggest(wanted, (cell for folder in args.results for cell in load_run(folder).cells))
+    except ValueError as error:
+        raise UsageError(f"A cell in --results has a damaged pin: {error}. Restore its results.json.") from None
     shown = fitting[: args.limit or None]
     if args.json:
         stacks = [{**asdict(one), "install": fresh_install(one.pins)} for one in shown]
