@@ -1,11 +1,14 @@
 """Tensors that live in the CPU's memory and say that they are on the NPU. What marks one is its storage."""
 
+import functools
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 import torch.utils._device
+from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode
 
 from ...observations import HostGap
@@ -105,6 +108,16 @@ _OWN: dict[Any, Callable[..., Any]] = {
 }
 
 
+def _on_behalf(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Run the CPU's operator in place of the device's."""
+    try:
+        return func(*args, **kwargs)
+    except RuntimeError as error:
+        if any(text in str(error) for text in _CPU_ONLY_ERRORS):
+            raise HostGap(f"an operator that PyTorch refuses on the CPU ({error})") from error
+        raise
+
+
 class _DeviceMode(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
@@ -117,15 +130,10 @@ class _DeviceMode(TorchFunctionMode):  # type: ignore[misc]
         if device is not None and func is not torch._C._nn._parse_to:
             on_device = _is_npu(device)
             kwargs["device"] = "cpu" if on_device else device
-            return _placed(func(*args, **kwargs), on_device, inputs)
+            return _placed(_on_behalf(func, args, kwargs) if on_device else func(*args, **kwargs), on_device, inputs)
         if not any(map(_on_device, inputs)):
             return func(*args, **kwargs)
-        try:
-            result = func(*args, **kwargs)
-        except RuntimeError as error:
-            if any(text in str(error) for text in _CPU_ONLY_ERRORS):
-                raise HostGap(f"an operator that PyTorch refuses on the CPU ({error})") from error
-            raise
+        result = _on_behalf(func, args, kwargs)
         for tensor in _tensors(result):
             # An operator that wrote into a CPU tensor leaves it there.
             if not any(_storage(tensor) is _storage(given) for given in inputs):
@@ -138,7 +146,46 @@ def _npu(tensor: Any, device: Any = None, non_blocking: bool = False, **kwargs: 
         return _to(tensor, "npu", **kwargs)
 
 
+def _with_device(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A mode holds in one thread, and not while an operator that it handles is running."""
+
+    @functools.wraps(function)
+    def entered(*args: Any, **kwargs: Any) -> Any:
+        with _DeviceMode():
+            return function(*args, **kwargs)
+
+    return entered
+
+
+def _backward_on_device(apply: Callable[..., Any]) -> Callable[..., Any]:
+    """Autograd makes gradients out of the mode's sight, and a custom backward hands them to kernels."""
+
+    def marking(context: Any, *gradients: Any) -> Any:
+        if getattr(context, "_on_device", False):
+            with torch._C.DisableTorchFunction():
+                for gradient in _tensors(gradients):
+                    _mark(gradient)
+        return apply(context, *gradients)
+
+    return _with_device(marking)
+
+
+def _forward_on_device(apply: Callable[..., Any]) -> Any:
+    def noting(function: Any, *args: Any, **kwargs: Any) -> Any:
+        result = apply(function, *args, **kwargs)
+        with torch._C.DisableTorchFunction():
+            for tensor in _tensors(result):
+                if isinstance(tensor.grad_fn, BackwardCFunction) and _on_device(tensor):
+                    tensor.grad_fn._on_device = True
+        return result
+
+    return classmethod(noting)
+
+
 def install() -> None:
+    torch.autograd.Function.apply = _forward_on_device(torch.autograd.Function.apply.__func__)
+    BackwardCFunction.apply = _backward_on_device(BackwardCFunction.apply)
+    threading.Thread.run = _with_device(threading.Thread.run)  # type: ignore[method-assign]
     torch.Tensor.npu = _npu
     torch.Tensor.is_npu = property(lambda tensor: tensor.device.type == "npu")
     torch.nn.Module.npu = lambda module, device=None: module._apply(_npu)
