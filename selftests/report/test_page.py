@@ -68,7 +68,7 @@ def test_the_grid_reads_without_colour_and_fits_a_phone(open_report):
     for words in ("partial", "host", "2 known", "default", "Declared together.", "No kernel runs on hardware."):
         expect(first).to_contain_text(words)
     expect(page.locator("#features tr", has_text="libdevice.gamma")).to_contain_text("since 3.2.0")
-    expect(page.locator("#accuracy figcaption")).to_have_text(["libdevice.asin float32"])
+    expect(page.locator("#accuracy figcaption")).to_have_text(["libdevice.asin float32", "tl.exp float32, stand-in"])
     expect(page.locator("#accuracy tr", has_text="tl.exp")).to_contain_text("stand-in")
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

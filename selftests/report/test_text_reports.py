@@ -49,7 +49,11 @@ def test_the_terminal_shows_the_table_within_80_columns():
     text = printed(sample_run())
     assert re.search(r"partial \(host\) +partial \(host\)\n +3 passed +5 passed\n +2 known\n +default\n", text)
     assert re.search(r"libdevice\.gamma \(since 3\.2\.0\) +pass +n/a", text)
-    assert (text.count("no effect\n"), text.count("No kernel runs on hardware."), text.count("Declared")) == (1, 2, 2)
+    assert (text.count("no effect\n"), text.count("No kernel runs on hardware."), text.count("vendor: declares")) == (
+        1,
+        2,
+        2,
+    )
     assert "reason: CANN 8.5.0 is not installed" in text
     assert max(map(len, text.splitlines())) <= 80
 
@@ -71,9 +75,9 @@ def test_the_markdown_tables():
         "partial (host): 3 passed, 2 unavailable; no effect",
     ]
     assert ["libdevice.gamma", "pass", "unavailable", "since 3.2.0"] in rows
-    assert ["grid", "known 1/2", "known 1/2", "can pass with parallel"] in rows
+    assert ["grid", "known, 1/2 passed", "known, 1/2 passed", "can pass with parallel"] in rows
     assert ["libdevice.asin", "float32", "24,000", ""] in rows
-    assert not any(row[:2] == ["tl.exp", "float32"] for row in rows)
+    assert ["tl.exp", "float32", *["24,000 (stand-in)"] * 2] in rows
 
 
 @pytest.mark.parametrize(

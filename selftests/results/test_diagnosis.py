@@ -57,6 +57,13 @@ def test_without_a_signature_the_words_decide_and_not_the_figures():
     assert findings[1].diagnosis.key_line == "error: unsupported type"
 
 
+@pytest.mark.parametrize(("features", "sizes"), [(3, [2, 2, 2]), (40, [80])])
+def test_wrong_numbers_are_grouped_by_feature_until_they_are_everywhere(features, sizes):
+    messages = ["3 of 8 values differ; the first is at [1]", "9 of 64 values differ; the first is at [0, 2]"]
+    tests = (case(f"{n} {text}", "failed", feature=f"f{n}", message=text) for n in range(features) for text in messages)
+    assert [len(finding.members) for finding in find_causes([cell(*tests)])] == sizes
+
+
 def test_quoted_source_code_is_no_symptom():
     detail = '>       with pytest.raises(match="0 active drivers"):\nE       Failed: DID NOT RAISE'
     (finding,) = find_causes([cell(case(outcome="failed", kind="exception", message="DID NOT RAISE", detail=detail))])

@@ -23,8 +23,11 @@ class Function:
 
     @property
     def worst(self) -> float:
-        """The largest error that is the stack's own; below zero if our math library stood in everywhere."""
-        return max((_size(figure.max_ulp) for figure in self.figures if figure and not figure.stand_in), default=-1)
+        return max(_size(figure.max_ulp) for figure in self.figures if figure)
+
+    @property
+    def has_stand_in(self) -> bool:
+        return any(figure.stand_in for figure in self.figures if figure)
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def plots_of(functions: Sequence[Function], rows: Sequence[Row]) -> list[Plot]:
     for function in functions:
         curves: dict[_Curve, list[int]] = defaultdict(list)
         for row, figure in zip(rows, function.figures, strict=True):
-            if figure and not figure.stand_in:
+            if figure:
                 curves[tuple(sorted((x, _size(ulp)) for x, ulp in figure.curve if math.isfinite(x)))].append(row.number)
         if drawable := {curve: numbers for curve, numbers in curves.items() if curve and curve[0][0] < curve[-1][0]}:
             plots.append(_plot(function, drawable))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ascend_matrix.report.accuracy import figure_text
 from ascend_matrix.report.features import MARKS, Support
-from ascend_matrix.report.overview import Overview, statements
+from ascend_matrix.report.overview import Overview, statements, the_rest
 from ascend_matrix.report.table import Entry, evidence_notes, gaps
 from ascend_matrix.report.text import counted, plural, shorten, some, spaced, visible
 from ascend_matrix.results.records import Accuracy, Change, Reason
@@ -25,8 +25,8 @@ def render_markdown(overview: Overview) -> str:
     return "\n\n".join(["# Ascend compatibility", *(block for section in sections for block in section)]) + "\n"
 
 
-def _text(text: str) -> str:
-    one_line = " ".join(visible(shorten(text, 1200)).split())
+def _text(text: str, limit: int = 1200) -> str:
+    one_line = " ".join(visible(shorten(text, limit)).split())
     return _MARKUP.sub(r"\\\g<0>", html.escape(one_line, quote=False))
 
 
@@ -65,7 +65,8 @@ def _statements(items: Iterable[Change | Reason], prefix: str) -> Iterator[str]:
             _text(one.message + (f" ({one.reach}: {some(one.tests or one.cells, 2)})" if one.reach else ""))
             for one in group[:MAX_STATEMENTS]
         ]
-        yield _bullets([*lines, f"and {len(group) - len(lines):,} more"] if len(group) > len(lines) else lines)
+        rest = group[MAX_STATEMENTS:]
+        yield _bullets([*lines, _text(the_rest(rest), limit=20_000)] if rest else lines)
 
 
 def _matrix(overview: Overview) -> Iterator[str]:
@@ -89,7 +90,7 @@ def _matrix(overview: Overview) -> Iterator[str]:
         (
             [
                 str(row.number),
-                _text(row.setting),
+                _text(", ".join((*row.versions, row.setting))),
                 " ".join(_text(check.message) for check in row.declared),
                 " ".join(_text(" ".join((note.message, *note.remedy))) for note in row.notes),
             ]
@@ -119,17 +120,17 @@ def _features(overview: Overview) -> Iterator[str]:
         yield f"index.html has {plural(len(features) - MAX_FEATURES, 'more feature')}."
     used = {mark for feature in features for mark in feature.marks}
     legend = " ".join(f"*{mark}*: {meaning}." for mark, meaning in MARKS.items() if mark in used)
-    yield f"{legend} A fraction counts the tests that passed, over all variants."
+    yield f"{legend} Fractions count the tests of all variants."
 
 
 def _support(support: Support | None) -> str:
     if support is None:
         return ""
-    return support.mark + (f" {support.passed}/{support.total}" if 0 < support.passed < support.total else "")
+    return support.mark + (f", {support.passed}/{support.total} passed" if 0 < support.passed < support.total else "")
 
 
 def _accuracy(overview: Overview) -> Iterator[str]:
-    functions = [function for function in overview.functions if function.worst >= 0][:MAX_FUNCTIONS]
+    functions = overview.functions[:MAX_FUNCTIONS]
     if not functions:
         return
     yield "## The least accurate functions"
@@ -138,15 +139,15 @@ def _accuracy(overview: Overview) -> Iterator[str]:
         ([_text(function.name), _text(function.dtype), *map(_ulp, function.figures)] for function in functions),
     )
     yield (
-        "The largest error, in units in the last place (ULP). *stand-in*: the host's math library computed it, "
-        "so the figure would say nothing about the stack. index.html has every function."
+        "The largest error, in units in the last place (ULP). *stand-in*: the host's math library took part, "
+        "so the figure says nothing about the stack. index.html has every function."
     )
 
 
 def _ulp(figure: Accuracy | None) -> str:
     if figure is None:
         return ""
-    return "stand-in" if figure.stand_in else figure_text(figure.max_ulp)
+    return figure_text(figure.max_ulp) + (" (stand-in)" if figure.stand_in else "")
 
 
 def _findings(overview: Overview) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Everything that the reports say about a run, worked out once."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -61,6 +61,7 @@ class Statement:
     """Changes, or reasons of a verdict, that read the same."""
 
     message: str
+    feature: str | None
     tests: list[str]
     cells: list[str]
 
@@ -68,6 +69,12 @@ class Statement:
     def reach(self) -> str:
         parts = [plural(len(names), noun) for names, noun in ((self.tests, "test"), (self.cells, "cell")) if names]
         return " in ".join(parts)
+
+
+def the_rest(left_out: Sequence[Statement]) -> str:
+    """Stand for statements that there is no room for, without hiding which features they are about."""
+    features = dict.fromkeys(statement.feature for statement in left_out if statement.feature)
+    return f"and {len(left_out):,} more" + (f", about {some(features, 300)}" if features else "")
 
 
 def statements(items: Iterable[Change | Reason]) -> dict[str, list[Statement]]:
@@ -79,10 +86,11 @@ def statements(items: Iterable[Change | Reason]) -> dict[str, list[Statement]]:
         kind: [
             Statement(
                 message,
+                alike[0].feature,
                 list(dict.fromkeys(item.test for item in alike if item.test)),
                 list(dict.fromkeys(cell for item in alike for cell in item.cells)),
             )
-            for message, alike in by_message.items()
+            for message, alike in sorted(by_message.items())
         ]
         for kind, by_message in groups.items()
     }

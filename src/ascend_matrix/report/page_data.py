@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -62,8 +63,8 @@ def page_data(overview: Overview) -> dict[str, Any]:
     return {"cells": cells, "tests": names, "results": results, "findings": findings}
 
 
-def _pairs(facts: dict[str, object]) -> list[list[str]]:
-    return [[name, visible(str(value))] for name, value in facts.items() if value]
+def _pairs(facts: Mapping[str, object]) -> list[list[str]]:
+    return [[visible(name), visible(str(value))] for name, value in facts.items() if value]
 
 
 def _result(test: CaseResult, finding: int | None) -> dict[str, object]:
@@ -100,6 +101,8 @@ def describe_accuracy(figure: Accuracy) -> str:
 
 def _cell(entry: Entry, row: Row) -> dict[str, object]:
     cell = entry.cell
+    hashes = cell.provenance.wheel_hashes
+    packages = {name: f"{version} {hashes.get(name, '')}" for name, version in cell.provenance.installed.items()}
     return {
         "row": row.number,
         "stack": visible(row.label),
@@ -112,7 +115,8 @@ def _cell(entry: Entry, row: Row) -> dict[str, object]:
         # "./" keeps the link beside the page, whatever the results file says.
         "log": cell.logs and f"./{quote(visible(cell.logs))}/pytest.log",
         "rerun": visible(cell.provenance.rerun),
-        "facts": _pairs(_provenance(cell)),
+        "facts": _pairs({"Stack": ", ".join(row.versions)} | _provenance(cell)),
+        "packages": _pairs(packages),
         "checks": _pairs(
             {f"{n}. {check.name}": f"{check.severity}: {check.message}" for n, check in enumerate(cell.checks, 1)}
         ),
@@ -124,7 +128,6 @@ def _provenance(cell: Cell) -> dict[str, object]:
     variables = (f"{name} unset" if value is None else f"{name}={value}" for name, value in origin.variables.items())
     return {
         "Chip": ", ".join(filter(None, (cell.chip, cell.arch, origin.device))),
-        "CANN": cell.pins and cell.pins.cann,
         "Python": cell.pins and cell.pins.python,
         "Ascend compiler": cell.compiler,
         "Driver": origin.driver,
@@ -134,8 +137,6 @@ def _provenance(cell: Cell) -> dict[str, object]:
         "Suite": ", ".join(filter(None, (origin.suite, origin.suite_revision[:12], origin.suite_commit))),
         "pytest arguments": shlex.join(origin.pytest_args),
         "Resolved": origin.installed and ("from a lock" if origin.locked else "on the spot, without a lock"),
-        "Installed": ", ".join(f"{name} {version}" for name, version in origin.installed.items()),
-        "Wheel hashes": "\n".join(f"{name} {digest}" for name, digest in origin.wheel_hashes.items()),
         "Duration": cell.duration and f"{cell.duration:,.0f} s",
         "Runner": origin.runner,
     }

@@ -43,9 +43,23 @@ class Row:
         return min((entry.cell for entry in self.entries.values()), key=lambda cell: cell.evidence is Evidence.NONE)
 
     @property
+    def versions(self) -> list[str]:
+        """A stack's id is any name, and keeps it when `qualify` replaces its triton-ascend."""
+        pins = self.cell.pins
+        if pins is None:
+            return []
+        named = {
+            "triton-ascend": pins.triton_ascend,
+            "CANN": pins.cann,
+            "torch": pins.torch,
+            "torch_npu": pins.torch_npu,
+        }
+        return [f"{name} {version}" for name, version in named.items() if version]
+
+    @property
     def setting(self) -> str:
         cell = self.cell
-        compiler = f"Ascend compiler {cell.compiler}" if cell.compiler else "no Ascend compiler"
+        compiler = f"compiler {cell.compiler}" if cell.compiler else "no Ascend compiler"
         return ", ".join(filter(None, (cell.chip, cell.arch, compiler if cell.evidence is Evidence.HOST else "")))
 
     @property

@@ -9,20 +9,20 @@ from rich.table import Table
 from rich.text import Text
 
 from ascend_matrix.report.features import MARKS, Feature
-from ascend_matrix.report.overview import Overview, statements
+from ascend_matrix.report.overview import Overview, statements, the_rest
 from ascend_matrix.report.table import Entry, Row, evidence_notes, gaps
 from ascend_matrix.report.text import counted, plural, shorten, some, spaced, visible
 from ascend_matrix.results.records import Change, Diff, Gate, Reason, Run, Severity
 
 MAX_FINDINGS = 12
-MAX_STATEMENTS = 40
+MAX_STATEMENTS = 20
 MAX_PASSING_NAMES = 24
 _VARIANT_WIDTH = 19
 _MARK_WIDTH = 9
 _NAME_WIDTH = 30
 _SHORT_MARKS = {"unavailable": "n/a", None: "-"}
 _STYLES = {
-    **dict.fromkeys(("pass",), "green"),
+    "pass": "green",
     **dict.fromkeys(("partial", "known", "flaky", "warning"), "yellow"),
     **dict.fromkeys(("fail", "broken", "unexpected", "incompatible"), "bold red"),
 }
@@ -64,6 +64,10 @@ class _Page:
             line.rstrip()
             lead = Text(f"{' ' * indent}{label}", _STYLES.get(label.strip(": "), "")) if number == 0 else " " * margin
             self.console.print(Text.assemble(lead, line), soft_wrap=True)
+
+    def verbatim(self, text: str, style: str = "") -> None:
+        """Print without wrapping, so that it can be copied."""
+        self.console.print(Text(visible(text), style), soft_wrap=True)
 
     def columns(self, widths: Sequence[int], cells: Iterable[Text], indent: int = 0) -> None:
         grid = Table.grid(padding=(0, 1, 0, 0))
@@ -118,9 +122,11 @@ def _cell_text(entry: Entry | None) -> Text:
 
 
 def _print_notes(page: _Page, row: Row) -> None:
-    page.say(row.setting, indent=2, style="dim")
+    for line in filter(None, (", ".join(row.versions), row.setting)):
+        page.say(line, indent=2, style="dim")
     for check in row.declared:
-        page.say(check.message, indent=2, label="vendor: ")
+        agreed = check.severity is Severity.OK
+        page.say("declares this combination" if agreed else check.message, indent=2, label="vendor: ")
     for note in row.notes:
         word = "reason" if note.severity is Severity.BROKEN else note.severity.value
         page.say(shorten(note.message, 1200), indent=2, label=f"{word}: ")
@@ -167,8 +173,7 @@ def _print_findings(page: _Page, overview: Overview) -> None:
                 page.say(some(overview.stacks(finding), 5), indent=2, label="stacks: ")
                 page.say(finding.diagnosis.remedy, indent=2, label="remedy: ")
                 if finding.rerun:
-                    # Not wrapped, so that it can be copied.
-                    page.console.print(Text(f"  rerun:  {visible(finding.rerun)}"), soft_wrap=True)
+                    page.verbatim(f"  rerun:  {finding.rerun}")
     if len(overview.findings) > MAX_FINDINGS:
         page.say(f"index.html has {plural(len(overview.findings) - MAX_FINDINGS, 'more finding')}.")
 
@@ -186,9 +191,9 @@ def _print_statements(page: _Page, items: Iterable[Change | Reason], prefix: str
             reach = f" ({statement.reach})" if statement.reach else ""
             page.say(shorten(statement.message, 600) + reach, indent=2, label="- ")
             if examples := statement.tests or statement.cells:
-                page.say(some(examples, 2), indent=6, style="dim")
+                page.verbatim(f"      {examples[0]}", style="dim")
         if len(group) > MAX_STATEMENTS:
-            page.say(f"and {len(group) - MAX_STATEMENTS:,} more", indent=4)
+            page.say(the_rest(group[MAX_STATEMENTS:]), indent=2, label="- ")
 
 
 def _print_gate(page: _Page, gate: Gate, diff: Diff | None) -> None:

@@ -14,6 +14,8 @@ from ascend_matrix.results.records import CaseResult, Cell, Outcome, Verdict
 from ascend_matrix.results.verdicts import FAILURES
 
 KEY_LINE_CHARACTERS = 300
+# Wrong numbers in a few features are a few faults. In more features than this, they probably have one cause.
+WIDESPREAD_FEATURES = 24
 _URGENCY = (Verdict.UNEXPECTED, Verdict.FLAKY, Verdict.KNOWN)
 # pytest quotes source code, indented, in a traceback; a test that mentions an error text has not met it.
 _SOURCE_LINE = re.compile(r"^(?:    |>   ).*$", re.MULTILINE)
@@ -103,8 +105,14 @@ def find_causes(cells: Sequence[Cell]) -> list[Finding]:
     """The findings of a run: unexpected ones first, and the widest first among those."""
     members: dict[tuple[Verdict, str], list[Member]] = defaultdict(list)
     diagnoses: dict[tuple[Verdict, str], Diagnosis] = {}
-    for member, verdict, diagnosis in _failures(cells):
-        key = verdict, diagnosis.cause + (_PARTICULARS.sub("#", diagnosis.key_line) if diagnosis.wrapper else "")
+    failures = list(_failures(cells))
+    mismatching = {feature for member, _, diagnosis in failures if (feature := _wrong_numbers_of(member, diagnosis))}
+    for member, verdict, diagnosis in failures:
+        if feature := _wrong_numbers_of(member, diagnosis):
+            distinction = feature if len(mismatching) <= WIDESPREAD_FEATURES else ""
+        else:
+            distinction = _PARTICULARS.sub("#", diagnosis.key_line) if diagnosis.wrapper else ""
+        key = verdict, diagnosis.cause + distinction
         members[key].append(member)
         diagnoses.setdefault(key, diagnosis)
     ranked = sorted(members.items(), key=lambda item: (_URGENCY.index(item[0][0]), -len(item[1])))
@@ -112,6 +120,12 @@ def find_causes(cells: Sequence[Cell]) -> list[Finding]:
         Finding(number, key[0], diagnoses[key], tuple(group), _rerun(cells[group[0].cell], group[0].test))
         for number, (key, group) in enumerate(ranked)
     ]
+
+
+def _wrong_numbers_of(member: Member, diagnosis: Diagnosis) -> str | None:
+    """The feature of an untraced mismatch. Its key line is all figures, and says nothing about the cause."""
+    is_figures = diagnosis.wrapper and len(_PARTICULARS.findall(diagnosis.key_line)) > 2
+    return member.test.feature if member.test and member.test.kind == "mismatch" and is_figures else None
 
 
 def _failures(cells: Sequence[Cell]) -> Iterator[tuple[Member, Verdict, Diagnosis]]:

@@ -19,17 +19,17 @@ _Difference = tuple[ChangeKind, str]
 
 
 def diff_pairs(pairs: Sequence[Pair], *, before: str, after: str) -> Diff:
-    cells: dict[tuple[ChangeKind, str | None, str], dict[str, None]] = defaultdict(dict)
+    cells: dict[tuple[ChangeKind, str | None, str | None, str], dict[str, None]] = defaultdict(dict)
     for pair in pairs:
         for kind, message in _cell_changes(pair):
-            cells[kind, None, message][pair.cell.name] = None
+            cells[kind, None, None, message][pair.cell.name] = None
         for old, new in pair.comparisons():
             for test, kind, message in _test_changes(old, new):
-                cells[kind, test, message][new.name] = None
+                cells[kind, test.id, test.feature, message][new.name] = None
     order = list(ChangeKind)
     changes = [
-        Change(kind=kind, test=test, message=message, cells=tuple(names))
-        for (kind, test, message), names in sorted(cells.items(), key=lambda item: order.index(item[0][0]))
+        Change(kind=kind, test=test, feature=feature, message=message, cells=tuple(names))
+        for (kind, test, feature, message), names in sorted(cells.items(), key=lambda item: order.index(item[0][0]))
     ]
     components = (_components(old, new) for pair in pairs for old, new in pair.comparisons())
     return Diff(
@@ -57,7 +57,7 @@ def _cell_changes(pair: Pair) -> Iterator[_Difference]:
         yield ChangeKind.WEAKER_EVIDENCE, "an Ascend compiler checked the kernels, and now none does"
 
 
-def _test_changes(old: Cell, new: Cell) -> Iterator[tuple[str, ChangeKind, str]]:
+def _test_changes(old: Cell, new: Cell) -> Iterator[tuple[CaseResult, ChangeKind, str]]:
     if new.evidence is Evidence.NONE:
         return
     earlier, later = ({test.id: test for test in cell.tests} for cell in (old, new))
@@ -66,9 +66,9 @@ def _test_changes(old: Cell, new: Cell) -> Iterator[tuple[str, ChangeKind, str]]
         if before is None and old.evidence is Evidence.NONE and test.verdict is Verdict.OK:
             continue
         if kind := classify(before, after):
-            yield name, kind, f"{test.feature}: was {_state(before)}, now {_state(after)}"
+            yield test, kind, f"{test.feature}: was {_state(before)}, now {_state(after)}"
         if before and after and old.evidence is new.evidence:
-            yield from ((name, *difference) for difference in _figure_changes(before, after))
+            yield from ((test, *difference) for difference in _figure_changes(before, after))
 
 
 def classify(before: CaseResult | None, after: CaseResult | None) -> ChangeKind | None:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from ascend_matrix.plan.policy import Policy
 from ascend_matrix.results.diff import diff_pairs
@@ -70,7 +70,7 @@ def _rule_on_changes(diff: Diff) -> Iterator[_Ruling]:
     for change in diff.changes:
         if change.kind not in (ChangeKind.ADDED, ChangeKind.STILL_FAILING):
             blocks = change.kind in _BLOCKING or (change.kind in _BLOCKING_FOR_A_TEST and change.test is not None)
-            yield blocks, Reason(kind=change.kind.value, test=change.test, message=change.message, cells=change.cells)
+            yield blocks, Reason(**asdict(change) | {"kind": change.kind.value})
 
 
 def _matches(patterns: Sequence[str], cell_name: str) -> bool:
@@ -154,10 +154,10 @@ def _candidate_warnings(cells: Sequence[Cell], diff: Diff) -> Iterator[Reason]:
         for test in cell.tests:
             if test.verdict is Verdict.FIXED:
                 message = f"{test.feature}: passed, though expectations.toml says that it fails"
-                yield Reason(kind="fixed", test=test.id, message=message, cells=names)
+                yield Reason(kind="fixed", test=test.id, feature=test.feature, message=message, cells=names)
             elif test.verdict is not Verdict.KNOWN and (test.id, cell.name) in old:
                 message = f"{test.feature}: fails on both sides, and no expectation says why"
-                yield Reason(kind="still_failing", test=test.id, message=message, cells=names)
+                yield Reason(kind="still_failing", test=test.id, feature=test.feature, message=message, cells=names)
 
 
 def _is_partial(cell: Cell) -> bool:

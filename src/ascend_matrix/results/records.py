@@ -208,6 +208,7 @@ class Change:
 
     kind: ChangeKind
     test: str | None = None
+    feature: str | None = None
     message: str
     cells: tuple[str, ...] = ()
 
@@ -225,6 +226,7 @@ class Diff:
 class Reason:
     kind: str
     test: str | None = None
+    feature: str | None = None
     message: str
     cells: tuple[str, ...] = ()
 

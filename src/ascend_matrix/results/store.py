@@ -1,8 +1,11 @@
 """Reading and writing results.json."""
 
+import contextlib
 import dataclasses
 import json
 import math
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,7 +30,7 @@ def results_file(path: Path) -> Path:
 def load_run(path: Path) -> Run:
     """Read a results folder, or the results.json in one."""
     path = results_file(path)
-    document = _read_json(path)
+    document = _read_json(path, _compact)
     if not isinstance(document, dict) or not {"schema_version", "cells"} <= document.keys():
         raise UsageError(f"{path} is not the results.json of an ascend-matrix run. Give the folder that a run wrote.")
     if document["schema_version"] != SCHEMA_VERSION:
@@ -50,11 +53,22 @@ def dump_cell(cell: Cell) -> bytes:
     return _dump(cell)
 
 
-def _read_json(path: Path) -> Any:
+def _compact(table: dict[str, Any]) -> object:
+    """Make a record of each cell as soon as it is parsed: the dicts of a large run would take twice the memory."""
+    if isinstance(table.get("id"), str):
+        table["id"] = sys.intern(table["id"])
+    if "tests" in table:
+        # A damaged cell stays a dict, and is reported with its place when the whole run is validated.
+        with contextlib.suppress(ValidationError):
+            return _CELL.validate_python(table)
+    return table
+
+
+def _read_json(path: Path, hook: Callable[[dict[str, Any]], object] | None = None) -> Any:
     try:
         if path.stat().st_size > MAX_RESULTS_BYTES:
             raise UsageError(f"{path} is larger than the limit of {MAX_RESULTS_BYTES:,} bytes. Is it the right file?")
-        return json.loads(path.read_bytes())
+        return json.loads(path.read_text(encoding="utf-8-sig"), object_hook=hook)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Give the folder that a run wrote.") from error
     except (ValueError, RecursionError) as error:

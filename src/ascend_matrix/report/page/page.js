@@ -15,6 +15,7 @@ const tag = (word, text = word) => element("span", { className: "tag " + word },
 const title = (text) => element("h2", { id: "panel-title" }, text);
 const summary = (...children) => element("p", { className: "summary" }, ...children);
 const section = (heading, content) => (content ? [element("h3", {}, heading), content] : []);
+const folded = (heading, content) => content && element("details", {}, element("summary", {}, heading), content);
 const block = (heading, text) => section(heading, text && element("pre", {}, text));
 const cellName = (cell) => `${cell.stack} / ${cell.variant}`;
 const logLink = (cell) => cell.log && element("a", { href: cell.log }, "pytest log");
@@ -72,7 +73,8 @@ function resultList(criteria) {
 
 function findingCard(number, cell) {
   const finding = findings[number];
-  const card = link({ cell, finding: number }, tag(finding.verdict), element("b", {}, finding.cause), element("code", {}, finding.keyLine));
+  const head = element("span", {}, tag(finding.verdict), " ", element("small", {}, finding.reach));
+  const card = link({ cell, finding: number }, head, element("b", {}, finding.cause), element("code", {}, finding.keyLine));
   return Object.assign(card, { className: "finding card" });
 }
 
@@ -89,7 +91,8 @@ function cellView(place) {
     section("Findings", cards.length && element("div", { className: "findings" }, cards)),
     block("Run it again", cell.rerun),
     section("Provenance", facts(cell.facts)),
-    section("Checks", facts(cell.checks)),
+    folded("Installed packages", facts(cell.packages)),
+    folded("Checks", facts(cell.checks)),
     section("Tests", cell.tests.length && resultList(place)),
   ];
 }
