@@ -36,7 +36,11 @@ def started(*nodes):
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
         # Where its home has no such file, the head asks three clouds' metadata services who they are.
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
-        environ = _LOOPBACK_ONLY | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(), "RAY_TMPDIR": folder}
+        environ = _LOOPBACK_ONLY | {
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(),
+            "RAY_TMPDIR": folder,
+        }
         options = [{**node, "env_vars": {"HOME": str(Path.home()), **node.get("env_vars", {})}} for node in nodes]
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "PYTEST_"))}
         command = [sys.executable, "-I", __file__, json.dumps(options)]
