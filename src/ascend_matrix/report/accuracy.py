@@ -80,10 +80,10 @@ def _plot(function: Function, curves: dict[_Curve, list[int]]) -> Plot:
     typical = statistics.median(abs(x) for x in inputs if x)
     left, right = (math.asinh(x / typical) for x in (inputs[0], inputs[-1]))
     largest = max((ulp for curve in curves for _, ulp in curve if math.isfinite(ulp)), default=1)
-    decades = math.ceil(math.log10(max(largest, 10)))
+    decades = math.ceil(math.log10(min(max(largest, 10), 1e20)))
 
     def across(x: float) -> float:
-        return round(PLOT_WIDTH * (math.asinh(x / typical) - left) / (right - left), 1)
+        return round(PLOT_WIDTH * (math.asinh(x / typical) - left) / (right - left or 1), 1)
 
     def down(ulp: float) -> float:
         """From 0.1 ULP at the bottom to the top decade, where an infinite error is drawn too."""
