@@ -21,11 +21,13 @@ def having(environment, **versions):
     return replace(environment, distributions={name: version for name, version in changed.items() if version})
 
 
-def test_a_launcher_builds_on_torchs_real_headers_and_its_symbols_are_looked_up(matched, toolkit):
-    checks = check_installed(matched, toolkit(real_headers=True, without=["MsprofSysCycleTime"]))
-    assert {check.name for check in checks if check.severity is Severity.OK} >= {"c++", "helper", "launcher"}
-    (broken,) = (check for check in checks if check.severity is Severity.BROKEN)
-    assert broken.message.endswith("Missing: MsprofSysCycleTime.")
+def test_a_launcher_builds_on_torchs_real_headers_and_its_symbols_are_looked_up(matched, toolkit, tmp_path):
+    cann = toolkit(real_headers=True, without=["MsprofSysCycleTime"])
+    assert [check.severity for check in check_builds(matched, cann, tmp_path)] == [Severity.OK] * 2
+    assert check_cann_symbols(matched, cann, ()).severity is Severity.OK
+    check = check_cann_symbols(matched, cann, [tmp_path / "launcher.so"])
+    assert check.severity is Severity.BROKEN
+    assert check.message.endswith("Missing: MsprofSysCycleTime.")
 
 
 def test_a_helper_that_does_not_compile_is_broken(matched, toolkit, tmp_path):

@@ -110,6 +110,7 @@ def test_two_runs_in_two_containers_share_four_chips(project, stack_python, tmp_
     assert "TRITON_ALL_BLOCKS_PARALLEL" not in worker["environ"]
     (cell,) = cells(project, "second")
     assert (cell["evidence"], cell["status"], cell["chip"]) == ("npu", "pass", "Ascend910B4")
+    assert {"c++", "torch-build", "helper", "launcher", "cann-symbols"} <= {check["name"] for check in cell["checks"]}
     assert (cell["provenance"]["driver"], cell["provenance"]["device"]) == ("25.3.rc1", "chip 3 (Ascend910B4)")
 
     names = ("ASCEND_HOME_PATH", "ASCEND_RT_VISIBLE_DEVICES", "TRITON_ALL_BLOCKS_PARALLEL")
