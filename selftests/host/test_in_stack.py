@@ -6,16 +6,39 @@ from xml.etree import ElementTree
 import pytest
 
 FOLDER = Path(__file__).parent / "in_stack"
-# The Ascend compiler refuses some generated kernels, and has no part in their numbers.
-OPTIONS = {"generated": ["--ascend-compiler=none"], "numerics": [], "faults": [], "device": []}
 
 
-@pytest.mark.parametrize("name", OPTIONS)
-def test_on_the_host_executor(name, host_pytest, tmp_path):
-    report = tmp_path / "junit.xml"
+@pytest.fixture
+def endings(host_pytest, tmp_path):
+    """Runs files, and gives what each test left in the JUnit report: None for a pass."""
 
-    done = host_pytest(FOLDER / f"{name}.py", *OPTIONS[name], f"--confcutdir={FOLDER}", "-rs", f"--junitxml={report}")
+    def run(names, *options):
+        files, report = [FOLDER / f"{name}.py" for name in names], tmp_path / "junit.xml"
+        done = host_pytest(*files, *options, f"--confcutdir={FOLDER}", f"--junitxml={report}")
+        assert done.returncode in (0, 1), done.stdout + done.stderr
+        return {case.get("name"): case.find("*") for case in ElementTree.parse(report).iter("testcase")}
 
-    assert done.returncode == 0, done.stdout + done.stderr
-    # A kernel that the executor cannot run shows as a skip.
-    assert ElementTree.parse(report).find("testsuite").get("skipped") == "0", done.stdout
+    return run
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        # The Ascend compiler refuses some generated kernels, and has no part in their numbers.
+        (["generated", "newer_ir"], ["--ascend-compiler=none"]),
+        (["numerics", "faults", "device"], []),
+    ],
+)
+def test_every_case_passes(names, options, endings):
+    # A kernel that the executor cannot run shows as a skip, which is no pass either.
+    others = [f"{name}: {ending.text}" for name, ending in endings(names, *options).items() if ending is not None]
+    assert not others, "\n".join(others)
+
+
+def test_only_a_right_kernel_that_ran_passes(endings):
+    ended = endings(["outcomes"])
+
+    assert ended["test_right"] is None
+    assert ended["test_wrong"].tag == "failure"
+    assert ended["test_hides_a_gap"].tag == "skipped"
+    assert "cannot run llvm.inline_asm" in ended["test_hides_a_gap"].text

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -112,3 +113,10 @@ def test_autotune_under_libentry_reports_every_launch(noticed):
     tuned[(1,)](out, x)
     assert len(noticed().kernels) == 1
     assert x.tolist() == [9] * 8
+
+
+def test_launches_keep_no_tensor_alive():
+    x = torch.ones(8).npu()
+    storages = [weakref.ref(tensor.untyped_storage()) for tensor in (x, tripled(x))]
+    del x
+    assert [storage() for storage in storages] == [None, None]

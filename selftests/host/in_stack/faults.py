@@ -81,16 +81,20 @@ def test_an_indirect_overrun_is_reported(atomic):
 
 
 @triton.jit
-def every_third(target, count):
+def every_third(target, count, ATOMIC: tl.constexpr):
     lane = tl.arange(0, 1024)
-    tl.store(target + lane, 5.0, (lane % 3 == 0) & (lane < count))
+    if ATOMIC:
+        tl.atomic_add(target + lane, 5.0, (lane % 3 == 0) & (lane < count))
+    else:
+        tl.store(target + lane, 5.0, (lane % 3 == 0) & (lane < count))
 
 
-def test_lanes_under_an_irregular_mask_are_no_overrun(noticed):
-    every_third[(1,)](floats(10), 10)
+@pytest.mark.parametrize("atomic", [False, True])
+def test_lanes_under_an_irregular_mask_are_no_overrun(atomic, noticed):
+    every_third[(1,)](floats(10), 10, atomic)
     assert not [warning for warning in noticed().warnings if "writes" in warning]
     with pytest.raises(LaunchRefused, match="past the end of target"):
-        every_third[(1,)](floats(10), 1000)
+        every_third[(1,)](floats(10), 1000, atomic)
 
 
 def test_a_cpu_tensor_is_refused():

@@ -21,6 +21,8 @@ def apply(xs, ys, out, NAME: tl.constexpr, N: tl.constexpr):
         result = tl.cast(x, out.dtype.element_ty, overflow_mode="saturate")
     elif NAME == "sum":
         result = tl.sum(x, 0) + y
+    elif NAME == "argmax":
+        result = tl.argmax(x, 0) + y
     elif NAME == "cumprod":
         result = tl.cumprod(x, 0)
     elif NAME == "divide":
@@ -71,6 +73,12 @@ def test_a_copy_keeps_every_bit_pattern(dtype):
 def test_a_float16_sum_accumulates_in_float32():
     x = torch.ones(4096, dtype=torch.float16)
     assert applied("sum", x, torch.zeros_like(x))[0] == 4096
+
+
+@pytest.mark.parametrize("x", [[-math.inf] * 8, [1, 5, math.nan, 9, math.nan, 0, 0, 0], [1.0, 9, 9, 0, 0, 0, 0, 9]])
+def test_argmax_among_infinities_nans_and_ties(x):
+    x = torch.tensor(x)
+    assert applied("argmax", x, torch.zeros(8))[0] == x.argmax()
 
 
 def test_cumprod():

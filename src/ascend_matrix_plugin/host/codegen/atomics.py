@@ -2,7 +2,7 @@
 
 from .elements import Builder, Register, intrinsic, is_float
 from .emitter import Emitter, emits
-from .memory import checked_address, write
+from .memory import load_element, store_element, write
 from .mlir import Op, Unsupported
 
 _INTEGER_INSTRUCTIONS = {"add": "add", "and": "and_", "or": "or_", "xor": "xor"}
@@ -33,5 +33,5 @@ def _atomic(e: Emitter, op: Op) -> None:
         return
     e.serial = True
     with e.loops(target.sizes) as indices, b.if_then(e.all_of([mask.at(b, indices) for mask in masks])):
-        address = checked_address(e, target, indices, writes=True)
-        target.store(b, address, _combine(b, kind, target.element, target.load(b, address), source.at(b, indices)))
+        value = _combine(b, kind, target.element, load_element(e, target, indices), source.at(b, indices))
+        store_element(e, target, indices, value, rewrites=True)

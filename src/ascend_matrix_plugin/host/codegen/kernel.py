@@ -14,7 +14,7 @@ from .memory import region_number, word
 from .mlir import Kind, Op, Type, Unsupported, read_functions
 
 # Each registers the operations that it emits.
-for _module in ("arith", "atomics", "calls", "linalg", "mathematics", "matmul", "tiles"):
+for _module in ("arith", "atomics", "calls", "linalg", "mathematics", "matmul", "reductions", "tiles"):
     import_module(f"{__package__}.{_module}")
 
 # The last parameters of every kernel: the grid's three sizes, then the program's three ids.

@@ -1,15 +1,14 @@
-"""The `linalg` dialect: maps, broadcasts, reductions and atomics."""
+"""The `linalg` dialect: maps, broadcasts and, up to triton-ascend 3.2.0, atomics."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from llvmlite import ir
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
 
 from .arrays import Array, Expression, Index, View, as_register, depth_of
-from .elements import Register, convert, widened
+from .elements import Register, convert
 from .emitter import Emitter, emits
-from .memory import checked_address, write
+from .memory import load_element, store_element, write
 from .mlir import Kind, Op, Unsupported, Value
 
 
@@ -115,7 +114,7 @@ def _generic(e: Emitter, op: Op) -> list[Any]:
     def element(number: int, indices: Sequence[Index]) -> Register:
         operand, position = operands[number], _project(maps[number], indices)
         if op.operands[number].type.kind is Kind.MEMREF:
-            return operand.load(b, checked_address(e, operand, position, writes=False))
+            return load_element(e, operand, position)
         return operand.at(b, position) if isinstance(operand, View | Expression) else operand
 
     def body(indices: Sequence[Index]) -> list[Register]:
@@ -131,45 +130,5 @@ def _generic(e: Emitter, op: Op) -> list[Any]:
         operands[len(inputs) :] = [e.writable(op, output) for output in outputs]
     with e.loops(extent) as indices:
         for number, value in enumerate(body(indices), start=len(inputs)):
-            target = operands[number]
-            target.store(b, checked_address(e, target, _project(maps[number], indices), writes=True), value)
+            store_element(e, operands[number], _project(maps[number], indices), value, rewrites=True)
     return operands[len(inputs) :] if op.results else []
-
-
-def _starts_from_first_element(op: Op) -> bool:
-    """With a combiner of the user's own, triton-ascend leaves the initial value undefined."""
-    initial = op.operands[-1].producer
-    return "reduce_mode" in op.attributes or (initial is not None and initial.name == "tensor.empty")
-
-
-@emits("linalg.reduce")
-def _reduce(e: Emitter, op: Op) -> list[Array]:
-    b, count, axes = e.b, len(op.results), op.attributes["dimensions"]
-    sources, initial = e.operands(op)[:count], e.operands(op)[count:]
-    accumulates = [inner.name for inner in op.body.ops[:-1]] in (["arith.addf"], ["arith.mulf"])
-    if accumulates:
-        wide = widened(op.type.element)
-        sources, initial = [converted(e, sources[0], wide)], [converted(e, initial[0], wide)]
-    sizes, start = list(sources[0].sizes), 0
-    if _starts_from_first_element(op):
-        if len(axes) != 1:
-            raise Unsupported("a reduction over several axes with no initial value")
-        start = 1
-        sizes[axes[0]] -= 1
-        initial = [_first_along(e, source, axes[0]) for source in sources]
-    totals = [e.copy_of(tile) for tile in initial]
-    with e.loops(sizes) as indices:
-        kept = [index for axis, index in enumerate(indices) if axis not in axes]
-        indices[axes[0]] = b.add(as_register(indices[axes[0]]), as_register(start))
-        operands = [source.at(b, indices) for source in sources] + [total.at(b, kept) for total in totals]
-        for total, value in zip(totals, e.run(op.body, operands), strict=True):
-            if accumulates and isinstance(value, ir.Instruction):
-                # The chip's order of summation is not ours either, and a free order vectorises.
-                value.flags.append("reassoc")
-            total.put(b, kept, value)
-    return [converted(e, total, r.type.element) for total, r in zip(totals, op.results, strict=True)]
-
-
-def _first_along(e: Emitter, tile: Array, axis: int) -> Array:
-    sizes = tile.sizes[:axis] + tile.sizes[axis + 1 :]
-    return Expression(tile.element, sizes, lambda i: tile.at(e.b, [*i[:axis], 0, *i[axis:]]))

@@ -11,7 +11,7 @@ from .mlir import Op, Unsupported
 
 # These have one right answer, whoever computes them.
 _EXACT = {
-    **{name: name for name in ("floor", "ceil", "trunc", "round", "roundeven", "copysign", "fma")},
+    **{name: name for name in ("floor", "ceil", "trunc", "round", "roundeven", "copysign", "fma", "sqrt")},
     **{"absf": "fabs", "rint": "roundeven", "nearbyint": "roundeven"},
 }
 _C_LIBRARY = (
@@ -71,7 +71,6 @@ def _power(b: Builder, x: Register, y: Register) -> Register:
 
 _FORMULAS: dict[str, Callable[..., Register]] = {
     "exp": lambda b, x: _exp(b, x) if x.type == F32 else _from_c(b, "exp", x),
-    "sqrt": lambda b, x: intrinsic(b, "sqrt", x),
     "rsqrt": lambda b, x: b.fdiv(x.type(1), intrinsic(b, "sqrt", x)),
     "recip": lambda b, x: b.fdiv(x.type(1), x),
     "relu": lambda b, x: intrinsic(b, "maximum", x, x.type(0)),
@@ -85,7 +84,7 @@ _FORMULAS: dict[str, Callable[..., Register]] = {
     "powf": _power,
     "powi": _power,
 }
-_KNOWN_AS = {"powf": "pow", "powi": "pow", "product": "ldexp"}
+_EXACT_FORMULAS = ("recip", "relu", "isnan", "isinf", "product", "powi")
 _KNOWN = {*_EXACT, *_C_LIBRARY, *_FORMULAS}
 
 
@@ -98,7 +97,8 @@ def _apply(e: Emitter, op: Op, name: str, operands: tuple[Register, ...]) -> Reg
     if name in _EXACT:
         result = intrinsic(b, _EXACT[name], *wide)
     else:
-        e.stand_in_math.add(_KNOWN_AS.get(name, name))
+        if name not in _EXACT_FORMULAS:
+            e.stand_in_math.add("pow" if name == "powf" else name)
         result = _FORMULAS[name](b, *wide) if name in _FORMULAS else _from_c(b, name, *wide)
     return convert(b, result, op.type.element) if is_float(op.type.element) else result
 

@@ -50,13 +50,23 @@ def _checker(module: Any) -> Any:
     return function
 
 
-def checked_address(e: Emitter, view: View, indices: Sequence[Index], writes: bool, counts: Any = None) -> Register:
+def _checked(e: Emitter, view: View, indices: Sequence[Index], counter: Region, counts: Any = None) -> Register:
     address = view.address(e.b, indices)
     if view.region is None:
         return address
-    counter = Region.WROTE_BEFORE if writes else Region.READ_BEFORE
     arguments = [view.region, address, I64(byte_size(view.held)), I64(int(counter)), counts or I1(1)]
     return e.b.call(_checker(e.b.module), arguments)
+
+
+def load_element(e: Emitter, view: View, indices: Sequence[Index]) -> Register:
+    return view.load(e.b, _checked(e, view, indices, Region.READ_BEFORE))
+
+
+def store_element(e: Emitter, view: View, indices: Sequence[Index], value: Register, rewrites: bool = False) -> None:
+    """With `rewrites`, putting back what was read outside the tensor (zero) is no overrun: the lane is masked off."""
+    compare = e.b.icmp_signed if isinstance(value.type, ir.IntType) else e.b.fcmp_unordered
+    counts = compare("!=", value, value.type(0)) if rewrites else None
+    view.store(e.b, _checked(e, view, indices, Region.WROTE_BEFORE, counts), value)
 
 
 def _is_inside(e: Emitter, view: View) -> Register:
@@ -84,14 +94,12 @@ def _each_element(e: Emitter, view: View, visit: Callable[[list[Index], bool], N
 
 def read(e: Emitter, source: View, target: View) -> None:
     def visit(indices: list[Index], inside: bool) -> None:
-        address = source.address(e.b, indices) if inside else checked_address(e, source, indices, writes=False)
-        target.put(e.b, indices, source.load(e.b, address))
+        target.put(e.b, indices, source.at(e.b, indices) if inside else load_element(e, source, indices))
 
     _each_element(e, source, visit)
 
 
 def write(e: Emitter, source: Array, target: View, rewrites: bool = False) -> None:
-    """With `rewrites`, a lane that puts back what was read outside the tensor (zero) is masked off, and no overrun."""
     if target.region is None:
         e.assign(target, source)
         return
@@ -100,10 +108,8 @@ def write(e: Emitter, source: Array, target: View, rewrites: bool = False) -> No
         value = source.at(e.b, indices)
         if inside:
             target.put(e.b, indices, value)
-            return
-        compare = e.b.icmp_signed if isinstance(value.type, ir.IntType) else e.b.fcmp_unordered
-        counts = compare("!=", value, value.type(0)) if rewrites else None
-        target.store(e.b, checked_address(e, target, indices, writes=True, counts=counts), value)
+        else:
+            store_element(e, target, indices, value, rewrites)
 
     _each_element(e, target, visit)
 
@@ -173,20 +179,16 @@ def _to_memref(e: Emitter, op: Op) -> View:
     return replace(e.copy_of(e[op.operands[0]]), exclusive=False)
 
 
-def _element_address(e: Emitter, view: View, indices: Sequence[Index], writes: bool) -> Register:
-    return checked_address(e, view, clamped(e, view, indices) if view.region is None else indices, writes)
-
-
 @emits("memref.load")
 def _load(e: Emitter, op: Op) -> Register:
     view, *indices = e.operands(op)
-    return view.load(e.b, _element_address(e, view, indices, writes=False))
+    return load_element(e, view, indices if view.region else clamped(e, view, indices))
 
 
 @emits("memref.store")
 def _store(e: Emitter, op: Op) -> None:
     value, view, *indices = e.operands(op)
-    view.store(e.b, _element_address(e, view, indices, writes=True), value)
+    store_element(e, view, indices if view.region else clamped(e, view, indices), value)
 
 
 @emits("memref.reinterpret_cast")

@@ -1,0 +1,71 @@
+"""Operations that only triton-ascend 3.2.1 and later emit, written by hand, since no such wheel is at hand."""
+
+import pytest
+import torch
+import triton
+
+from ascend_matrix_plugin.host.ascend_compiler import Accepted
+from ascend_matrix_plugin.observations import HostGap
+
+GRID = ", ".join(f"%grid{number}: i32" for number in range(6))
+KERNEL = """
+func.func @kernel(%lock: memref<?xi8>, %workspace: memref<?xi8>, %xs: memref<?xi32>, %ys: memref<?xi32>, {grid}) {{
+  %x = memref.reinterpret_cast %xs to offset: [0], sizes: [4], strides: [1] : memref<?xi32> to memref<4xi32>
+  %y = memref.reinterpret_cast %ys to offset: [0], sizes: [4], strides: [1] : memref<?xi32> to memref<4xi32>
+  %buffer = memref.alloc() : memref<4xi32>
+  memref.copy %x, %buffer : memref<4xi32> to memref<4xi32>
+  %tile = bufferization.to_tensor %buffer restrict writable : memref<4xi32>
+  %zeros = arith.constant dense<0> : tensor<4xi32>
+  %positive = arith.cmpi sgt, %tile, %zeros : tensor<4xi32>
+  %mask = bufferization.to_memref %positive : memref<4xi1>
+  {operation}
+  return
+}}
+"""
+FROM_TILE = "ins(%tile : tensor<4xi32>) outs(%y : memref<4xi32>)"
+FROM_BUFFER = "ins(%buffer : memref<4xi32>) outs(%y : memref<4xi32>)"
+LOCKED = """%held = hivm.hir.create_sync_block_lock : memref<1xi64>
+hivm.hir.sync_block_lock lock_var(%held : memref<1xi64>)
+bufferization.materialize_in_destination %tile in writable %y : (tensor<4xi32>, memref<4xi32>) -> ()
+hivm.hir.sync_block_unlock lock_var(%held : memref<1xi64>)"""
+
+
+class Source:
+    """As Triton 3.5 describes a kernel: its constants are in the signature, and reach the launcher."""
+
+    signature = {"xs": "*i32", "BLOCK": "constexpr", "ys": "*i32"}  # noqa: RUF012
+
+
+def after_three_programs(operation):
+    driver, ys = triton.runtime.driver.active, torch.tensor([2, 2, 2, 2], dtype=torch.int32).npu()
+    linalg = KERNEL.format(grid=GRID, operation=operation)
+    binary = Accepted(name="kernel", linalg=linalg, digest="", ub_bits=None, loops_over_blocks=False).to_bytes()
+    function = driver.utils.load_binary("kernel", binary, 1, 0, "aiv")[1]
+    xs = torch.tensor([-1, 0, 1, 7], dtype=torch.int32).npu()
+    driver.launcher_cls(Source, None)(3, 1, 1, 0, function, None, None, None, None, xs, 4, ys)
+    return ys.tolist()
+
+
+@pytest.mark.parametrize(
+    ("operation", "expected"),
+    [
+        (f"hivm.hir.store {FROM_TILE} atomic = <add>", [-1, 2, 5, 23]),
+        (f"hivm.hir.store {FROM_TILE} atomic = <min>", [-1, 0, 1, 2]),
+        (f"hfusion.atomic_rmw {FROM_BUFFER} atomic_kind = <umax>", [-1, 2, 2, 7]),
+        (f"hfusion.store {{atomic_kind = #hfusion.atomic_kind<xor>}} {FROM_BUFFER}", [-3, 2, 3, 5]),
+        (f"hfusion.atomic_xchg {FROM_BUFFER} mask(%mask : memref<4xi1>)", [2, 2, 1, 7]),
+        (LOCKED, [-1, 0, 1, 7]),
+    ],
+)
+def test_atomics_and_locks(operation, expected):
+    assert after_three_programs(operation) == expected
+
+
+@pytest.mark.parametrize(
+    ("operation", "named"),
+    [("%sub = hivm.hir.get_sub_block_idx -> i64", "get_sub_block_idx"), ("future.op", "does not read")],
+)
+def test_an_unknown_operation_is_a_gap(operation, named, noticed):
+    with pytest.raises(HostGap, match=named):
+        after_three_programs(operation)
+    assert noticed().gaps

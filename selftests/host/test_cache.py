@@ -1,0 +1,35 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ascend_matrix_plugin.host.cache import Cache, digest
+
+
+def test_of_many_who_ask_at_once_one_makes_it(tmp_path):
+    made = []
+
+    def ask(_):
+        return Cache(tmp_path).fetch("kind", digest("key"), lambda: made.append(1) or {"value": 1})
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(ask, range(8))) == [{"value": 1}] * 8
+    assert made == [1]
+
+
+@pytest.mark.parametrize("damage", [lambda text: text[:20], lambda text: text.replace("first", "other"), lambda _: "7"])
+def test_a_damaged_entry_is_made_again(damage, tmp_path):
+    cache = Cache(tmp_path)
+    cache.fetch("kind", digest("key"), lambda: "first")
+    (entry,) = tmp_path.rglob("*.json")
+    entry.write_text(damage(entry.read_text()))
+
+    assert cache.fetch("kind", digest("key"), lambda: "second") == "second"
+
+
+def test_a_tool_that_changes_gets_another_digest(tmp_path):
+    cache, tool = Cache(tmp_path / "cache"), tmp_path / "tool"
+    tool.write_text("one")
+    before = cache.file_digest(tool)
+    tool.write_text("three")
+
+    assert cache.file_digest(tool) != before
