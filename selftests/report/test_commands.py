@@ -70,7 +70,7 @@ def test_qualify_judges_stored_results(command, tmp_path):
     assert gate["ship"] is False
     assert {reason["test"] for reason in gate["reasons"]} == {"test_gamma.py::test_gamma", "test_asin.py::test_asin"}
     status, words = command("qualify --config host.toml --candidate new --baseline old")
-    assert (status, "host evidence only" in words) == (0, True)
+    assert (status, "host evidence only: no NPU ran it. Known to be incompatible: ta3.2.0." in words) == (0, True)
     status, words = command("qualify --candidate new --baseline new")
     assert (status, "the policy asks for npu evidence" in words) == (1, True)
 

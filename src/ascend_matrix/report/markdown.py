@@ -1,6 +1,5 @@
 """table.md, for release notes and CI job summaries. It holds no HTML, so every renderer shows it alike."""
 
-import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -17,7 +16,7 @@ MAX_STATEMENTS = 50
 MAX_FEATURES = 400
 MAX_FUNCTIONS = 20
 # An underscore within a word is no emphasis, and the names here are full of them.
-_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=]|(?<=^\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=>]|(?<=^\d)[.)](?= )")
 
 
 def render_markdown(overview: Overview) -> str:
@@ -27,7 +26,7 @@ def render_markdown(overview: Overview) -> str:
 
 def _text(text: str, limit: int = 1200) -> str:
     one_line = " ".join(visible(shorten(text, limit)).split())
-    return _MARKUP.sub(r"\\\g<0>", html.escape(one_line, quote=False))
+    return _MARKUP.sub(r"\\\g<0>", one_line.replace("&", "&amp;").replace("<", "&lt;"))
 
 
 def _code(text: str) -> str:

@@ -91,13 +91,9 @@ class _Page:
 def _print_matrix(page: _Page, overview: Overview) -> None:
     page.heading("Stacks by variants")
     for variants in page.batches(overview.variants, each=_VARIANT_WIDTH, reserved=4):
-        # The built-in names fit on one line where there is room, and else break after their "+".
-        widths = [min(max((page.console.width - 2) // len(variants), _VARIANT_WIDTH), 33)] * len(variants)
-        widths = [max(width, 20) if len(name) >= 19 else width for width, name in zip(widths, variants, strict=True)]
-        names = [
-            name if len(name) < width else name.replace("+", "+\n")
-            for width, name in zip(widths, variants, strict=True)
-        ]
+        # Long names break after their "+", which lets the four built-in variants fit 80 columns.
+        names = [name.replace("+", "+\n") for name in variants]
+        widths = [_VARIANT_WIDTH + any(len(line) >= _VARIANT_WIDTH for line in name.split()) for name in names]
         page.columns(widths, (Text(visible(name), "bold") for name in names), indent=2)
         for row in overview.rows:
             page.rule()
@@ -131,7 +127,7 @@ def _print_notes(page: _Page, row: Row) -> None:
         word = "reason" if note.severity is Severity.BROKEN else note.severity.value
         page.say(shorten(note.message, 1200), indent=2, label=f"{word}: ")
         for remedy in note.remedy:
-            page.say(remedy, indent=4, label="remedy: ")
+            page.verbatim(f"    {remedy}")
 
 
 def _print_features(page: _Page, overview: Overview) -> None:

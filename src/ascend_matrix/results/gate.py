@@ -179,4 +179,6 @@ def _headline(reasons: Sequence[Reason], diff: Diff, pairs: Sequence[Pair]) -> s
     else:
         basis = "on host evidence only: no NPU ran it"
     extent = " Only a part of the suite was selected." if any(cell.filtered for cell in cells) else ""
-    return f"Verdict: ship {sides}, {basis}.{extent}"
+    incompatible = {cell.stack for cell in cells for check in cell.checks if check.severity is Severity.INCOMPATIBLE}
+    caveat = f" Known to be incompatible: {', '.join(sorted(incompatible))}." if incompatible else ""
+    return f"Verdict: ship {sides}, {basis}.{extent}{caveat}"
