@@ -103,7 +103,12 @@ def test_a_docker_line_survives_both_shells(plan, project, tmp_path, monkeypatch
     assert locks.stat().st_mode & 0o777 == 0o777
     assert "hunter2" not in line
     asked = command_line.parse(inside())
-    assert (asked.stack, asked.out, asked.lock_dir, asked.pytest_args) == (["old"], out / "old", locks, ("-k", "a or $b"))
+    assert (asked.stack, asked.out, asked.lock_dir, asked.pytest_args) == (
+        ["old"],
+        out / "old",
+        locks,
+        ("-k", "a or $b"),
+    )
 
 
 def test_the_projects_own_workflows_pass_actionlint(actionlint):

@@ -83,7 +83,14 @@ def test_the_cluster_talks_on_loopback_only(cluster):
 
 
 def test_a_cell_goes_to_the_node_with_its_cann_and_another_is_not_run(cluster, host, project, cli):
-    options = ["--ray", cluster.address, "--out=out", "--variant=baseline", "--evidence=npu", f"--lock-dir={host}/locks"]
+    options = [
+        "--ray",
+        cluster.address,
+        "--out=out",
+        "--variant=baseline",
+        "--evidence=npu",
+        f"--lock-dir={host}/locks",
+    ]
     options += [f"--cann-prefix={host / 'Ascend'}", "--cann-prefix=/only/on/other/hosts"]
     done = cli("matrix", *options, cwd=project, env=cluster.environ)
 
@@ -93,7 +100,9 @@ def test_a_cell_goes_to_the_node_with_its_cann_and_another_is_not_run(cluster, h
     assert "No node has the label cann-9.1.0" in unserved["reason"]
     assert done.stderr.index("other/baseline: not_run") < done.stderr.index("running on")
     seen = seen_on(host, "lab")
-    assert served["provenance"]["device"] == f"chip {4 + int(seen['environ']['ASCEND_RT_VISIBLE_DEVICES'])} (Ascend910B4)"
+    assert (
+        served["provenance"]["device"] == f"chip {4 + int(seen['environ']['ASCEND_RT_VISIBLE_DEVICES'])} (Ascend910B4)"
+    )
     assert seen["file"].startswith(str(home() / "shipped"))
     assert not seen["has_ray"]
     assert not [name for name in seen["environ"] if name.startswith("RAY_")]
@@ -115,9 +124,9 @@ def test_a_lost_node_costs_only_its_own_cell_which_runs_again(cluster, host, pro
         said = run.communicate(timeout=280)[1]
 
     assert [outcomes(cell) for cell in cells_in(project / "out")] == [OUTCOMES, OUTCOMES], said
-    assert (said.count("It runs again."), said.count("running on")) == (1, 3)
+    assert (said.count("It runs again."), said.count(": running on")) == (1, 3)
     assert {seen_on(host, "head", flag)["environ"]["FAKE_NODE"] for flag in (None, 1)} == {"head"}
-    assert not psutil.pid_exists(orphan) or psutil.Process(orphan).status() == psutil.STATUS_ZOMBIE
+    wait_until(lambda: not psutil.pid_exists(orphan) or psutil.Process(orphan).status() == "zombie", seconds=30)
 
 
 def test_a_wrong_address_is_refused_before_anything_is_written(project, cli):

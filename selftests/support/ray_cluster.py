@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import tempfile
@@ -59,6 +60,8 @@ def _keep(nodes):
         node = cluster.add_node(node_ip_address="127.0.0.1", include_log_monitor=False, **options)
         raylets.append(node.all_processes["raylet"][0].process.pid)
     print(json.dumps({"address": cluster.address, "raylets": raylets}), flush=True)
+    # Reap at once: to its workers, a killed raylet that is still a zombie is alive.
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     sys.stdin.read()
     cluster.shutdown()
 

@@ -38,7 +38,11 @@ class _Attempt:
     # The cell's folder as it was before this run. Results of two nodes are never mixed.
     earlier: dict[str, bytes]
     # None while it waits in Ray's queue.
-    host: str | None = None
+    node: Node | None = None
+
+    @property
+    def where(self) -> str:
+        return self.node.name if self.node else "its way to a node"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,18 +121,18 @@ class _Dispatch:
         except StopIteration:
             self._finish(self._streams.pop(stream))
         except RayError as error:
-            why = " ".join(str(getattr(error, "cause", error)).split())[:300]
+            why = " ".join(str(getattr(error, "cause", error)).split()).partition(". ")[0][:300]
             self._start_again(self._streams.pop(stream), why)
         else:
             self._apply(self._streams[stream], update)
 
     def _apply(self, attempt: _Attempt, update: Update) -> None:
         folder = CellFolder(self._out, attempt.cell)
-        if attempt.host is None:
-            attempt.host = update.host
-            note(self._out, f"{attempt.cell.name}: running on {update.host}")
+        if attempt.node is None:
+            attempt.node = next(node for node in attempt.placement.nodes if node.id == update.node)
+            note(self._out, f"{attempt.cell.name}: running on {attempt.where}")
         for line in update.notes:
-            self._say_once(f"{update.host}: {line}")
+            self._say_once(f"{attempt.where}: {line}")
         write_files(folder.path, update.files)
         if "cell.json" in update.files and (header := folder.header()):
             folder.write_header(provenance.with_paths_of(self._request, attempt.cell, header))
@@ -137,7 +141,7 @@ class _Dispatch:
         """Does nothing for a cell whose `done` has come from the node."""
         folder = CellFolder(self._out, attempt.cell)
         last_words = (folder.path / NODE_LOG).read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
-        reason = f"the runner on {attempt.host} ended early (see {folder.relative}/{NODE_LOG}). {last_words}"
+        reason = f"the runner on {attempt.where} ended early (see {folder.relative}/{NODE_LOG}). {last_words}"
         give_up(self._request, [attempt.cell], self._out, reason.strip(), Status.NOT_RUN)
 
     def _start_again(self, attempt: _Attempt, why: str) -> None:
@@ -145,7 +149,7 @@ class _Dispatch:
         if folder.done.exists():
             return
         placement = self._placed()[cell.name]
-        lost = f"it was lost on {attempt.host or 'its way to a node'}: {why.rstrip('.')}."
+        lost = f"it was lost on {attempt.where}: {why.rstrip('.')}."
         if attempt.number == MAX_ATTEMPTS or not placement.nodes:
             ending = f"That was attempt {MAX_ATTEMPTS} of {MAX_ATTEMPTS}." if placement.nodes else placement.lacking
             give_up(self._request, [cell], self._out, f"{lost} {ending}", Status.NOT_RUN)
@@ -156,9 +160,9 @@ class _Dispatch:
         self._start(cell, placement, attempt.earlier, attempt.number + 1)
 
     def _call_the_roll(self) -> None:
-        """Ray would keep a task in its queue for ever, though every node that could take it has gone."""
+        """Ray queues a task for ever once its nodes have gone, and waits on a worker that outlives its node."""
         alive = cluster.alive()
         for stream, attempt in list(self._streams.items()):
-            if alive.keys().isdisjoint(node.id for node in attempt.placement.nodes):
+            if not any(node.id in alive for node in ([attempt.node] if attempt.node else attempt.placement.nodes)):
                 ray.cancel(stream)
-                self._start_again(self._streams.pop(stream), "every node that could serve it has left the cluster")
+                self._start_again(self._streams.pop(stream), "the node has left the cluster")

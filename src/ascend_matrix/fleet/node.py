@@ -1,12 +1,13 @@
 """The Ray task that runs one cell on a node. Of the node's own ascend-matrix, only this much is used."""
 
 import os
-import platform
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+import ray
 
 from ascend_matrix.files import replace_file
 from ascend_matrix.fleet.shipment import Shipment, under, unpacked
@@ -31,7 +32,8 @@ class Order:
 
 @dataclass(frozen=True, kw_only=True)
 class Update:
-    host: str
+    # Ray's id of the node that sends it.
+    node: str
     # The files of the cell's folder that changed since the last update, and the new lines of progress.
     files: dict[str, bytes]
     notes: list[str]
@@ -58,7 +60,7 @@ def run_cell(shipment: Shipment, order: Order) -> Iterator[Update]:
                 # With `done` the other side takes the cell for complete, so nothing may change after it was read.
                 if not ended and files.pop("done", None) is not None:
                     del sent[folder / "done"]
-                yield Update(host=platform.node(), files=files, notes=lines)
+                yield Update(node=ray.get_runtime_context().get_node_id(), files=files, notes=lines)
 
 
 def cell_environment(environ: Mapping[str, str]) -> dict[str, str]:

@@ -1,0 +1,42 @@
+"""Time a command with all that it starts."""
+
+import os
+import resource
+import subprocess
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ascend_matrix.cli import VIA_NOX
+from ascend_matrix.files import bundled
+
+
+@dataclass(frozen=True, order=True)
+class Took:
+    wall: float
+    # Less disturbed than `wall` by other work on the machine.
+    cpu: float
+
+    def __str__(self) -> str:
+        return f"{self.wall:.4g} s ({self.cpu:.4g} CPU s)"
+
+
+def total(parts: Iterable[Took]) -> Took:
+    walls, cpus = zip(*((part.wall, part.cpu) for part in parts), strict=True)
+    return Took(sum(walls), sum(cpus))
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def timed(command: Sequence[str | Path], env: Mapping[str, str] | None = None, statuses: Sequence[int] = (0,)) -> Took:
+    environ = {name: value for name, value in os.environ.items() if not name.startswith(("NOX", VIA_NOX))}
+    wall, cpu = time.perf_counter(), _children_cpu()
+    done = subprocess.run(command, cwd=bundled(), env={**environ, **(env or {})}, capture_output=True, text=True)
+    took = Took(time.perf_counter() - wall, _children_cpu() - cpu)
+    if done.returncode not in statuses:
+        raise RuntimeError(f"{command} ended with status {done.returncode}:\n{(done.stdout + done.stderr)[-3000:]}")
+    return took
