@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from ascend_matrix.envs import tools
+from ascend_matrix.envs import bytecode, tools
 from ascend_matrix.envs.reuse import environment
 from ascend_matrix.files import bundled, home
 from ascend_matrix.plan.config import load_config
@@ -35,7 +35,7 @@ def host_environ() -> dict[str, str]:
     """Variables with which the stack's interpreter can import torch, the plugin and `test_common`."""
     return {
         "PYTHONPATH": str(exposed_folder()),
-        "PYTHONPYCACHEPREFIX": str(home() / "bytecode"),
+        "PYTHONPYCACHEPREFIX": str(bytecode.prefix()),
         "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
         "ASCEND_MATRIX_HOST_CACHE": str(home() / "host"),
     }

@@ -41,7 +41,6 @@ def _add(name: str, words: list[str], summary: str, in_checkout: bool) -> None:
     def call(session: nox.Session) -> None:
         with_extras = words[0] in _FOR_DEVELOPERS or any(word.startswith("--ray") for word in session.posargs)
         python = _runner(session, with_extras) if in_checkout else sys.executable
-        session.chdir(session.invoked_from if words[0] not in _FOR_DEVELOPERS and in_checkout else Path.cwd())
         # After Ctrl-C the runner needs a moment to write its reports.
         session.run(python, "-m", "ascend_matrix", *words, *session.posargs, env={VIA_NOX: "1"}, interrupt_timeout=120)
 

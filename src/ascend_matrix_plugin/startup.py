@@ -14,7 +14,7 @@ import pytest
 from ascend_matrix_plugin import standalone
 from ascend_matrix_plugin.cell_spec import CellSpec
 from ascend_matrix_plugin.host.settings import HostSettings
-from ascend_matrix_plugin.lifeline import end_with_parent
+from ascend_matrix_plugin.lifeline import end_group_with_parent, end_with_parent
 from ascend_matrix_plugin.outcomes import Outcomes
 from ascend_matrix_plugin.selection import Selection
 from ascend_matrix_plugin.stream import Stream
@@ -31,7 +31,10 @@ def begin(config: pytest.Config, in_worker: bool) -> None:
 
 
 def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
-    end_with_parent()
+    if in_worker:
+        end_with_parent()
+    else:
+        end_group_with_parent()
     if Path(spec.suite_root, "test_common.py").is_file():
         sys.path.insert(0, spec.suite_root)
     outcomes = Outcomes(missing_names_are_unavailable=spec.outside_suite)

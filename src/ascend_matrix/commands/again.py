@@ -26,7 +26,7 @@ def continued(args: argparse.Namespace, request_from: Callable[[argparse.Namespa
     folder = args.out or LATEST
     earlier = stored_request(folder)
     inherited = _options_of(earlier)
-    given = {name: value for name, value in vars(args).items() if value not in (None, False, [], ())}
+    given = {name: value for name, value in vars(args).items() if value not in (None, [], ()) and value is not False}
     request = request_from(argparse.Namespace(**{**vars(args), **inherited, **given}))
     if not args.chip:
         chips = {stack.id: stack.chips for stack in earlier.stacks}

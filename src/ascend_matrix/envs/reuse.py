@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ascend_matrix.envs import requirements
+from ascend_matrix.envs import bytecode, requirements
 from ascend_matrix.envs.install import install, overruled, site_packages
 from ascend_matrix.envs.lock import LockState, lock_lines, lock_state
 from ascend_matrix.envs.uv import InstallError
@@ -86,8 +86,13 @@ def _folder(inputs: dict[str, str]) -> Path:
 def _remove_if_idle(folder: Path) -> None:
     with Path(f"{folder}.in-use").open("a") as in_use, contextlib.suppress(BlockingIOError):
         fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        (folder / _STAMP).unlink(missing_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    (folder / _STAMP).unlink(missing_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    bytecode.forget(folder)
 
 
 @contextlib.contextmanager
@@ -120,12 +125,13 @@ def environment(stack: Stack, suite: Suite, say: Callable[[str], None]) -> Itera
 
 
 def _build(stack: Stack, suite: Suite, folder: Path, locked: bool, say: Callable[[str], None]) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
+    _remove(folder)
     try:
         install(stack, suite, folder, locked, say)
     except InstallError:
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder)
         raise
+    bytecode.share(site_packages(folder))
     # Written last: a folder without it is an install that was cut short.
     stamp = {"state": _state(folder), "warnings": overruled(stack, site_packages(folder))}
     replace_file(folder / _STAMP, json.dumps(stamp))

@@ -11,6 +11,7 @@ from ascend_matrix.envs import requirements
 from ascend_matrix.envs.lock import lock_lines
 from ascend_matrix.envs.machine import require_linux
 from ascend_matrix.plan.cells import PlannedCell
+from ascend_matrix.report.text import plural
 from ascend_matrix.report.write import write_reports
 from ascend_matrix.results.expectations import load_expectations
 from ascend_matrix.results.records import Cell, Evidence, Run, Status
@@ -42,7 +43,7 @@ def run_matrix(request: RunRequest, execute: Executor = run_sessions) -> Run:
             display.update()
             return not signals
 
-        say(f"Running {len(request.cells)} cells on {request.cpus} CPUs, into {out}")
+        say(f"Running {plural(len(request.cells), 'cell')} on {plural(request.cpus, 'CPU')}, into {out}")
         with Display(out, request.cells, judged) as display:
             if request.cells:
                 execute(request, out, keep_going)

@@ -28,7 +28,7 @@ def effective_variables(request: RunRequest, cell: PlannedCell) -> dict[str, str
     return dict.fromkeys(request.variant_variables) | cell.variant.variables(_release(cell))
 
 
-def rerun(request: RunRequest, cell: PlannedCell, evidence: Evidence) -> str:
+def _rerun(request: RunRequest, cell: PlannedCell, evidence: Evidence) -> str:
     stack, suite = cell.stack, request.suite
     verb = "here" if stack.existing else "matrix"
     words = ["nox", "-s", verb, "--"] if os.environ.get(VIA_NOX) else ["ascend-matrix", verb]
@@ -74,10 +74,18 @@ def unstarted(request: RunRequest, cell: PlannedCell, reason: str, status: Statu
             suite="bundled" if request.suite.is_bundled else str(request.suite.path),
             pytest_args=tuple(map(without_secrets, request.pytest_args)),
             full=request.full,
-            rerun=rerun(request, cell, Evidence.NONE),
+            rerun=_rerun(request, cell, Evidence.NONE),
             runner=importlib.metadata.version("ascend-matrix"),
         ),
     )
+
+
+def with_paths_of(request: RunRequest, cell: PlannedCell, header: Cell) -> Cell:
+    """A cell's record from another machine, naming the files as `request` does."""
+    own = unstarted(request, cell, "").provenance
+    rerun, commit = _rerun(request, cell, header.evidence), request.suite.commit()
+    record = replace(header.provenance, suite=own.suite, pytest_args=own.pytest_args, rerun=rerun, suite_commit=commit)
+    return replace(header, provenance=record)
 
 
 def starting(request: RunRequest, cell: PlannedCell, setting: Setting) -> Cell:
@@ -102,6 +110,6 @@ def starting(request: RunRequest, cell: PlannedCell, setting: Setting) -> Cell:
             driver=setting.driver,
             suite_revision=request.suite.revision(),
             suite_commit=request.suite.commit(),
-            rerun=rerun(request, cell, setting.evidence),
+            rerun=_rerun(request, cell, setting.evidence),
         ),
     )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ascend_matrix.files import home
+from ascend_matrix.envs import bytecode
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.suite import Suite
 from ascend_matrix.run.exposure import exposed_folder
@@ -50,8 +50,7 @@ def environment(
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
         # Workers that collect in different orders abort the run.
         "PYTHONHASHSEED": "0",
-        # Keeps suites and users' environments free of our files.
-        "PYTHONPYCACHEPREFIX": str(home() / "bytecode"),
+        "PYTHONPYCACHEPREFIX": str(bytecode.prefix()),
         "PYTHONUNBUFFERED": "1",
         "ASCEND_MATRIX_FULL": "1" if full else None,
         **variables,

@@ -15,13 +15,21 @@ from ascend_matrix.run.processes import ended_within, supervised
 from ascend_matrix.run.request import RunRequest
 
 NOX_LOG = Path("logs", "nox.log")
-_REQUEST_FILE = Path("logs", "request.json")
+REQUEST_FILE = Path("logs", "request.json")
 _REQUEST = TypeAdapter(RunRequest)
+
+
+def dump_request(request: RunRequest) -> bytes:
+    return _REQUEST.dump_json(request, indent=1)
+
+
+def store_request(request: RunRequest, out: Path) -> None:
+    replace_file(out / REQUEST_FILE, dump_request(request))
 
 
 def stored_request(out: Path) -> RunRequest:
     try:
-        return _REQUEST.validate_json((out / _REQUEST_FILE).read_bytes())
+        return _REQUEST.validate_json((out / REQUEST_FILE).read_bytes())
     except (OSError, ValidationError):
         raise UsageError(f"{out} holds no run that can be continued. Name its results folder with --out.") from None
 
@@ -39,7 +47,7 @@ def _order(request: RunRequest) -> list[int]:
 
 
 def run_sessions(request: RunRequest, out: Path, keep_going: Callable[[], bool]) -> None:
-    replace_file(out / _REQUEST_FILE, _REQUEST.dump_json(request, indent=1))
+    store_request(request, out)
     env = {name: value for name, value in os.environ.items() if not name.startswith("NOX")}
     env |= {"ASCEND_MATRIX_OUT": str(out), "ASCEND_MATRIX_STACKS": " ".join(map(str, _order(request)))}
     noxfile = Path(__file__).with_name("stack_sessions.py")

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ascend_matrix.checks.stack import check_declared
+from ascend_matrix.envs import bytecode
 from ascend_matrix.envs.reuse import Installed, environment
 from ascend_matrix.envs.uv import InstallError
 from ascend_matrix.errors import UsageError
-from ascend_matrix.files import home
 from ascend_matrix.lab.errors import LabError
 from ascend_matrix.lab.leases import lease
 from ascend_matrix.plan.cells import PlannedCell
@@ -32,7 +32,7 @@ def run_stack(request: RunRequest, stack: Stack, out: Path) -> None:
     def say(text: str) -> None:
         note(out, f"{stack.id}: {text}")
 
-    os.environ["PYTHONPYCACHEPREFIX"] = str(home() / "bytecode")
+    os.environ["PYTHONPYCACHEPREFIX"] = str(bytecode.prefix())
     if not stack.existing:
         os.environ.pop("PYTHONPATH", None)
     cells = [cell for cell in request.cells if cell.stack.id == stack.id]
@@ -41,9 +41,9 @@ def run_stack(request: RunRequest, stack: Stack, out: Path) -> None:
         try:
             _run_on(request, stack, chip, same_chip, out, say)
         except InstallError as error:
-            _give_up(request, same_chip, out, str(error), error.status)
+            give_up(request, same_chip, out, str(error), error.status)
         except (LabError, UsageError, OSError) as error:
-            _give_up(request, same_chip, out, str(error), Status.NOT_RUN)
+            give_up(request, same_chip, out, str(error), Status.NOT_RUN)
 
 
 def _run_on(
@@ -87,7 +87,7 @@ def _run_cell(
     folder.write_header(replace(header, status=Status.FAIL, reason=trouble) if trouble else header)
 
 
-def _give_up(request: RunRequest, cells: Sequence[PlannedCell], out: Path, reason: str, status: Status) -> None:
+def give_up(request: RunRequest, cells: Sequence[PlannedCell], out: Path, reason: str, status: Status) -> None:
     for cell in cells:
         folder = CellFolder(out, cell)
         if folder.done.exists():
