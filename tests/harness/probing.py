@@ -59,7 +59,8 @@ def locate(name):
     if spelling is None:
         unavailable(f"this Triton has no {name}")
     function = lookup(spelling)
-    if "static_assert(False)" in inspect.getsource(getattr(function, "fn", function)):
+    definition = getattr(function, "fn", function)
+    if inspect.isfunction(definition) and "static_assert(False)" in inspect.getsource(definition):
         unavailable(f"{name} is a placeholder that refuses every call")
     # One function under two names is one kernel, and is compiled once.
     shortest = f"tl.{name.rpartition('.')[2]}"
