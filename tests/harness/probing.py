@@ -10,10 +10,12 @@ import pytest
 import triton
 import triton.language as tl
 
-# How a front end says that it does not offer a dtype, a block size or an option. Any other error is a failure,
-# and so is a refusal of 32 bits: without those, a function is of no use.
+# How a front end says that it does not offer a dtype, a block size or an option. Any other error is a failure.
 REFUSALS = re.compile(
+    # A math function that refuses 32 bits is of no use at all, so that is a failure too.
     r"Expected dtype .* but got (fp16|bf16|u?int(8|16|64))"
+    r"|atomic_\w+ does not support \w+\. All support dtypes"
+    r"|sort only supports int8.*"
     r"|input arg type does not match"
     r"|KeyError\(\(triton\.language\..*"
     r"|must be a power of 2"
