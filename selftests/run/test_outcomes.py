@@ -35,7 +35,10 @@ def run(cli, stack_python, tmp_path_factory):
         test_no_module="import no_such_module",
         test_no_api="from triton.language.extra.cann import libdevice",
     )
-    secret = {"UV_INDEX": "file://me:hunter2@localhost/none", "ASCEND_MATRIX_VENDOR_INDEX": "file://me:hunter2@localhost/"}
+    secret = {
+        "UV_INDEX": "file://me:hunter2@localhost/none",
+        "ASCEND_MATRIX_VENDOR_INDEX": "file://me:hunter2@localhost/",
+    }
     done = cli(*one_cell(suite, folder / "out", "--timeout=5"), env={"TRITON_INTERPRET": "1", **secret})
     return done, cells_in(folder / "out")[0], folder / "out"
 

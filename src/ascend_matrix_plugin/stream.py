@@ -19,7 +19,7 @@ import pytest
 from ascend_matrix_plugin.cell_spec import CellSpec
 from ascend_matrix_plugin.outcomes import ENDING, NOTICED, Ending
 from ascend_matrix_plugin.selection import Selection
-from ascend_matrix_plugin.stream_limits import MAX_DETAIL, MAX_MESSAGE, shortened
+from ascend_matrix_plugin.stream_limits import MAX_DETAIL, MAX_MESSAGE, encodable, shortened
 
 # Importing a file can include the first import of torch, which a short limit for a test must not cut off.
 MIN_IMPORT_SECONDS = 60
@@ -36,7 +36,7 @@ class Stream:
         faulthandler.register(signal.SIGUSR1, self._faults)
 
     def _write(self, event: str, **fields: Any) -> None:
-        self._events.write(json.dumps({"event": event, **fields}, default=str) + "\n")
+        self._events.write(json.dumps(encodable({"event": event, **fields}), default=str) + "\n")
         self._events.flush()
 
     def _names(self, node: pytest.Item | pytest.Collector) -> dict[str, str]:
@@ -97,6 +97,10 @@ class Stream:
             if noticed.kernels
             else None,
         )
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_to_serializable(self) -> Generator[None, Any, Any]:
+        return encodable((yield))
 
     def pytest_unconfigure(self) -> None:
         self._write("finished")

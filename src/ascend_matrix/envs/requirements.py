@@ -14,7 +14,7 @@ from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix_plugin import releases
 
-PLUGIN_NEEDS = ("pytest>=8.3.2", "pytest-xdist>=3.6.1", "filelock", "llvmlite>=0.50,<0.51", "xdsl>=0.75,<0.76")
+PLUGIN_NEEDS = ("pytest>=8.3.2", "pytest-xdist>=3.6.1", "filelock", "llvmlite>=0.50,<0.51", "xdsl>=0.73,<0.76")
 # Up to 3.2.0 triton-ascend declares nothing, and neither does CANN's Python side, which breaks on NumPy 2.
 STACK_NEEDS = (
     "numpy<2; python_version < '3.13'",

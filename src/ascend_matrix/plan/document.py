@@ -58,9 +58,11 @@ class _Table(BaseModel):
 
 
 class _StackSettings(_Table):
-    default: bool = Field(True, description="false: runs only with --all or --stack")
-    chip: OneOrMore[str] = Field([], description="The chips to compile for, one cell each")
-    ascendnpu_ir: Exact | None = Field(None, description="The compiler to use on the host, in place of this CANN's")
+    default: bool = Field(default=True, description="false: runs only with --all or --stack")
+    chip: OneOrMore[str] = Field(default=[], description="The chips to compile for, one cell each")
+    ascendnpu_ir: Exact | None = Field(
+        default=None, description="The compiler to use on the host, in place of this CANN's"
+    )
 
 
 class StackTable(_StackSettings):
@@ -82,39 +84,45 @@ class Exclusion(_Table):
 class AxesTable(_StackSettings):
     python: Annotated[OneOrMore[Python], Filled]
     triton_ascend: Annotated[OneOrMore[Release], Filled]
-    torch: Annotated[OneOrMore[Exact], Filled] = Field([], description="Left out, it follows torch-npu")
+    torch: Annotated[OneOrMore[Exact], Filled] = Field(default=[], description="Left out, it follows torch-npu")
     torch_npu: Annotated[OneOrMore[Exact], Filled]
     cann: Annotated[OneOrMore[Cann], Filled]
     exclude: list[Exclusion] = []
 
 
 class VariantTable(_Table):
-    extends: str = Field("baseline", description="The built-in variant to start from")
+    extends: str = Field(default="baseline", description="The built-in variant to start from")
     env: dict[Variable, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = {}
     unset: OneOrMore[Variable] = []
-    launch: dict[str, Any] = Field({}, description="Options added to every kernel launch")
+    launch: dict[str, Any] = Field(default={}, description="Options added to every kernel launch")
 
 
 class SuiteTable(_Table):
-    path: str | None = Field(None, description="Your tests; left out, the bundled suite")
+    path: str | None = Field(default=None, description="Your tests; left out, the bundled suite")
     install: OneOrMore[str] = Field(
         [], description='Requirements and project folders that they need, such as ".[test]"'
     )
-    variants: OneOrMore[str] = Field([], description="The variants to run; left out, all")
+    variants: OneOrMore[str] = Field(default=[], description="The variants to run; left out, all")
 
 
 class PolicyTable(_Table):
     min_evidence: Annotated[Literal["host", "npu"], BeforeValidator(lambda word: str(word).lower())] = "npu"
-    required: OneOrMore[str] = Field([], description="Patterns over STACK or STACK/VARIANT; left out, every cell")
-    pairs: dict[str, str] = Field({}, description="A candidate's stack, and the baseline stack to judge it against")
+    required: OneOrMore[str] = Field(
+        default=[], description="Patterns over STACK or STACK/VARIANT; left out, every cell"
+    )
+    pairs: dict[str, str] = Field(
+        default={}, description="A candidate's stack, and the baseline stack to judge it against"
+    )
 
 
 class Document(_Table):
     model_config = ConfigDict(title="matrix.toml")
 
-    chip: OneOrMore[str] = Field([], description="For stacks that name none")
-    vendor_index: str | None = Field(None, description="The index that has triton-ascend 3.2.1 and later")
-    images: dict[str, str] = Field({}, description="A CANN version or stack id, and the container image to use for it")
+    chip: OneOrMore[str] = Field(default=[], description="For stacks that name none")
+    vendor_index: str | None = Field(default=None, description="The index that has triton-ascend 3.2.1 and later")
+    images: dict[str, str] = Field(
+        default={}, description="A CANN version or stack id, and the container image to use for it"
+    )
     stacks: dict[str, StackTable] = {}
     axes: Annotated[list[AxesTable], BeforeValidator(as_list)] = []
     variants: dict[str, VariantTable] = {}

@@ -110,7 +110,7 @@ class CellRun:
             only=None if only is None else list(only),
             done=done,
             chip=self.header.chip,
-            compiler_bin=setting.compiler_bin and str(setting.compiler_bin),
+            compiler_bin=str(setting.compiler_bin) if setting.compiler_bin else None,
             lowering_bin=str(setting.lowering_bin or ""),
             cache=str(cache / "host" if empty else home() / "host"),
             threads=threads,

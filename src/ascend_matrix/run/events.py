@@ -50,8 +50,9 @@ def read_pass(folder: Path) -> Pass:
                 found.results.setdefault(event["id"], _result(event))
             elif kind == "imported" and unfinished:
                 found.imported.add(unfinished["id"])
-            unfinished = event if kind == "start" else None
-        found.a_process_died |= kind != "finished"
+            if kind != "finished":
+                unfinished = event if kind == "start" else None
+        found.a_process_died |= kind != "finished" or unfinished is not None
         if unfinished and (death := _death(unfinished, path.with_suffix(".fault"), found.ending)):
             found.results.setdefault(death.id, death)
     return found

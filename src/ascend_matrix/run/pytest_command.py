@@ -37,7 +37,7 @@ def _in_suite(argument: str, suite: Suite) -> str | None:
         return None
     paths = [(base / file).resolve() for base in (suite.root, Path.cwd())]
     found = next((path for path in paths if os.path.exists(path) and path.is_relative_to(suite.root)), None)  # noqa: PTH110
-    return found and f"{found}{separator}{name}"
+    return f"{found}{separator}{name}" if found else None
 
 
 def environment(

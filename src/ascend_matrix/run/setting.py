@@ -21,6 +21,7 @@ from ascend_matrix.lab.chips import Chip, driver_version, find_chips
 from ascend_matrix.lab.errors import LabError
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.results.records import Check, Evidence
+from ascend_matrix.run.exposure import exposed_folder
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix_plugin.cell_spec import DEFAULT_CHIP
 
@@ -111,7 +112,8 @@ def prepare(
         setting = replace(setting, evidence=Evidence.CUDA, chip=gpu, environ=dict(os.environ))
     else:
         checks = (*_checked(environment, hardware.cann, built.derived), *check_declared(stack.pins))
-        setting = replace(setting, checks=checks)
+        # A remedy's commands would edit an environment that is ours to rebuild. The message carries the rule.
+        setting = replace(setting, checks=checks if stack.existing else tuple(replace(c, remedy=()) for c in checks))
         if is_broken(checks):
             return setting
     lacking = hardware.lacking if setting.evidence is Evidence.HOST and request.evidence == "auto" else ""
@@ -138,9 +140,8 @@ def _checked(environment: Environment, cann: ActiveCann | None, derived: Path | 
     """The checks take seconds. Without CANN they depend on our own environment alone, so a clean result is kept."""
     if cann or derived is None:
         return check_installed(environment, cann)
-    kept = (
-        derived / f"checks-{digest_of([path.read_bytes() for path in sorted((PACKAGE / 'checks').glob('*.py'))])}.json"
-    )
+    sources = [*sorted((PACKAGE / "checks").glob("*.py")), exposed_folder() / "ascend_matrix_plugin" / "probe.py"]
+    kept = derived / f"checks-{digest_of([path.read_bytes() for path in sources])}.json"
     if kept.exists():
         return _CHECKS.validate_json(kept.read_bytes())
     checks = check_installed(environment, None)

@@ -14,7 +14,7 @@ from ascend_matrix.envs.reuse import Installed, environment
 from ascend_matrix.envs.uv import InstallError
 from ascend_matrix.errors import UsageError
 from ascend_matrix.lab.errors import LabError
-from ascend_matrix.lab.leases import lease
+from ascend_matrix.lab.leases import Lease, lease
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.results.records import Cell, Evidence, Severity, Status
@@ -25,7 +25,7 @@ from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.progress import note
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.resume import refusal
-from ascend_matrix.run.setting import Hardware, Setting, find_hardware, prepare
+from ascend_matrix.run.setting import Setting, find_hardware, prepare
 
 
 def run_stack(request: RunRequest, stack: Stack, out: Path) -> None:
@@ -63,26 +63,26 @@ def _run_on(
                 raise UsageError(why)
             folder.write_header(replace(header, duration=earlier.duration) if earlier else header)
             if header.evidence is not Evidence.NONE:
-                _run_cell(request, cell, setting, hardware, folder, cpus_for_a_cell(request, out))
+                cpus = cpus_for_a_cell(request, out)
+                # Each chip has one worker, and each worker needs a CPU.
+                chips = lease(hardware.chips, cpus, request.lock_dir, say) if hardware.chips else None
+                with chips or contextlib.nullcontext() as held:
+                    _run_cell(request, cell, setting, held, folder, cpus)
             folder.done.touch()
 
 
 def _run_cell(
-    request: RunRequest, cell: PlannedCell, setting: Setting, hardware: Hardware, folder: CellFolder, cpus: int
+    request: RunRequest, cell: PlannedCell, setting: Setting, held: Lease | None, folder: CellFolder, cpus: int
 ) -> None:
     header = folder.header()
     assert header, "written before the cell starts"
-    # Each chip has one worker, and each worker needs a CPU.
-    with lease(hardware.chips, cpus, request.lock_dir) if hardware.chips else contextlib.nullcontext() as held:
-        if held:
-            header = replace(header, provenance=replace(header.provenance, device=", ".join(map(str, held.chips))))
-            folder.write_header(header)
-        started = time.monotonic()
-        run = CellRun(
-            request=request, planned=cell, setting=setting, header=header, folder=folder, cpus=cpus, lease=held
-        )
-        trouble = run.execute()
-        warnings = (*header.warnings, *(held.faults() if held else ()))
+    if held:
+        header = replace(header, provenance=replace(header.provenance, device=", ".join(map(str, held.chips))))
+        folder.write_header(header)
+    started = time.monotonic()
+    run = CellRun(request=request, planned=cell, setting=setting, header=header, folder=folder, cpus=cpus, lease=held)
+    trouble = run.execute()
+    warnings = (*header.warnings, *(held.faults() if held else ()))
     header = replace(header, warnings=warnings, duration=round(header.duration + time.monotonic() - started, 1))
     folder.write_header(replace(header, status=Status.FAIL, reason=trouble) if trouble else header)
 
