@@ -87,6 +87,7 @@ def test_the_markdown_tables():
         (["passed", "passed", "unavailable"], "gone in 3.2.2"),
         (["passed", "unavailable", "passed"], ""),
         (["unavailable", "skipped", "passed"], "since 3.2.2"),
+        (["unavailable", "not_run", "not_run"], ""),
     ],
 )
 def test_since_claims_only_what_was_measured(outcomes, note):

@@ -57,6 +57,21 @@ def test_without_a_signature_the_words_decide_and_not_the_figures():
     assert findings[1].diagnosis.key_line == "error: unsupported type"
 
 
+@pytest.mark.parametrize(
+    ("message", "key_line"),
+    [
+        ("CompilationError: at 6:11:\n    y = f(x)\n        ^\nValueError('no builder')", "ValueError('no builder')"),
+        (
+            f'{WRAPPER}loc("k":1:1): error: Failed to run BiShengHIR pipeline\nloc("k":3:5): error: bad operand',
+            "error: bad operand",
+        ),
+    ],
+)
+def test_a_compilers_key_line_is_its_reason(message, key_line):
+    (finding,) = find_causes([cell(case(outcome="failed", kind="compile", message=message))])
+    assert finding.diagnosis.key_line == key_line
+
+
 @pytest.mark.parametrize(("features", "sizes"), [(3, [2, 2, 2]), (40, [80])])
 def test_wrong_numbers_are_grouped_by_feature_until_they_are_everywhere(features, sizes):
     messages = ["3 of 8 values differ; the first is at [1]", "9 of 64 values differ; the first is at [0, 2]"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from ascend_matrix.report.table import Row
-from ascend_matrix.results.records import CaseResult, Evidence, Outcome
+from ascend_matrix.results.records import CaseResult, Evidence, Outcome, Verdict
 from ascend_matrix.results.verdicts import tally
 
 MARKS = {
@@ -18,7 +18,8 @@ MARKS = {
     "fail": "an unexpected failure",
     "unavailable": "the stack lacks it",
     "compiled": "compiled, but not run",
-    "skipped": "no test ran",
+    "skipped": "every test was skipped",
+    "not_run": "some tests have no result",
 }
 
 
@@ -78,7 +79,8 @@ def _support(by_variant: Mapping[str, Sequence[CaseResult]]) -> Support:
 def _mark(tests: Sequence[CaseResult]) -> str:
     counts = tally(tests)
     if "unexpected" in counts:
-        return "fail"
+        unexpected = {test.outcome for test in tests if test.verdict is Verdict.UNEXPECTED}
+        return "not_run" if unexpected == {Outcome.NOT_RUN} else "fail"
     if "passed" in counts or "fixed" in counts:
         otherwise = "partial" if "unavailable" in counts or "compiled" in counts else "pass"
         return next((word for word in ("flaky", "known") if word in counts), otherwise)
@@ -99,7 +101,7 @@ def _history(support: Sequence[Support | None], releases: Sequence[Version | Non
     measured = [
         (release, entry.mark)
         for entry, release in zip(support, releases, strict=True)
-        if entry and release and entry.mark != "skipped"
+        if entry and release and entry.mark not in ("skipped", "not_run")
     ]
     lacking = [release for release, mark in measured if mark == "unavailable"]
     having = [release for release, mark in measured if mark != "unavailable"]

@@ -10,7 +10,7 @@ from ascend_matrix.report.features import Feature, features_of
 from ascend_matrix.report.table import Row, rows_of, variants_of
 from ascend_matrix.report.text import plural, some
 from ascend_matrix.results.diagnosis import Finding, find_causes
-from ascend_matrix.results.records import Change, Reason, Run
+from ascend_matrix.results.records import Change, Reason, Run, Verdict
 
 FAULTS = {
     "stack": "Faults of the stack",
@@ -18,6 +18,7 @@ FAULTS = {
     "unknown": "Cause not identified",
     "lab": "Faults of the lab, which say nothing about the stack",
 }
+KNOWN = "Known faults of the stacks"
 
 
 class Overview:
@@ -42,9 +43,10 @@ class Overview:
         return find_causes(self.run.cells)
 
     def findings_by_fault(self, limit: int) -> dict[str, list[Finding]]:
-        """The `limit` most urgent findings, under their headings."""
-        urgent = self.findings[:limit]
-        groups = {title: [one for one in urgent if one.diagnosis.fault == fault] for fault, title in FAULTS.items()}
+        """The `limit` most urgent findings, under their headings, with the known ones last."""
+        groups: dict[str, list[Finding]] = {title: [] for title in (*FAULTS.values(), KNOWN)}
+        for finding in self.findings[:limit]:
+            groups[KNOWN if finding.verdict is Verdict.KNOWN else FAULTS[finding.diagnosis.fault]].append(finding)
         return {title: group for title, group in groups.items() if group}
 
     def reach(self, finding: Finding) -> str:

@@ -12,7 +12,7 @@ from ascend_matrix.report.features import MARKS, Feature
 from ascend_matrix.report.overview import Overview, statements, the_rest
 from ascend_matrix.report.table import Entry, Row, evidence_notes, gaps
 from ascend_matrix.report.text import counted, plural, shorten, some, spaced, visible
-from ascend_matrix.results.records import Change, Diff, Gate, Reason, Run, Severity
+from ascend_matrix.results.records import Change, Diff, Gate, Reason, Run, Severity, Verdict
 
 MAX_FINDINGS = 12
 MAX_STATEMENTS = 20
@@ -164,8 +164,8 @@ def _print_findings(page: _Page, overview: Overview) -> None:
         for finding in findings:
             page.say(overview.reach(finding), label=f"{finding.verdict}: ")
             page.say(finding.diagnosis.cause, indent=2, label="cause:  ")
-            page.say(finding.diagnosis.key_line, indent=2, label="error:  ")
-            if finding.diagnosis.remedy:
+            if finding.verdict is not Verdict.KNOWN:
+                page.say(finding.diagnosis.key_line, indent=2, label="error:  ")
                 page.say(some(overview.stacks(finding), 5), indent=2, label="stacks: ")
                 page.say(finding.diagnosis.remedy, indent=2, label="remedy: ")
                 if finding.rerun:

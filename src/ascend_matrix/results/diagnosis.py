@@ -19,10 +19,14 @@ WIDESPREAD_FEATURES = 24
 _URGENCY = (Verdict.UNEXPECTED, Verdict.FLAKY, Verdict.KNOWN)
 # pytest quotes source code, indented, in a traceback; a test that mentions an error text has not met it.
 _SOURCE_LINE = re.compile(r"^(?:    |>   ).*$", re.MULTILINE)
-_COMPILER_ERROR = re.compile(r"\berror: |LLVM ERROR|Assertion .{0,300} failed")
-_PARTICULARS = re.compile(
-    r"loc\(.{0,300}?\): |(?:/[\w.+-]+){2,}|\b0x[0-9a-f]+|[-+]?(?:\d[\d,.]*(?:e[-+]?\d+)?|\binf\b|\bnan\b)"
+# The Ascend compiler says "Failed to run ... pipeline" around every error of its own.
+_COMPILER_ERROR = re.compile(
+    r"\berror: (?!Failed to run \w+ pipeline|$)|LLVM ERROR|Assertion .{0,300} failed|Fail! Reason", re.MULTILINE
 )
+# Triton's front end quotes the kernel, puts a caret under the place, and then gives the reason.
+_AFTER_CARET = re.compile(r"^ *\^\n(?=\S)", re.MULTILINE)
+_LOCATION = re.compile(r"^(?:E   +)?(?:loc\(.{0,300}?\): )?")
+_PARTICULARS = re.compile(r"(?:/[\w.+-]+){2,}|\b0x[0-9a-f]+|[-+]?(?:\d[\d,.]*(?:e[-+]?\d+)?|\binf\b|\bnan\b)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +89,7 @@ def diagnose(text: str) -> Diagnosis | None:
 def _line_at(text: str, position: int) -> str:
     start = max(text.rfind("\n", 0, position) + 1, position - KEY_LINE_CHARACTERS // 2)
     line = text[start : start + KEY_LINE_CHARACTERS].partition("\n")[0]
-    return line.removeprefix("E  ").strip()
+    return _LOCATION.sub("", line).strip()
 
 
 def diagnose_test(test: CaseResult) -> Diagnosis:
@@ -96,8 +100,8 @@ def diagnose_test(test: CaseResult) -> Diagnosis:
         return known
     by_kind = _knowledge()[1]
     kind = "not_run" if failure.outcome is Outcome.NOT_RUN else failure.kind
-    inner = _COMPILER_ERROR.search(message) if kind == "compile" else None
-    key_line = _line_at(message, inner.start() if inner else 0) or failure.outcome.value
+    inner = (_AFTER_CARET.search(message) or _COMPILER_ERROR.search(message)) if kind == "compile" else None
+    key_line = _line_at(message, inner.end() if inner else 0) or failure.outcome.value
     return replace(by_kind.get(kind, by_kind["exception"]), key_line=key_line)
 
 
