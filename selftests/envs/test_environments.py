@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from ascend_matrix.envs import install
-from ascend_matrix.envs.machine import require_linux
 from ascend_matrix.envs.reuse import environment
 from ascend_matrix.envs.uv import InstallError, uv
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled
 from ascend_matrix.plan.suite import Suite, bundled_suite
+from ascend_matrix.platforms import require_linux
 from benchmarks.stack import first_stack
 from selftests.support.projects import FIRST, cells_in, stack_toml, write_suite
 

@@ -3,7 +3,7 @@ from selftests.support.projects import FIRST, by_id, cells_in, write_suite
 
 def test_here_runs_in_an_existing_environment_and_leaves_it_alone(cli, stack_python, tmp_path):
     def files():
-        return {path for path in stack_python.parents[1].glob("lib/*/site-packages/*")}
+        return set(stack_python.parents[1].glob("lib/*/site-packages/*"))
 
     before = files()
     suite = write_suite(tmp_path / "suite", test_a="def test_a(): assert True\ndef test_b(): assert False")

@@ -81,6 +81,6 @@ def test_a_test_that_sets_a_flag_neither_misses_it_nor_poisons_the_others(run):
 
 
 def test_nox_lists_a_session_for_each_stack():
-    sessions = [entry["session"] for entry in json.loads(nox("-l", "--json").stdout)]
-    assert "matrix" in sessions
-    assert sum(name.startswith("stack(") for name in sessions) == 8
+    listing = nox("-l").stdout
+    assert "* matrix" in listing and f"- stack({FIRST})" in listing
+    assert listing.count("- stack(") == 8

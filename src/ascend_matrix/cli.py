@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from ascend_matrix.errors import UsageError
+from ascend_matrix.platforms import refuse_windows
 from ascend_matrix.terminal import say
 from ascend_matrix_plugin.lifeline import end_with_parent
 
@@ -54,11 +55,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    args = parse(sys.argv[1:] if argv is None else argv)
     if os.environ.get(VIA_NOX) and sys.platform == "linux":
         # nox dies of SIGTERM without passing it on.
         end_with_parent(signal.SIGTERM)
     try:
+        refuse_windows()
+        args = parse(sys.argv[1:] if argv is None else argv)
         return int(args.run(args))
     except UsageError as error:
         return _refuse(str(error), status=2)

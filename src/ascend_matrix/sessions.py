@@ -13,6 +13,7 @@ from ascend_matrix.errors import UsageError
 from ascend_matrix.files import PACKAGE, bundled, digest_of, read_toml
 from ascend_matrix.index import own_index
 from ascend_matrix.plan.tables import normal_keys, stack_tables
+from ascend_matrix.platforms import refuse_windows
 
 _FOR_USERS = ("matrix", "here", "doctor", "suggest", "lock", "report", "diff", "qualify", "propose", "merge", "plan")
 _FOR_DEVELOPERS = ("selftest", "lint", "bench")
@@ -39,6 +40,10 @@ def _stack_ids(folder: Path) -> list[str]:
 
 def _add(name: str, words: list[str], summary: str, in_checkout: bool) -> None:
     def call(session: nox.Session) -> None:
+        try:
+            refuse_windows()
+        except UsageError as error:
+            session.error(error)
         with_extras = words[0] in _FOR_DEVELOPERS or any(word.startswith("--ray") for word in session.posargs)
         python = _runner(session, with_extras) if in_checkout else sys.executable
         # After Ctrl-C the runner needs a moment to write its reports.
@@ -50,6 +55,7 @@ def _add(name: str, words: list[str], summary: str, in_checkout: bool) -> None:
 
 def _runner(session: nox.Session, with_extras: bool) -> str:
     """One environment for all sessions, installed again only when pyproject.toml changes."""
+    # Imported here, so that Windows gets as far as its message.
     import fcntl
 
     folder = _CHECKOUT / ".nox" / ("dev" if with_extras else "runner")

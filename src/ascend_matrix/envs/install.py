@@ -4,6 +4,7 @@ import contextlib
 import importlib.metadata
 import os
 import platform
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from ascend_matrix.envs import requirements
-from ascend_matrix.envs.machine import free_gigabytes
 from ascend_matrix.envs.uv import InstallError, uv
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite
@@ -48,6 +48,11 @@ def install(stack: Stack, suite: Suite, folder: Path, locked: bool, say: Callabl
         _check_room(stack, folder, say)
         run()
     _lay_over_upstream_triton(stack, python, site_packages(folder))
+
+
+def free_gigabytes(path: Path) -> float:
+    existing = next(folder for folder in (path, *path.parents) if folder.exists())
+    return shutil.disk_usage(existing).free / 1e9
 
 
 def _check_room(stack: Stack, folder: Path, say: Callable[[str], None]) -> None:

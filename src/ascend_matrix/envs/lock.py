@@ -10,8 +10,8 @@ from ascend_matrix.errors import UsageError
 from ascend_matrix.files import digest_of
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite
+from ascend_matrix.platforms import ARCHITECTURES
 
-ARCHITECTURES = ("x86_64", "aarch64")
 _PIN = re.compile(r"^([\w.-]+)==([\w.!]+)", re.MULTILINE)
 
 

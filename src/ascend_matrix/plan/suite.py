@@ -41,7 +41,9 @@ class Suite:
     def revision(self) -> str:
         """A hash of the suite's Python files, the same on every machine."""
         digest = hashlib.sha256()
-        files = {str(path.relative_to(self.root)): path for path in _python_files(self.root)}
+        # The folder of a lone file may be anything, such as a home folder, so only its top level counts.
+        paths = _python_files(self.root) if self.is_bundled or self.path.is_dir() else self.root.glob("*.py")
+        files = {str(path.relative_to(self.root)): path for path in paths if path.is_file()}
         if self.is_bundled:
             files["../test_common.py"] = bundled() / "test_common.py"
         for name, path in sorted(files.items()):
@@ -62,4 +64,4 @@ def bundled_suite() -> Path:
 def _python_files(root: Path) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = [n for n in subfolders if not n.startswith(".") and not Path(folder, n, "pyvenv.cfg").exists()]
-        yield from (path for name in names if name.endswith(".py") and (path := Path(folder, name)).is_file())
+        yield from (Path(folder, name) for name in names if name.endswith(".py"))

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ascend_matrix.envs import requirements
 from ascend_matrix.envs.lock import lock_lines
-from ascend_matrix.envs.machine import require_linux
 from ascend_matrix.plan.cells import PlannedCell
+from ascend_matrix.platforms import require_linux
 from ascend_matrix.report.text import plural
 from ascend_matrix.report.write import write_reports
 from ascend_matrix.results.expectations import load_expectations

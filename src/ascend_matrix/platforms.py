@@ -1,12 +1,11 @@
-"""What must hold of this machine before anything is downloaded."""
+"""Where the Ascend wheels run."""
 
 import platform
-import shutil
 import sys
-from pathlib import Path
 
-from ascend_matrix.envs.lock import ARCHITECTURES
 from ascend_matrix.errors import UsageError
+
+ARCHITECTURES = ("x86_64", "aarch64")
 
 
 def require_linux() -> None:
@@ -19,6 +18,7 @@ def require_linux() -> None:
         )
 
 
-def free_gigabytes(path: Path) -> float:
-    existing = next(folder for folder in (path, *path.parents) if folder.exists())
-    return shutil.disk_usage(existing).free / 1e9
+def refuse_windows() -> None:
+    """macOS can still plan, lock and read results. On Windows, not even our modules load."""
+    if sys.platform == "win32":
+        require_linux()
