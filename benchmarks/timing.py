@@ -11,6 +11,9 @@ from pathlib import Path
 from ascend_matrix.cli import VIA_NOX
 from ascend_matrix.files import bundled
 
+# Without bytecode, whichever side imports more would be measured compiling.
+_NOT_INHERITED = ("NOX", VIA_NOX, "PYTHONDONTWRITEBYTECODE")
+
 
 @dataclass(frozen=True, order=True)
 class Took:
@@ -33,7 +36,7 @@ def _children_cpu() -> float:
 
 
 def timed(command: Sequence[str | Path], env: Mapping[str, str] | None = None, statuses: Sequence[int] = (0,)) -> Took:
-    environ = {name: value for name, value in os.environ.items() if not name.startswith(("NOX", VIA_NOX))}
+    environ = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
     wall, cpu = time.perf_counter(), _children_cpu()
     done = subprocess.run(command, cwd=bundled(), env={**environ, **(env or {})}, capture_output=True, text=True)
     took = Took(time.perf_counter() - wall, _children_cpu() - cpu)

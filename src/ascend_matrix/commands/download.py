@@ -8,10 +8,10 @@ from pathlib import Path
 
 from ascend_matrix.commands import options
 from ascend_matrix.envs.download import SETTINGS_FILE, Wheelhouse
-from ascend_matrix.envs.lock import ARCHITECTURES
 from ascend_matrix.envs.own_wheel import NAME
 from ascend_matrix.envs.uv import InstallError
 from ascend_matrix.errors import UsageError
+from ascend_matrix.platforms import ARCHITECTURES
 from ascend_matrix.terminal import say
 
 _OTHER_NAMES = {"arm64": "aarch64", "amd64": "x86_64", "x86-64": "x86_64"}

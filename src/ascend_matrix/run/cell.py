@@ -123,10 +123,12 @@ class CellRun:
             "TRITON_CACHE_DIR": str(cache),
         }
         env = pytest_command.environment(setting.environ, variables, setting.libraries, threads, request.full)
-        command = pytest_command.command(
-            setting.python, request.suite, events / "spec.json", workers, request.pytest_args
-        )
-        with supervised(command, self.folder.log, env, cwd=request.suite.project) as process:
+        with contextlib.ExitStack() as held:
+            # In its default place, pytest would spend its end on deleting the temporary folders of other runs.
+            temporary = held.enter_context(tempfile.TemporaryDirectory(prefix="pytest-", ignore_cleanup_errors=True))
+            arguments = (f"--basetemp={temporary}", *request.pytest_args)
+            command = pytest_command.command(setting.python, request.suite, events / "spec.json", workers, arguments)
+            process = held.enter_context(supervised(command, self.folder.log, env, cwd=request.suite.project))
             watch = _Silence(events, request.timeout + _SILENCE_SECONDS)
             while not ended_within(process, 0.5):
                 if time.monotonic() > deadline or watch.too_long():
