@@ -73,7 +73,8 @@ def _runner(session: nox.Session, with_extras: bool) -> str:
                 uv = [str(python), "-m", "uv"]
                 session.run(sys.executable, "-m", "venv", str(folder))
                 session.run(str(python), "-m", "pip", "install", "--quiet", "uv")
+            options = ["--quiet", "--compile-bytecode", "--python", str(python)]
             project = f"{_CHECKOUT.as_uri()}{'[dev,ray]' if with_extras else ''}"
-            session.run(*uv, "pip", "install", "--quiet", "--python", str(python), "-e", project, env=own_index())
+            session.run(*uv, "pip", "install", *options, "-e", project, env=own_index())
             stamp.touch()
     return str(python)

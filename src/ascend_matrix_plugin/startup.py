@@ -1,5 +1,6 @@
 """Set up a pytest process that asked for the host executor or runs a cell."""
 
+import gc
 import importlib
 import os
 import sys
@@ -58,6 +59,16 @@ def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
 
 
 def _start_stack(host: HostSettings | None, spec: CellSpec | None) -> None:
+    # What these imports make lives until the end, and collecting over it costs a fifth of their time.
+    gc.disable()
+    try:
+        _import_stack(host, spec)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _import_stack(host: HostSettings | None, spec: CellSpec | None) -> None:
     # Imported here: they load torch and triton, which xdist's controller seldom needs.
     from ascend_matrix_plugin import launches, releases
 

@@ -32,6 +32,12 @@ class Installed:
     warnings: tuple[str, ...] = ()
 
 
+def _project(suite: Suite) -> str | None:
+    """The folder that the environment is tied to, if something is installed from it."""
+    from_paths = any(requirements.local_path(entry, suite.project) for entry in (*suite.install, *suite.extra))
+    return str(suite.project) if from_paths else None
+
+
 def _inputs(stack: Stack, suite: Suite, locked: bool) -> dict[str, str]:
     pins, entries = stack.pins, (*suite.install, *suite.extra)
     return {
@@ -46,7 +52,7 @@ def _inputs(stack: Stack, suite: Suite, locked: bool) -> dict[str, str]:
             requirements.PLUGIN_NEEDS,
             requirements.STACK_NEEDS,
             requirements.described(entries, suite.project),
-            entries and str(suite.project),
+            _project(suite) or (),
         ),
     }
 
@@ -133,5 +139,15 @@ def _build(stack: Stack, suite: Suite, folder: Path, locked: bool, say: Callable
         raise
     bytecode.share(site_packages(folder))
     # Written last: a folder without it is an install that was cut short.
-    stamp = {"state": _state(folder), "warnings": overruled(stack, site_packages(folder))}
+    stamp = {"state": _state(folder), "warnings": overruled(stack, site_packages(folder)), "project": _project(suite)}
     replace_file(folder / _STAMP, json.dumps(stamp))
+    _remove_orphans(folder.parent)
+
+
+def _remove_orphans(environments: Path) -> None:
+    """Those made for a project folder that is gone, such as an earlier CI checkout, can never serve again."""
+    for stamp in environments.glob(f"*/{_STAMP}"):
+        with contextlib.suppress(FileNotFoundError):
+            project = json.loads(stamp.read_bytes()).get("project")
+            if project and not Path(project).exists():
+                _remove_if_idle(stamp.parent)
