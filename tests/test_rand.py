@@ -9,7 +9,7 @@ import functools
 
 import numpy as np
 import pytest
-import scipy.stats
+import scipy.special
 from harness.compare import Output, check
 from harness.inputs import Operand, anything, between, counting, mixed, tensor
 from harness.kernels import build, elementwise
@@ -135,8 +135,19 @@ def test_scalar_loop(name, signed):
     check(output.read(), expected)
 
 
-ANY_INT32 = scipy.stats.uniform(-(2**31), 2**32)
-DISTRIBUTIONS = dict(zip(MAIN, [ANY_INT32, ANY_INT32, scipy.stats.uniform(), scipy.stats.norm()], strict=True))
+CUMULATIVE = {
+    "tl.randint": lambda x: x / 2**32 + 0.5,
+    "tl.randint4x": lambda x: x / 2**32 + 0.5,
+    "tl.rand": lambda x: x,
+    "tl.randn": scipy.special.ndtr,
+}
+
+
+def kolmogorov_smirnov(quantiles):
+    """The p-value of a large sample. scipy.stats has this test, but importing it would slow every worker's start."""
+    size = len(quantiles)
+    gaps = np.sort(quantiles) - np.arange(size) / size
+    return scipy.special.kolmogorov(np.sqrt(size) * max(gaps.max(), 1 / size - gaps.min()))
 
 
 @pytest.mark.parametrize(
@@ -149,5 +160,5 @@ def test_distribution(name, side):
     offsets = tensor(np.arange(side * side), "int32")
     results = elementwise(generator(name).code, [offsets], [GENERATORS[name][0]] * streams)
     sample = np.concatenate([as_numpy(result) for result in results]).astype(np.float64)
-    assert scipy.stats.kstest(sample, DISTRIBUTIONS[name].cdf).pvalue > 0.01
+    assert kolmogorov_smirnov(CUMULATIVE[name](sample)) > 0.01
     assert abs(np.corrcoef(sample[:-1], sample[1:])[0, 1]) < 4 / np.sqrt(sample.size)
