@@ -80,7 +80,7 @@ def test_a_tool_install_and_a_plain_nox_lead_to_a_table_of_the_projects_tests(tm
     uv("tool", "install", "--python", sys.executable, own_wheel.own_wheel(tmp_path), env=tool)
     uv("venv", "--python", sys.executable, plain)
     uv("pip", "install", "--python", plain, "nox")
-    nox = [plain / "bin/nox", "-s", f"stack({FIRST})", "--", "--cpus=1", "--out=out"]
+    nox = [plain / "bin/nox", "-s", f"stack({FIRST})", "--", "--variant=baseline", "--cpus=1", "--out=out"]
 
     def run(command, path=f"{tools}:{os.environ['PATH']}"):
         return subprocess.run(command, cwd=project, env=os.environ | {"PATH": path}, capture_output=True, text=True)

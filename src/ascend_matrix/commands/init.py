@@ -15,7 +15,6 @@ from ascend_matrix.plan.project import find_needs, find_tests
 from ascend_matrix.terminal import say
 
 _WORKFLOW = Path(".github/workflows/ascend-matrix.yml")
-_STACKS_TO_START_WITH = 2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,8 +54,8 @@ def _settings(suite: Path | None) -> dict[str, Any]:
     return {
         "suite": suite and suite.as_posix(),
         "install": find_needs(Path(), pyproject),
-        "stacks": shipped.stacks[:_STACKS_TO_START_WITH],
-        "other_variants": [variant.name for variant in shipped.variants[1:]],
+        "stack": shipped.stacks[0],
+        "variants": [variant.name for variant in shipped.default_variants],
     }
 
 

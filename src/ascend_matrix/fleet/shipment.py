@@ -57,7 +57,8 @@ def pack(request: RunRequest) -> Shipment:
 def _files_of(suite: Suite) -> Iterator[Path]:
     local = [path for entry in (*suite.install, *suite.extra) if (path := local_path(entry, suite.project))]
     if not suite.is_bundled:
-        yield from _walk(suite.root, ignored=set())
+        # In a folder of tests, what git ignores may well be their data.
+        yield from _walk(suite.root, _ignored_by_git(suite.root) if suite.root == suite.project else set())
         yield from (folder / name for folder in suite.root.parents for name in _PYTEST_FILES)
         # The working folder of a run with --suite may be anything, such as a home folder.
         if suite.root.is_relative_to(suite.project) and any((suite.project / n).exists() for n in _SIGNS_OF_A_PROJECT):
