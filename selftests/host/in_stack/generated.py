@@ -106,7 +106,7 @@ def test_elementwise_on_masked_and_strided_tiles(seed, tmp_path):
 def test_along_an_axis(seed, tmp_path):
     draw, template = random.Random(seed), list(ALONG_AN_AXIS)[seed % len(ALONG_AN_AXIS)]
     dtype = draw.choice([torch.float32, torch.float16, torch.int32])
-    shape = [draw.randint(2, 9), draw.randint(2, 5), draw.choice([8, 13, 32])]
+    shape = [draw.randint(2, 9), draw.randint(2, 5), draw.randint(2, 40)]
     axis = 2 if "flip" in template else draw.randrange(3)
     x = whole_numbers(seed, shape, dtype, 20)
     place = "(tl.arange(0, {0})[:, None, None] * {1} + tl.arange(0, {1})[None, :, None]) * {2} + tl.arange(0, {2})"

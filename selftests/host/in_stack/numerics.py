@@ -21,6 +21,8 @@ def apply(xs, ys, out, NAME: tl.constexpr, N: tl.constexpr):
         result = tl.cast(x, out.dtype.element_ty, overflow_mode="saturate")
     elif NAME == "sum":
         result = tl.sum(x, 0) + y
+    elif NAME == "max":
+        result = tl.max(x, 0) + y
     elif NAME == "argmax":
         result = tl.argmax(x, 0) + y
     elif NAME == "cumprod":
@@ -79,6 +81,10 @@ def test_a_float16_sum_accumulates_in_float32():
 def test_argmax_among_infinities_nans_and_ties(x):
     x = torch.tensor(x)
     assert applied("argmax", x, torch.zeros(8))[0] == x.argmax()
+
+
+def test_a_maximum_sees_the_last_element_of_a_short_odd_tile():
+    assert applied("max", torch.arange(13.0), torch.zeros(13))[0] == 12
 
 
 def test_cumprod():
@@ -150,4 +156,4 @@ def test_device_print_needs_its_variable(monkeypatch, capsys):
     assert capsys.readouterr().out == ""
     monkeypatch.setenv("TRITON_DEVICE_PRINT", "1")
     show[(2,)](x)
-    assert capsys.readouterr().out == " 100% of: 1 -2 3 4 \n" * 2
+    assert capsys.readouterr().out == " 100% of: 1,-2,3,4\n" * 2

@@ -79,7 +79,7 @@ _INSTRUCTIONS = {
 }
 _INTRINSICS = {
     **{"maxsi": "smax", "minsi": "smin", "maxui": "umax", "minui": "umin"},
-    **{"maximumf": "maximum", "minimumf": "minimum", "maxnumf": "maxnum", "minnumf": "minnum"},
+    **{"maximumf": "maximum", "minimumf": "minimum"},
 }
 
 
@@ -91,6 +91,13 @@ def _instruction(e: Emitter, op: Op, *operands: Register) -> Register:
 @elementwise(*(f"arith.{name}" for name in _INTRINSICS))
 def _extremum(e: Emitter, op: Op, *operands: Register) -> Register:
     return intrinsic(e.b, _INTRINSICS[_short_name(op)], *operands)
+
+
+@elementwise("arith.maxnumf", "arith.minnumf")
+def _extremum_of_numbers(e: Emitter, op: Op, x: Register, y: Register) -> Register:
+    """Not `llvm.maxnum`: LLVM 22 drops the last elements of a short loop over it that may meet a NaN."""
+    wins = e.b.fcmp_ordered(">" if op.name == "arith.maxnumf" else "<", x, y)
+    return e.b.select(e.b.or_(wins, e.b.fcmp_unordered("uno", y, y)), x, y)
 
 
 @elementwise("arith.divui", "arith.remui")

@@ -110,19 +110,26 @@ def _print(e: Emitter, op: Op) -> None:
     e.serial = e.prints = True
     b, declared = e.b, e.functions[op.attributes["callee"]].attributes
     _print_text(e, declared["prefix"].replace("%", "%%"))
+    started = e.variable(I8)
     for operand in op.operands:
         element = operand.type.element
+        b.store(I8(0), started)
 
         def show(value: Register, element: str = element) -> None:
+            with b.if_then(b.icmp_unsigned("!=", b.load(started, typ=I8), I8(0))):
+                _print_text(e, ",")
+            b.store(I8(1), started)
             if is_float(element):
-                _print_text(e, "%a " if declared["hex"] else "%f ", resize_float(b, rounded(b, element, value), F64))
+                _print_text(e, "%a" if declared["hex"] else "%f", resize_float(b, rounded(b, element, value), F64))
             elif declared["hex"] or element == "i1":
-                _print_text(e, "0x%llx " if declared["hex"] else "%llu ", b.zext(value, I64))
+                _print_text(e, "0x%llx" if declared["hex"] else "%llu", b.zext(value, I64))
             else:
-                _print_text(e, "%lld ", b.sext(value, I64))
+                _print_text(e, "%lld", b.sext(value, I64))
 
         _each_value(e, e[operand], show)
-    _print_text(e, "\n")
+        _print_text(e, "\n")
+    if not op.operands:
+        _print_text(e, "\n")
 
 
 def _assert(e: Emitter, op: Op) -> None:

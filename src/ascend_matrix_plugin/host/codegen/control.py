@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from .arrays import Expression, View, as_register
-from .elements import I64, POINTER, register_type, rounded
+from .elements import I64, POINTER, register_type
 from .emitter import Emitter, emits
 from .mlir import Block, Kind, Op, Type, Unsupported, Value
 
@@ -24,14 +24,12 @@ class _Variable:
         self.cells = [] if self.tile else [e.variable(held) for held in self.held]
 
     def set(self, value: Any) -> None:
-        b, element = self.e.b, self.type.element
+        b = self.e.b
         if self.tile is not None:
             if value is not self.tile:
-                self.e.assign(
-                    self.tile, Expression(element, value.sizes, lambda i: rounded(b, element, value.at(b, i)))
-                )
+                self.e.assign(self.tile, value)
         elif self.type.kind is Kind.SCALAR:
-            b.store(rounded(b, element, value), self.cells[0])
+            b.store(value, self.cells[0])
         elif value.region is None:
             raise Unsupported("a buffer that is carried through a loop or a branch")
         else:

@@ -74,12 +74,19 @@ def _transpose(e: Emitter, op: Op) -> Array | None:
     return _deliver(e, op, Expression(source.element, e[op.operands[1]].sizes, compute, depth_of(source)))
 
 
+def _library_flip(e: Emitter, tile: Array, axes: Array | None = None) -> Array:
+    """Before 3.2.0 a flip is dressed as an elementwise call. The compilers on record all reverse the last axis."""
+    rank = len(tile.sizes)
+    if axes is not None and getattr(axes.at(e.b, [0] * rank), "constant", None) not in (-1, rank - 1):
+        raise Unsupported("libdevice.flip along another axis than the last")
+    return flipped(e, tile, -1)
+
+
 @emits("linalg.map")
 def _map(e: Emitter, op: Op) -> Array | None:
     *sources, target = (_tile(e, operand) for operand in op.operands)
     if op.body.ops[0].attributes.get("callee", "").startswith("__hmf_flip"):
-        # It only looks elementwise: the Ascend compiler reverses the last axis, whichever the kernel named.
-        return flipped(e, sources[0], -1)
+        return _library_flip(e, *sources)
 
     def compute(indices: Sequence[Index]) -> Register:
         return e.run(op.body, [source.at(e.b, indices) for source in sources])[0]
@@ -122,7 +129,9 @@ def _generic(e: Emitter, op: Op) -> list[Any]:
         return e.run(op.body, [element(number, indices) for number in range(len(operands))])
 
     on_tensors = all(operand.type.kind is not Kind.MEMREF for operand in op.operands)
-    if on_tensors and len(outputs) == 1 and _project(maps[-1], range(len(extent))) == list(range(len(extent))):
+    # A body that touches memory must run now, before any later store.
+    pure = all(inner.name.startswith(("arith.", "math.", "linalg.")) and not inner.regions for inner in op.body.ops)
+    if on_tensors and pure and len(outputs) == 1 and _project(maps[-1], range(len(extent))) == list(range(len(extent))):
         depth = depth_of(*operands) + bool(inputs)
         return [Expression(op.type.element, extent, lambda indices: body(indices)[0], depth)]
     e.serial |= "GenericAtomicRMW" in op.attributes

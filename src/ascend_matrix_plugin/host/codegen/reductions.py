@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import inf
 
 from llvmlite import ir
 
 from .arrays import Array, Expression, as_register, plus
-from .elements import Register, convert, is_float, widened
+from .elements import Register, convert, intrinsic, is_float, widened
 from .emitter import Emitter, emits
 from .linalg import along, converted
 from .mlir import Op, Unsupported
@@ -23,19 +24,22 @@ def _reduce(e: Emitter, op: Op) -> list[Array]:
     if len(op.attributes["dimensions"]) != 1:
         raise Unsupported("a reduction over several axes at once")
     (axis,) = op.attributes["dimensions"]
+    if (origin := op.operands[-1].producer) is not None and origin.name == "tensor.empty":
+        # With a combiner of the user's own, triton-ascend leaves the initial value undefined.
+        initial = []
     combine: Combiner = partial(e.run, op.body)
+    steps = [inner.name for inner in op.body.ops[:-1]]
     if "reduce_mode" in op.attributes:
         combine, initial = partial(_extremum_with_index, e, op), []
         if "UseIndexInput" not in op.operands[1].marks:
             # The compiler drops the kernel's own indices, and counts positions.
             element = sources[1].element
             sources[1] = Expression(element, sources[0].sizes, lambda i: convert(e.b, as_register(i[axis]), element))
-    elif [inner.name for inner in op.body.ops[:-1]] in (["arith.addf"], ["arith.mulf"]):
+    elif initial and steps in (["arith.maxnumf"], ["arith.minnumf"]):
+        combine = partial(_extremum_without_nans, e, steps == ["arith.maxnumf"])
+    elif steps in (["arith.addf"], ["arith.mulf"]):
         combine, wide = partial(_in_any_order, e, op), widened(op.type.element)
-        sources, initial = [converted(e, sources[0], wide)], [converted(e, initial[0], wide)]
-    if (origin := op.operands[-1].producer) is not None and origin.name == "tensor.empty":
-        # With a combiner of the user's own, triton-ascend leaves the initial value undefined.
-        initial = []
+        sources, initial = [converted(e, sources[0], wide)], [converted(e, tile, wide) for tile in initial]
     totals = _fold(e, sources, initial, axis, combine)
     return [converted(e, total, result.type.element) for total, result in zip(totals, op.results, strict=True)]
 
@@ -63,6 +67,15 @@ def _in_any_order(e: Emitter, op: Op, operands: Sequence[Register]) -> list[Regi
     if isinstance(value, ir.Instruction):
         value.flags.append("reassoc")
     return [value]
+
+
+def _extremum_without_nans(e: Emitter, greatest: bool, operands: Sequence[Register]) -> list[Register]:
+    """With each NaN replaced by a value that never wins, the loop vectorises. The total starts at that value too."""
+    x, best = operands
+    number = e.b.select(e.b.fcmp_unordered("uno", x, x), x.type(-inf if greatest else inf), x)
+    result = intrinsic(e.b, "maxnum" if greatest else "minnum", number, best)
+    result.fastmath.update(("nnan", "nsz"))
+    return [result]
 
 
 def _extremum_with_index(e: Emitter, op: Op, operands: Sequence[Register]) -> list[Register]:
