@@ -23,12 +23,8 @@ def pytest_configure(config):
         config.option.collectonly = True
 
 
-def _feature(item):
-    return item.get_closest_marker("feature").args[0]
-
-
-def _is_ours(item):
-    return item.path.resolve().is_relative_to(Path(__file__).resolve().parent)
+def _features(item):
+    return [marker.args[0] for marker in item.iter_markers("feature")]
 
 
 # The harness is imported inside the hooks: a plugin may have to choose the device before torch and Triton load.
@@ -40,9 +36,10 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("untested", False):
         from harness import coverage
 
-        report, complete = coverage.report({_feature(item) for item in items if _is_ours(item)})
+        report, complete = coverage.report({feature for item in items for feature in _features(item)})
+        config.get_terminal_writer().line(f"\n{report}")
         items.clear()
-        pytest.exit(report, returncode=0 if complete else 1)
+        pytest.exit("no test was run", returncode=0 if complete else 1)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -57,4 +54,5 @@ def pytest_runtest_call(item):
 def _feature_is_present(request):
     from harness import probing
 
-    probing.locate(_feature(request.node))
+    for feature in _features(request.node):
+        probing.locate(feature)

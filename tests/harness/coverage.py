@@ -28,4 +28,4 @@ def report(features):
     untested = [name for name in public if id(lookup(name)) not in tested]
     lines = [f"{len(public) - len(untested)} of {len(public)} public functions have a test"]
     lines += [f"exempt: {name}, {EXEMPT[name]}" if name in EXEMPT else f"untested: {name}" for name in untested]
-    return "\n".join(lines) + "\n", set(untested) <= set(EXEMPT)
+    return "\n".join(lines), set(untested) <= set(EXEMPT)
