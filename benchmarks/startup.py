@@ -9,6 +9,7 @@ from benchmarks.ratio import Ratio
 from benchmarks.timing import timed
 
 ROUNDS = 11
+_NO_SESSIONS = 3
 
 
 def measure() -> list[Ratio]:
@@ -18,7 +19,13 @@ def measure() -> list[Ratio]:
         empty.touch()
         commands = {"empty": [nox, "-l", "-f", empty], "nox -l": [nox, "-l"], "ascend-matrix --help": [ours, "--help"]}
         # In turns, so that a busy moment slows all three.
-        rounds = [{name: timed(command).wall for name, command in commands.items()} for _ in range(ROUNDS)]
+        rounds = [
+            {
+                name: timed(words, statuses=(_NO_SESSIONS if name == "empty" else 0,)).wall
+                for name, words in commands.items()
+            }
+            for _ in range(ROUNDS)
+        ]
     medians = {name: statistics.median(one[name] for one in rounds) for name in commands}
     floor = medians.pop("empty")
     return [
