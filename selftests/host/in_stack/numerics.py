@@ -23,6 +23,8 @@ def apply(xs, ys, out, NAME: tl.constexpr, N: tl.constexpr):
         result = tl.sum(x, 0) + y
     elif NAME == "max":
         result = tl.max(x, 0) + y
+    elif NAME == "max or nan":
+        result = tl.reduce(x, 0, greater_or_nan) + y
     elif NAME == "argmax":
         result = tl.argmax(x, 0) + y
     elif NAME == "cumprod":
@@ -85,6 +87,18 @@ def test_argmax_among_infinities_nans_and_ties(x):
 
 def test_a_maximum_sees_the_last_element_of_a_short_odd_tile():
     assert applied("max", torch.arange(13.0), torch.zeros(13))[0] == 12
+
+
+@triton.jit
+def greater_or_nan(x, y):
+    return tl.maximum(x, y, propagate_nan=tl.PropagateNan.ALL)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_nan_wins_a_maximum_only_when_asked(dtype):
+    x, zeros = torch.tensor([-9, -3, math.nan, -math.inf] * 8, dtype=dtype), torch.zeros(32, dtype=dtype)
+    assert applied("max", x, zeros)[0] == -3
+    assert applied("max or nan", x, zeros)[0].isnan()
 
 
 def test_cumprod():

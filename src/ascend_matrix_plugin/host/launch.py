@@ -24,6 +24,7 @@ from .overruns import Storage, judge
 _MOST_BLOCKS = 65535
 # Below this much data, waking threads costs more than it saves.
 _BYTES_WORTH_THREADS = 1 << 20
+_SHARES_PER_THREAD = 8
 _ORDER_SEED = 0
 
 
@@ -47,21 +48,23 @@ class Runner:
         order = _shuffled(programs) if kernel.loops_over_blocks else None
         large = sum(storage.size for storage in storages) >= _BYTES_WORTH_THREADS
         parts = max(min(self._threads, programs), 1) if large and not interface.serial else 1
+        # Threads draw their shares from one list, so that one whose core is busy holds nobody up.
+        count = 1 if parts == 1 else min(programs, _SHARES_PER_THREAD * parts)
+        shares = iter(list(pairwise(programs * share // count for share in range(count + 1))))
 
         # Each thread has records of its own, so that none needs a lock.
         regions = numpy.zeros((parts, len(storages), len(Region)), numpy.int64)
         regions[:, :, : Region.END + 1] = [(storage.begin, storage.begin + storage.size) for storage in storages]
         with _output(interface.prints) as output:
 
-            def run(part: int, first: int, stop: int) -> int:
+            def run(part: int) -> int:
                 header = (*grid, 0 if order is None else order.ctypes.data, regions[part].ctypes.data, len(storages))
                 scratch = numpy.empty(interface.scratch_bytes, numpy.uint8)
                 record = struct.pack(f"{Launch.ARGUMENTS.value}q", *header, output) + words
-                return int(native.run(record, scratch.ctypes.data, first, stop))
+                return int(max((native.run(record, scratch.ctypes.data, *share) for share in shares), default=0))
 
-            shares = list(pairwise(programs * part // parts for part in range(parts + 1)))
-            others = [self._pool.submit(run, part, *shares[part]) for part in range(1, parts)]
-            faults = [run(0, *shares[0]), *(other.result() for other in others)]
+            others = [self._pool.submit(run, part) for part in range(1, parts)]
+            faults = [run(0), *(other.result() for other in others)]
         if fault := max(faults):
             raise LaunchRefused(f"{kernel.name} {interface.faults[fault - 1]}")
         if regions[:, :, Region.READ_BEFORE : Region.SPARE].any():

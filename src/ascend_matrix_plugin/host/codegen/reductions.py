@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import inf
 
 from llvmlite import ir
 
-from .arrays import Array, Expression, as_register, plus
-from .elements import Register, convert, intrinsic, is_float, widened
+from .arrays import Array, Expression, Index, as_register, plus
+from .elements import Register, byte_size, convert, intrinsic, is_float, register_type, widened
 from .emitter import Emitter, emits
 from .linalg import along, converted
 from .mlir import Op, Unsupported
@@ -15,6 +14,7 @@ from .mlir import Op, Unsupported
 # Takes the new elements, then the totals so far, and gives the new totals.
 Combiner = Callable[[Sequence[Register]], Sequence[Register]]
 _FIRST_UNSIGNED_PREDICATE = 6
+_FLOAT_EXTREMES = ("arith.maxnumf", "arith.minnumf", "arith.maximumf", "arith.minimumf")
 
 
 @emits("linalg.reduce")
@@ -35,8 +35,8 @@ def _reduce(e: Emitter, op: Op) -> list[Array]:
             # The compiler drops the kernel's own indices, and counts positions.
             element = sources[1].element
             sources[1] = Expression(element, sources[0].sizes, lambda i: convert(e.b, as_register(i[axis]), element))
-    elif initial and steps in (["arith.maxnumf"], ["arith.minnumf"]):
-        combine = partial(_extremum_without_nans, e, steps == ["arith.maxnumf"])
+    elif len(steps) == 1 and steps[0] in _FLOAT_EXTREMES:
+        return [_float_extremum(e, steps[0], sources[0], initial, axis)]
     elif steps in (["arith.addf"], ["arith.mulf"]):
         combine, wide = partial(_in_any_order, e, op), widened(op.type.element)
         sources, initial = [converted(e, sources[0], wide)], [converted(e, tile, wide) for tile in initial]
@@ -69,13 +69,27 @@ def _in_any_order(e: Emitter, op: Op, operands: Sequence[Register]) -> list[Regi
     return [value]
 
 
-def _extremum_without_nans(e: Emitter, greatest: bool, operands: Sequence[Register]) -> list[Register]:
-    """With each NaN replaced by a value that never wins, the loop vectorises. The total starts at that value too."""
-    x, best = operands
-    number = e.b.select(e.b.fcmp_unordered("uno", x, x), x.type(-inf if greatest else inf), x)
-    result = intrinsic(e.b, "maxnum" if greatest else "minnum", number, best)
-    result.fastmath.update(("nnan", "nsz"))
-    return [result]
+def _float_extremum(e: Emitter, name: str, source: Array, initial: list[Array], axis: int) -> Array:
+    """On integers that sort as the floats do, because only their loop vectorises."""
+    b, greatest, held = e.b, name.startswith("arith.max"), register_type(source.element)
+    bits = 8 * byte_size(held)
+    integer, largest = ir.IntType(bits), (1 << bits - 1) - 1
+    # Both ends of the integers stand for a NaN: one always wins, the other never.
+    nan = integer(largest if greatest != name.endswith("numf") else -largest - 1)
+
+    def mirrored(x: Register) -> Register:
+        return b.xor(x, b.and_(b.ashr(x, integer(bits - 1)), integer(largest)))
+
+    def keys(tile: Array) -> Array:
+        def key(indices: Sequence[Index]) -> Register:
+            x = tile.at(b, indices)
+            return b.select(b.fcmp_unordered("uno", x, x), nan, mirrored(b.bitcast(x, integer)))
+
+        return Expression(str(integer), tile.sizes, key)
+
+    extremum = "smax" if greatest else "smin"
+    (total,) = _fold(e, [keys(source)], [*map(keys, initial)], axis, lambda pair: [intrinsic(b, extremum, *pair)])
+    return Expression(source.element, total.sizes, lambda i: b.bitcast(mirrored(total.at(b, i)), held), depth=1)
 
 
 def _extremum_with_index(e: Emitter, op: Op, operands: Sequence[Register]) -> list[Register]:
