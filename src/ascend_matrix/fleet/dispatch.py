@@ -28,6 +28,7 @@ from ascend_matrix.run.stack import give_up
 # A cell may itself be what takes its nodes down, and must not be passed on until none is left.
 MAX_ATTEMPTS = 3
 _SECONDS_BETWEEN_ROLL_CALLS = 2
+_SECONDS_TO_CLEAN_UP = 5
 
 
 @dataclass(kw_only=True)
@@ -76,6 +77,11 @@ class _Dispatch:
             if time.monotonic() - called_at > _SECONDS_BETWEEN_ROLL_CALLS:
                 called_at = time.monotonic()
                 self._call_the_roll()
+        # Leaving the cluster kills what still runs, which then cannot remove its temporary files.
+        for stream in self._streams:
+            ray.cancel(stream)
+        if ends := [stream.completed() for stream in self._streams]:
+            ray.wait(ends, num_returns=len(ends), timeout=_SECONDS_TO_CLEAN_UP)
 
     def _placed(self) -> dict[str, Placement]:
         alive = cluster.alive()
