@@ -95,6 +95,13 @@ def test_since_claims_only_what_was_measured(outcomes, note):
     assert Overview(run(*cells)).features[0].note == note
 
 
+def test_a_file_that_cannot_be_imported_is_named_with_the_reason():
+    result = run(cell(case(), case("test_b.py", "unavailable", message="no module named cann")))
+    told = "test_b.py cannot be imported: no module named cann"
+    assert told in printed(result)
+    assert told in markdown_rows(result)[3]
+
+
 def test_levels_of_evidence_get_rows_of_their_own():
     rows = Overview(run(cell(case()), cell(case(), evidence=Evidence.NPU), unstarted(variant="other"))).rows
     assert [(row.label, list(row.entries)) for row in rows] == [

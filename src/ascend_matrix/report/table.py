@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ascend_matrix.report.text import EVIDENCE_NOTES, plural, some
 from ascend_matrix.results.merge import missing_cells
-from ascend_matrix.results.records import Cell, Check, Evidence, Run, Severity, Status
+from ascend_matrix.results.records import Cell, Check, Evidence, Outcome, Run, Severity, Status
 from ascend_matrix.results.verdicts import tally
 
 
@@ -74,7 +74,7 @@ class Row:
             cell = entry.cell
             if cell.reason and cell.status not in (Status.PASS, Status.PARTIAL):
                 variants[Severity.BROKEN, cell.reason].append(variant)
-            for warning in dict.fromkeys(cell.warnings):
+            for warning in dict.fromkeys((*cell.warnings, *_unimportable(cell))):
                 variants[Severity.WARNING, warning].append(variant)
         notes = [check for check in self._checks if check.name != "declared" and check.severity is not Severity.OK]
         for (severity, text), names in variants.items():
@@ -86,6 +86,15 @@ class Row:
     @cached_property
     def _checks(self) -> list[Check]:
         return list(dict.fromkeys(check for entry in self.entries.values() for check in entry.cell.checks))
+
+
+def _unimportable(cell: Cell) -> list[str]:
+    """Files that need what the stack lacks. They are no failure, so no finding would say that they never ran."""
+    files: dict[str, list[str]] = defaultdict(list)
+    for test in cell.tests:
+        if test.outcome is Outcome.UNAVAILABLE and "::" not in test.id:
+            files[test.message].append(test.id)
+    return [f"{some(names, 5)} cannot be imported: {reason}" for reason, names in files.items()]
 
 
 def variants_of(cells: Sequence[Cell]) -> list[str]:
