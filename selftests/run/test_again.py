@@ -1,6 +1,6 @@
 """Retries, --failed and --run-skipped."""
 
-from selftests.support.projects import by_id, cells_in, one_cell, write_suite
+from selftests.support.projects import FIRST, by_id, cells_in, one_cell, write_suite
 
 SUITE = """
 import os, pathlib, pytest
@@ -18,10 +18,20 @@ def test_passes(): assert True
 @pytest.mark.skip(reason="once broken")
 def test_was_skipped(): assert True
 """
+FAILS_ONCE = """
+import pathlib
+seen = pathlib.Path(__file__).with_suffix(".seen")
+if not seen.exists():
+    seen.touch()
+    raise OSError({!r})
+
+def test_inside(): assert True
+"""
 
 
 def test_retries_keep_every_attempt_and_failed_reruns_the_rest(cli, stack_python, tmp_path):
-    suite, out = write_suite(tmp_path / "suite", test_a=SUITE), tmp_path / "out"
+    suite, out = write_suite(tmp_path / "suite", test_a=SUITE, test_no_api="import triton.nothing"), tmp_path / "out"
+    write_suite(suite / "sub", conftest=FAILS_ONCE.format("not yet"), test_b="def test_b(): assert True")
     cli(*one_cell(suite, out, "--retries=1", "--run-skipped"))
     tests = by_id(cells_in(out)[0])
     assert {name.removeprefix("test_a.py::"): (test["outcome"], test["verdict"]) for name, test in tests.items()} == {
@@ -29,6 +39,9 @@ def test_retries_keep_every_attempt_and_failed_reruns_the_rest(cli, stack_python
         "test_always_fails": ("failed", "unexpected"),
         "test_passes": ("passed", "ok"),
         "test_was_skipped": ("passed", "ok"),
+        "test_no_api.py": ("unavailable", "ok"),
+        "sub": ("passed", "flaky"),
+        "sub/test_b.py::test_b": ("passed", "ok"),
     }
     assert [attempt["outcome"] for attempt in tests["test_a.py::test_flakes"]["attempts"]] == ["failed", "passed"]
     first, second = (line.split() for line in (suite / "attempts").read_text().splitlines())
@@ -41,3 +54,24 @@ def test_retries_keep_every_attempt_and_failed_reruns_the_rest(cli, stack_python
     assert "attempts" not in cell["tests"][0]
     [kept] = out.glob("earlier/*/results.json")
     assert kept.read_bytes() == before and str(kept.parent) in again.stderr
+
+    elsewhere = cli("here", "--failed", f"--out={out}")
+    assert elsewhere.returncode == 2 and "a run of `matrix`" in elsewhere.stderr
+
+
+def test_a_file_that_met_a_full_disk_is_shown_and_resumed(cli, stack_python, tmp_path):
+    full = FAILS_ONCE.format("No space left on device")
+    suite, out = write_suite(tmp_path / "suite", test_a=full, test_b="def test_b(): assert True"), tmp_path / "out"
+    assert cli(*one_cell(suite, out)).returncode == 1
+    spoiled = by_id(cells_in(out)[0])["test_a.py"]
+    assert spoiled["outcome"] == "not_run" and "No space left" in spoiled["message"]
+
+    assert cli("stack", FIRST, "--resume", "--cpus=1", f"--out={out}").returncode == 0
+    assert set(by_id(cells_in(out)[0])) == {"test_a.py::test_inside", "test_b.py::test_b"}
+
+    # As if the wheel had been rebuilt under the same name.
+    [header] = out.glob("logs/*/*/cell.json")
+    build = cells_in(out)[0]["provenance"]["wheel_hashes"]["triton-ascend"]
+    header.write_text(header.read_text().replace(build, "another"))
+    assert cli("matrix", "--resume", f"--out={out}").returncode == 1
+    assert "the build of triton-ascend was 'another'" in cells_in(out)[0]["reason"]

@@ -95,3 +95,6 @@ def test_a_cell_ends_at_its_deadline(cli, stack_python, tmp_path):
     [cell] = cells_in(tmp_path / "out")
     assert (done.returncode, cell["status"], by_id(cell)) == (1, "fail", {})
     assert "--deadline" in cell["reason"]
+
+    again = cli("matrix", "--failed", "--deadline=1", "--cpus=1", f"--out={tmp_path / 'out'}")
+    assert again.returncode == 1 and "Running 1 cell" in again.stderr

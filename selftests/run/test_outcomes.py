@@ -6,8 +6,13 @@ import pytest
 
 from selftests.support.projects import by_id, cells_in, one_cell, write_suite
 
+SETTINGS = """
+[pytest]
+addopts = -x --strict-config -p no:cacheprovider
+faulthandler_timeout = 900
+"""
 TROUBLE = """
-import ctypes, os, pathlib, pytest, triton.language as tl
+import ctypes, os, pathlib, pytest, triton, triton.language as tl
 
 @pytest.fixture
 def broken():
@@ -16,6 +21,12 @@ def broken():
 def test_fails(): assert 1 == 2, "<b>|[red]\\x1b[2J 昇腾 \\udcff"
 def test_errors(broken): pass
 def test_lacks_a_name(): tl.no_such_function
+@triton.jit
+def kernel(): tl.no_such_function()
+def test_lacks_a_name_in_a_kernel(): kernel[(1,)]()
+def test_fails_in_its_fallback():
+    try: tl.no_such_function
+    except AttributeError: assert False
 @pytest.mark.skip(reason="not today")
 def test_skips(): pass
 @pytest.mark.xfail(reason="never works")
@@ -30,16 +41,18 @@ def test_comes_last(): assert os.environ.get("TRITON_INTERPRET") is None
 def run(cli, stack_python, tmp_path_factory):
     folder = tmp_path_factory.mktemp("outcomes")
     suite = write_suite(
-        folder / "suite",
+        folder / "昇腾 kernels" / "triton",
         test_trouble=TROUBLE,
         test_no_module="import no_such_module",
         test_no_api="from triton.language.extra.cann import libdevice",
     )
+    (suite / "pytest.ini").write_text(SETTINGS)
     secret = {
         "UV_INDEX": "file://me:hunter2@localhost/none",
         "ASCEND_MATRIX_VENDOR_INDEX": "file://me:hunter2@localhost/",
     }
-    done = cli(*one_cell(suite, folder / "out", "--timeout=5"), env={"TRITON_INTERPRET": "1", **secret})
+    options = ["--timeout=5", "--", "--ignore-glob=file://me:hunter2@localhost/"]
+    done = cli(*one_cell(suite, folder / "out", *options), env={"TRITON_INTERPRET": "1", **secret})
     return done, cells_in(folder / "out")[0], folder / "out"
 
 
@@ -50,6 +63,8 @@ def test_every_test_ends_with_its_outcome(run):
         "test_fails": "failed",
         "test_errors": "error",
         "test_lacks_a_name": "unavailable",
+        "test_lacks_a_name_in_a_kernel": "unavailable",
+        "test_fails_in_its_fallback": "failed",
         "test_skips": "skipped",
         "test_xfails": "skipped",
         "test_segfaults": "crashed",

@@ -15,7 +15,7 @@ import torch, torch_npu
 assert torch.ones(1).npu().device.type == "npu"
 """
 KERNELS = """
-import json, os, pathlib, torch, triton, triton.language as tl
+import json, os, pathlib, pytest, torch, triton, triton.language as tl
 from triton.runtime.libentry import libentry
 import test_common
 
@@ -43,9 +43,32 @@ def test_sets_the_flag(monkeypatch):
     monkeypatch.setenv("TRITON_ALL_BLOCKS_PARALLEL", "1")
     launch()
 
+def test_leaves_a_mess():
+    os.environ["TRITON_ALL_BLOCKS_PARALLEL"] = "1"
+    del os.environ["TRITON_CACHE_DIR"]
+    launch()
+    del os.environ["TRITON_ALL_BLOCKS_PARALLEL"]
+
 def test_after(): launch()
 
+@pytest.fixture(scope="class")
+def flag():
+    os.environ["TRITON_ALL_BLOCKS_PARALLEL"] = "by a fixture"
+
+@pytest.mark.usefixtures("flag")
+class TestFixture:
+    @pytest.mark.parametrize("turn", [1, 2])
+    def test_keeps_its_flag(self, turn): assert os.environ["TRITON_ALL_BLOCKS_PARALLEL"] == "by a fixture"
+
+def test_after_the_fixture(): assert os.environ.get("TRITON_ALL_BLOCKS_PARALLEL") in (None, "1")
+
 def test_common_is_the_suites_own(): assert test_common.OWN
+"""
+SETS_AT_IMPORT = """
+import os
+os.environ["TRITON_ALL_BLOCKS_PARALLEL"] = "by a file"
+
+def test_keeps_its_flag(): assert os.environ["TRITON_ALL_BLOCKS_PARALLEL"] == "by a file"
 """
 VARIANTS = ["baseline", "extern-libs", "all-blocks-parallel"]
 
@@ -59,6 +82,7 @@ def nox(*args, env=None):
 def run(stack_python, tmp_path_factory):
     folder = tmp_path_factory.mktemp("variants")
     suite = write_suite(folder / "suite", conftest=CONFTEST, test_kernels=KERNELS, test_common="OWN = True")
+    write_suite(suite, test_at_import=SETS_AT_IMPORT)
     options = [f"--suite={suite}", f"--out={folder / 'out'}", "--cpus=1", *(f"--variant={name}" for name in VARIANTS)]
     done = nox("-s", f"stack({FIRST})", "--", *options, env={"TRITON_ALL_BLOCKS_PARALLEL": "1"})
     assert done.returncode == 0, done.stdout + done.stderr
@@ -77,7 +101,7 @@ def test_effects_are_measured(run):
 def test_a_test_that_sets_a_flag_neither_misses_it_nor_poisons_the_others(run):
     baseline, _, parallel = ({k.partition("::")[2]: v.get("kernels") for k, v in by_id(c).items()} for c in run[0])
     assert baseline["test_before"] == baseline["test_after"] != baseline["test_sets_the_flag"]
-    assert baseline["test_sets_the_flag"] == parallel["test_before"]
+    assert baseline["test_sets_the_flag"] == parallel["test_before"] == parallel["test_after"]
 
 
 def test_nox_lists_a_session_for_each_stack():

@@ -3,9 +3,11 @@
 import configparser
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 VENDOR_INDEX = "ASCEND_MATRIX_VENDOR_INDEX"
+_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)(_|$)", re.IGNORECASE)
 
 
 def own_index() -> dict[str, str]:
@@ -25,3 +27,10 @@ def without_secrets(text: str) -> str:
     """Drop the user, password and query of every address in `text`."""
     text = re.sub(r"(?<=://)[^/\s]*@", "", text)
     return re.sub(r"(https?://[^\s?]+)\?[^\s)`'\"]+", r"\1", text)
+
+
+def variables_without_secrets(variables: Mapping[str, str | None]) -> dict[str, str | None]:
+    return {
+        name: value and ("(hidden)" if _SECRET_NAME.search(name) else without_secrets(value))
+        for name, value in variables.items()
+    }

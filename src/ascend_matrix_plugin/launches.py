@@ -13,6 +13,7 @@ from typing import Any
 
 from ascend_matrix_plugin import observations, releases
 from ascend_matrix_plugin.cell_spec import LIBDEVICE, CellSpec
+from ascend_matrix_plugin.flag_scopes import set_variables
 
 # Where JITFunction (before and after Triton 3.3) and LibEntry keep their compiled kernels.
 _KERNEL_CACHES = ("cache", "device_caches", "kernel_cache")
@@ -24,6 +25,7 @@ class _FlagCaches:
     def __init__(self, variables: list[str]) -> None:
         self._variables = sorted({releases.BLOCKS_PARALLEL, releases.LINK_LIBDEVICE, *variables})
         self._at_start = self._now()
+        self._own_folder = os.environ["TRITON_CACHE_DIR"]
 
     def _now(self) -> tuple[str | None, ...]:
         return tuple(os.environ.get(name) for name in self._variables)
@@ -40,13 +42,15 @@ class _FlagCaches:
 
     @contextlib.contextmanager
     def on_disk(self) -> Iterator[None]:
-        flags, shared = self._now(), os.environ["TRITON_CACHE_DIR"]
-        if flags != self._at_start:
-            os.environ["TRITON_CACHE_DIR"] = f"{shared}/flags-{_digest(repr(flags).encode())}"
+        flags, named = self._now(), os.environ.get("TRITON_CACHE_DIR")
+        folder = named or self._own_folder
+        # Even the flags at the start may be a conftest.py's, inherited from xdist's controller.
+        if folder == self._own_folder or flags != self._at_start:
+            os.environ["TRITON_CACHE_DIR"] = f"{folder}/flags-{_digest(repr(flags).encode())}"
         try:
             yield
         finally:
-            os.environ["TRITON_CACHE_DIR"] = shared
+            set_variables({"TRITON_CACHE_DIR": named})
 
 
 def _emptied(cache: Any) -> Any:
@@ -111,6 +115,7 @@ def _libdevice(spec: CellSpec) -> str:
     if not path.exists():
         llvm = importlib.import_module("llvmlite.binding")
         bitcode = llvm.parse_assembly("define float @identity(float %x) { ret float %x }").as_bitcode()
+        path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
             draft.write(bitcode)
         Path(draft.name).replace(path)

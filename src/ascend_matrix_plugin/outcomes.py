@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import traceback
 import warnings
 from collections.abc import Generator, Iterator
@@ -44,9 +45,18 @@ def _missing_name(error: BaseException) -> str | None:
     for cause in _causes(error):
         found = _MISSING_NAME.search(str(cause)) if isinstance(cause, ImportError | AttributeError) else None
         frames = traceback.extract_tb(cause.__traceback__)
-        if found and frames and ("/triton/" not in frames[-1].filename or frames[-1].name == "visit_Attribute"):
+        if not found or not frames:
+            continue
+        # A test that caught the error and failed in its fallback has really failed.
+        caught_by_test = cause is not error and cause is not error.__cause__ and not _in_triton(frames[0])
+        if not caught_by_test and (not _in_triton(frames[-1]) or frames[-1].name == "visit_Attribute"):
             return found[0]
     return None
+
+
+def _in_triton(frame: traceback.FrameSummary) -> bool:
+    """By the package's own folder: a suite may well lie in another one named triton."""
+    return any(frame.filename.startswith(f"{folder}/") for folder in getattr(sys.modules.get("triton"), "__path__", ()))
 
 
 def _kind(error: BaseException) -> str:

@@ -14,7 +14,8 @@ class Selection:
         self._spec = spec
         self._done = set(spec.done)
         self._only = None if spec.only is None else set(spec.only)
-        self.collected: list[pytest.Item] = []
+        # None if pytest gave up before it had collected everything, as it does under -x.
+        self.collected: list[pytest.Item] | None = None
 
     def _file(self, path: Path) -> str:
         return os.path.relpath(path, self._spec.suite_root)
@@ -29,8 +30,10 @@ class Selection:
         return str(marker.args[0]) if marker and marker.args else self._file(node.path)
 
     def wants(self, node: pytest.Item | pytest.Collector) -> bool:
-        test = self.id_of(node)
-        return self._only is None or test in self._only or self._file(node.path) in self._only
+        """A class, file or folder that could not be collected before stands for all that is in it."""
+        if self._only is None or self.id_of(node) in self._only:
+            return True
+        return isinstance(node.parent, pytest.Collector) and self.wants(node.parent)
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         # A file with a result of its own could not be imported, and may have killed the worker that tried.

@@ -14,6 +14,7 @@ import pytest
 
 from ascend_matrix_plugin import standalone
 from ascend_matrix_plugin.cell_spec import CellSpec
+from ascend_matrix_plugin.flag_scopes import FlagScopes
 from ascend_matrix_plugin.host.settings import HostSettings
 from ascend_matrix_plugin.lifeline import end_group_with_parent, end_with_parent
 from ascend_matrix_plugin.outcomes import Outcomes
@@ -38,10 +39,14 @@ def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
         end_group_with_parent()
     if Path(spec.suite_root, "test_common.py").is_file():
         sys.path.insert(0, spec.suite_root)
+    elif not spec.outside_suite:
+        # The working folder comes first otherwise, and may hold another suite's test_common.
+        sys.path.insert(0, str(Path(__file__).parents[1]))
     outcomes = Outcomes(missing_names_are_unavailable=spec.outside_suite)
     selection = Selection(spec)
     config.pluginmanager.register(outcomes)
     config.pluginmanager.register(selection)
+    config.pluginmanager.register(FlagScopes(spec.flag_variables))
     if spec.evidence == "npu":
         config.pluginmanager.import_plugin("ascend_matrix_plugin.devices")
     host = None
@@ -51,6 +56,8 @@ def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
         host = HostSettings(
             chip=spec.chip, compiler_bin=compiler, lowering_bin=lowering, cache=cache, threads=spec.threads
         )
+    # It would take over our fault log. Not by `-p no:`, which makes a suite's faulthandler_timeout an unknown option.
+    config.pluginmanager.set_blocked("faulthandler")
     config.pluginmanager.register(Stream(spec, selection))
     if in_worker or not config.known_args_namespace.numprocesses:
         _start_stack(host, spec)

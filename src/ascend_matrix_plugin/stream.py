@@ -1,6 +1,6 @@
 """Put each result on disk as it arrives, and a traceback when the process dies or hangs.
 
-Every process appends to its own `PID.jsonl`. A `start` with no `result` or `imported` after it marks where it died.
+Every process appends to its own `PID.jsonl`. A `start` with no other event after it marks where it died.
 """
 
 import contextlib
@@ -62,15 +62,18 @@ class Stream:
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         with self._watched(collector, max(self._spec.timeout, MIN_IMPORT_SECONDS)):
             report = yield
-        if ENDING in collector.stash and self._selection.wants(collector):
+        if ENDING not in collector.stash:
+            self._write("imported")
+        elif self._selection.wants(collector):
             self._write_result(collector, collector.stash[ENDING])
         else:
-            self._write("imported")
+            self._write("unwanted")
         return report
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self) -> None:
-        self._write("collected", tests=[self._names(item) for item in self._selection.collected])
+        if self._selection.collected is not None:
+            self._write("collected", tests=[self._names(item) for item in self._selection.collected])
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:

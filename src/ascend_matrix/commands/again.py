@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Callable
 from dataclasses import replace
 
-from ascend_matrix.results.records import Outcome
+from ascend_matrix.errors import UsageError
+from ascend_matrix.results.records import Outcome, Status
 from ascend_matrix.results.verdicts import FAILURES
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.output import LATEST
@@ -25,6 +26,9 @@ def continued(args: argparse.Namespace, request_from: Callable[[argparse.Namespa
         return request_from(args)
     folder = args.out or LATEST
     earlier = stored_request(folder)
+    if bool(earlier.stacks[0].existing) != (args.verb == "here"):
+        verb = "here" if earlier.stacks[0].existing else "matrix"
+        raise UsageError(f"{folder} holds a run of `{verb}`. Continue it with `{verb}`, or name another with --out.")
     inherited = _options_of(earlier)
     given = {name: value for name, value in vars(args).items() if value not in (None, [], ()) and value is not False}
     request = request_from(argparse.Namespace(**{**vars(args), **inherited, **given}))
@@ -34,7 +38,7 @@ def continued(args: argparse.Namespace, request_from: Callable[[argparse.Namespa
     if args.resume:
         return replace(request, out=folder, resume=True, only=earlier.only)
     failures = {cell.name: _failures(CellFolder(folder, cell)) for cell in earlier.cells}
-    return replace(request, shard=None, only={name: tests for name, tests in failures.items() if tests})
+    return replace(request, shard=None, only={name: tests for name, tests in failures.items() if tests != ()})
 
 
 def _options_of(earlier: RunRequest) -> dict[str, object]:
@@ -52,5 +56,11 @@ def _options_of(earlier: RunRequest) -> dict[str, object]:
     }
 
 
-def _failures(folder: CellFolder) -> tuple[str, ...]:
-    return tuple(test.id for test in folder.tally().tests() if test.outcome in (*FAILURES, Outcome.NOT_RUN))
+def _failures(folder: CellFolder) -> tuple[str, ...] | None:
+    """None where the cell never got as far as knowing its tests, so that all must run."""
+    header, tally = folder.header(), folder.tally()
+    if header and header.status is Status.NOT_RUN:
+        return ()
+    if tally.collected is None or not tally.tests():
+        return None
+    return tuple(test.id for test in tally.tests() if test.outcome in (*FAILURES, Outcome.NOT_RUN))

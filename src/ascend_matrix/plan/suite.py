@@ -62,6 +62,6 @@ def bundled_suite() -> Path:
 
 
 def _python_files(root: Path) -> Iterator[Path]:
-    for folder, subfolders, names in os.walk(root):
+    for folder, subfolders, names in os.walk(root, followlinks=True):
         subfolders[:] = [n for n in subfolders if not n.startswith(".") and not Path(folder, n, "pyvenv.cfg").exists()]
         yield from (Path(folder, name) for name in names if name.endswith(".py"))

@@ -45,6 +45,7 @@ class CellRun:
     def execute(self) -> str | None:
         """Returns what went wrong with pytest itself, if anything did."""
         deadline = time.monotonic() + self.request.deadline
+        earlier = self.folder.passes()
         with tempfile.TemporaryDirectory(prefix="ascend-matrix-") as scratch:
             kept = self._kept_kernel_cache()
             trouble = self._complete(self.request.only_for(self.planned), kept or Path(scratch), deadline)
@@ -54,6 +55,9 @@ class CellRun:
                 if failing and not trouble:
                     empty = Path(scratch, f"retry-{retry}")
                     trouble = self._complete(tuple(failing), empty, deadline, retrying=True)
+        if earlier and earlier == self.folder.passes() and (last := read_pass(earlier[-1])).ending:
+            # A resume that had nothing to run must not forget how pytest ended.
+            return trouble or self._trouble(last, unfinished=False)
         return trouble
 
     def _kept_kernel_cache(self) -> Path | None:
@@ -80,12 +84,14 @@ class CellRun:
             unfinished = one.collected is None or bool(one.collected.keys() - done)
             if self.lease:
                 self.lease.faults()
-            if one.ending == DEADLINE:
-                return f"the cell was ended: it reached --deadline, or was silent past --timeout. {self._log_end()}"
-            if unfinished and one.a_process_died and progressed:
-                continue
-            broke = one.ending not in _PYTEST_FINISHED and not (one.results and one.a_process_died)
-            return f"pytest ended with status {one.ending}. {self._log_end()}" if unfinished or broke else None
+            if one.ending == DEADLINE or not (unfinished and one.a_process_died and progressed):
+                return self._trouble(one, unfinished)
+
+    def _trouble(self, one: Pass, unfinished: bool) -> str | None:
+        if one.ending == DEADLINE:
+            return f"the cell was ended: it reached --deadline, or was silent past --timeout. {self._log_end()}"
+        broke = one.ending not in _PYTEST_FINISHED and not (one.results and one.a_process_died)
+        return f"pytest ended with status {one.ending}. {self._log_end()}" if unfinished or broke else None
 
     def _log_end(self) -> str:
         lines = self.folder.log.read_bytes()[-4000:].decode(errors="replace").strip().splitlines()

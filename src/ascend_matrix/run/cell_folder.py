@@ -21,10 +21,12 @@ _DISK_FULL = "No space left on device"
 class Tally:
     collected: dict[str, str] | None
     attempts: dict[str, list[CaseResult]]
+    # Failures of a full disk. They say nothing about the test or file, which --resume must run again.
+    spoiled: dict[str, CaseResult]
 
     @property
     def missing(self) -> list[str]:
-        return [test for test in self.collected or () if test not in self.attempts]
+        return [test for test in {**(self.collected or {}), **self.spoiled} if test not in self.attempts]
 
     @property
     def complete(self) -> bool:
@@ -32,9 +34,11 @@ class Tally:
 
     def tests(self) -> tuple[CaseResult, ...]:
         collected = self.collected or {}
+        found = {test: replace(result, outcome=Outcome.NOT_RUN, kind="") for test, result in self.spoiled.items()}
+        found |= {test: _last(attempts) for test, attempts in self.attempts.items()}
         return tuple(
-            _last(self.attempts[test]) if test in self.attempts else _not_run(test, collected[test])
-            for test in (*collected, *sorted(self.attempts.keys() - collected.keys()))
+            found.get(test) or _not_run(test, collected[test])
+            for test in (*collected, *sorted(found.keys() - collected.keys()))
         )
 
 
@@ -75,14 +79,17 @@ class CellFolder:
     def tally(self) -> Tally:
         collected: dict[str, str] | None = None
         attempts: dict[str, list[CaseResult]] = defaultdict(list)
+        spoiled: dict[str, CaseResult] = {}
         for one in map(read_pass, self.passes()):
+            spoiled = {test: result for test, result in spoiled.items() if test not in one.imported}
             if one.collected is not None:
                 collected = (collected or {}) | one.collected
             for result in (*one.results.values(), *_imported_at_last(one, attempts)):
-                # That says nothing about the test, which --resume must run again.
-                if _DISK_FULL not in result.message:
+                if _DISK_FULL in result.message:
+                    spoiled[result.id] = result
+                else:
                     attempts[result.id].append(result)
-        return Tally(collected, dict(attempts))
+        return Tally(collected, dict(attempts), spoiled)
 
     def read(self) -> Cell | None:
         header = self.header()

@@ -3,20 +3,17 @@
 import importlib.metadata
 import os
 import platform
-import re
 import shlex
 from dataclasses import replace
 
 from ascend_matrix.cli import VIA_NOX
 from ascend_matrix.files import bundled
-from ascend_matrix.index import without_secrets
+from ascend_matrix.index import variables_without_secrets, without_secrets
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.results.records import Cell, Evidence, Provenance, Severity, Status
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.setting import Setting
 from ascend_matrix_plugin.cell_spec import DEFAULT_CHIP
-
-_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)(_|$)", re.IGNORECASE)
 
 
 def _release(cell: PlannedCell) -> str:
@@ -35,6 +32,7 @@ def _rerun(request: RunRequest, cell: PlannedCell, evidence: Evidence) -> str:
     options = {
         "config": None if request.config.parent == bundled() else request.config,
         "python": stack.existing,
+        "cann": stack.pins.cann if stack.existing and stack.pins.cann else None,
         "stack": None if stack.existing else stack.id,
         "triton-ascend": None if stack.lock or stack.existing else stack.wheel or stack.pins.triton_ascend,
         "variant": cell.variant.name,
@@ -52,7 +50,6 @@ def _rerun(request: RunRequest, cell: PlannedCell, evidence: Evidence) -> str:
 
 def unstarted(request: RunRequest, cell: PlannedCell, reason: str, status: Status = Status.NOT_RUN) -> Cell:
     """A cell in which nothing has run."""
-    variables = effective_variables(request, cell)
     return Cell(
         stack=cell.stack.id,
         variant=cell.variant.name,
@@ -66,10 +63,7 @@ def unstarted(request: RunRequest, cell: PlannedCell, reason: str, status: Statu
         filtered=bool(request.pytest_args) or request.only is not None or request.suite.path != request.suite.root,
         provenance=Provenance(
             wheel=cell.stack.wheel.name if cell.stack.wheel else None,
-            variables={
-                name: value and ("(hidden)" if _SECRET_NAME.search(name) else without_secrets(value))
-                for name, value in variables.items()
-            },
+            variables=variables_without_secrets(effective_variables(request, cell)),
             launch_options=cell.variant.launch_options(),
             suite="bundled" if request.suite.is_bundled else str(request.suite.path),
             pytest_args=tuple(map(without_secrets, request.pytest_args)),

@@ -16,26 +16,29 @@ _TAKES_A_PATH_LIKE_VALUE = ("-k", "-m", "-c", "-p", "-o", "--ignore", "--ignore-
 
 
 def command(python: Path, suite: Suite, spec: Path, workers: int, user_args: Sequence[str]) -> list[str | Path]:
-    own: list[str | Path] = ["-p", "ascend_matrix_plugin.entry", f"--ascend-cell={spec}", "-p", "no:faulthandler"]
+    own: list[str | Path] = ["-p", "ascend_matrix_plugin.entry", f"--ascend-cell={spec}"]
     # `loadfile` can hang or drop tests after a crash. Beyond these restarts, the runner starts pytest anew.
     own += ["-n", str(workers), "--dist=load", f"--max-worker-restart={4 * workers}", "--continue-on-collection-errors"]
-    own += ["--tb=short", "-o", f"cache_dir={spec.parent / 'pytest-cache'}"]
+    # A suite's own -x would end the cell at its first known failure or missing API.
+    own += ["--maxfail=0", "--tb=short", "-o", f"cache_dir={spec.parent / 'pytest-cache'}"]
     if suite.is_bundled:
         own += ["-c", os.devnull, f"--rootdir={suite.root}", f"--confcutdir={suite.root}"]
     arguments = [
-        _in_suite(argument, suite) if before not in _TAKES_A_PATH_LIKE_VALUE else None
+        _in_suite(argument, before, suite) if before not in _TAKES_A_PATH_LIKE_VALUE else None
         for before, argument in zip(["", *user_args], user_args, strict=False)
     ]
     targets = [] if any(arguments) else [suite.path]
     return [python, "-m", "pytest", *own, *targets, *(a or b for a, b in zip(arguments, user_args, strict=True))]
 
 
-def _in_suite(argument: str, suite: Suite) -> str | None:
+def _in_suite(argument: str, before: str, suite: Suite) -> str | None:
     """A test id or path among the user's arguments, made absolute. It then takes the place of the whole suite."""
     file, separator, name = argument.partition("::")
-    if argument.startswith("-") or not (file.endswith(".py") or "/" in file):
+    may_be_a_value = before.startswith("-") and "=" not in before and not (file.endswith(".py") or "/" in file)
+    if not file or argument.startswith("-") or may_be_a_value:
         return None
-    paths = [(base / file).resolve() for base in (suite.root, Path.cwd())]
+    # A test file may be a link to a place outside the suite.
+    paths = [Path(os.path.normpath(suite.root / file)), Path(file).resolve()]
     found = next((path for path in paths if os.path.exists(path) and path.is_relative_to(suite.root)), None)  # noqa: PTH110
     return f"{found}{separator}{name}" if found else None
 
@@ -44,15 +47,16 @@ def environment(
     base: Mapping[str, str], variables: Mapping[str, str | None], libraries: Sequence[Path], threads: int, full: bool
 ) -> dict[str, str]:
     settings: dict[str, str | None] = {k: v for k, v in base.items() if not k.startswith(_NEVER_INHERITED)}
-    search_path = [str(exposed_folder()), *map(str, libraries), base.get("PYTHONPATH")]
+    search_path = [str(exposed_folder()), *map(str, libraries), variables.get("PYTHONPATH"), base.get("PYTHONPATH")]
+    settings |= dict.fromkeys(variables)
     settings |= dict.fromkeys(_THREAD_VARIABLES, str(threads))
     settings |= {
-        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
         # Workers that collect in different orders abort the run.
         "PYTHONHASHSEED": "0",
         "PYTHONPYCACHEPREFIX": str(bytecode.prefix()),
         "PYTHONUNBUFFERED": "1",
         "ASCEND_MATRIX_FULL": "1" if full else None,
-        **variables,
+        **{name: value for name, value in variables.items() if value is not None},
+        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
     }
     return {name: value for name, value in settings.items() if value is not None}

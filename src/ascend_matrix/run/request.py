@@ -33,8 +33,8 @@ class RunRequest:
     cann_prefixes: tuple[Path, ...] = ()
     lock_dir: Path | None = None
     resume: bool = False
-    # For --failed: the names of the cells to run, each with its test ids.
-    only: dict[str, tuple[str, ...]] | None = None
+    # For --failed: the names of the cells to run, each with its test ids, or None for all of them.
+    only: dict[str, tuple[str, ...] | None] | None = None
 
     @property
     def planned(self) -> tuple[PlannedCell, ...]:

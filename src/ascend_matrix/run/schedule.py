@@ -3,13 +3,16 @@
 import collections
 import os
 import sys
+import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import replace_file
+from ascend_matrix.index import variables_without_secrets, without_secrets
 from ascend_matrix.run.budget import sessions_at_once
 from ascend_matrix.run.processes import ended_within, supervised
 from ascend_matrix.run.request import RunRequest
@@ -24,7 +27,18 @@ def dump_request(request: RunRequest) -> bytes:
 
 
 def store_request(request: RunRequest, out: Path) -> None:
-    replace_file(out / REQUEST_FILE, dump_request(request))
+    """For --resume and --failed. Results get published, so this copy has no secrets."""
+    public = replace(
+        request,
+        variants=tuple(replace(one, env=variables_without_secrets(one.env)) for one in request.variants),
+        suite=replace(
+            request.suite,
+            install=tuple(map(without_secrets, request.suite.install)),
+            extra=tuple(map(without_secrets, request.suite.extra)),
+        ),
+        pytest_args=tuple(map(without_secrets, request.pytest_args)),
+    )
+    replace_file(out / REQUEST_FILE, dump_request(public))
 
 
 def stored_request(out: Path) -> RunRequest:
@@ -52,6 +66,9 @@ def run_sessions(request: RunRequest, out: Path, keep_going: Callable[[], bool])
     env |= {"ASCEND_MATRIX_OUT": str(out), "ASCEND_MATRIX_STACKS": " ".join(map(str, _order(request)))}
     noxfile = Path(__file__).with_name("stack_sessions.py")
     command = [sys.executable, "-m", "nox", "-f", str(noxfile), "-j", str(sessions_at_once(request)), "--nocolor"]
-    with supervised([*command, "--envdir", str(out / "logs")], out / NOX_LOG, env) as process:
-        while not ended_within(process, 0.25) and keep_going():
-            pass
+    with tempfile.TemporaryDirectory(prefix="ascend-matrix-") as private:
+        replace_file(private / REQUEST_FILE, dump_request(request))
+        env["ASCEND_MATRIX_REQUEST_IN"] = private
+        with supervised([*command, "--envdir", str(out / "logs")], out / NOX_LOG, env) as process:
+            while not ended_within(process, 0.25) and keep_going():
+                pass

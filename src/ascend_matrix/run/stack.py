@@ -60,6 +60,8 @@ def _run_on(
             header = provenance.starting(request, cell, setting)
             earlier = folder.header() if folder.passes() else None
             if earlier and (why := refusal(earlier, header)):
+                # Even if it is complete: its results are not those of what was asked for now.
+                folder.write_header(replace(earlier, status=Status.FAIL, reason=why))
                 raise UsageError(why)
             folder.write_header(replace(header, duration=earlier.duration) if earlier else header)
             if header.evidence is not Evidence.NONE:

@@ -19,5 +19,5 @@ def stack(session: nox.Session, number: str) -> None:
 
     end_with_parent()
     session.chdir(session.invoked_from)
-    request = stored_request(out)
+    request = stored_request(Path(os.environ["ASCEND_MATRIX_REQUEST_IN"]))
     run_stack(request, request.stacks[int(number)], out)
