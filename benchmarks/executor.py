@@ -29,7 +29,7 @@ def measure() -> list[Ratio]:
     host = _seconds(stack.host_pytest_command())
     interpreted = _seconds([str(stack.stack_python()), "-m", "pytest"], TRITON_INTERPRET="1")
     threads = host.pop("threads")
-    ratios = []
+    ratios = [Ratio("memory after 21,000 launches over that after 1,000", host.pop("memory"), at_most=1.02)]
     for name, times in host.items():
         native, slow = times["kernel"], interpreted[name]["kernel"]
         if "eager" in times:

@@ -94,10 +94,21 @@ def workloads(place):
     }
 
 
+def memory_growth():
+    """Resident memory after 21,000 launches, over that after the first 1,000."""
+    pages = []
+    for launches in (1_000, 20_000):
+        for _ in range(launches):
+            x = torch.ones(BLOCK, device="npu")
+            add[(1,)](x, x, x, BLOCK, BLOCK)
+        pages.append(int(Path("/proc/self/statm").read_text().split()[1]))
+    return pages[1] / pages[0]
+
+
 def test_time_the_workloads():
     interpreted = os.environ.get("TRITON_INTERPRET") == "1"
     torch.set_num_threads(len(os.sched_getaffinity(0)))
-    seconds = {"threads": torch.get_num_threads()}
+    seconds = {"threads": torch.get_num_threads(), "memory": None if interpreted else memory_growth()}
     for name, workload in workloads((lambda x: x) if interpreted else (lambda x: x.npu())).items():
         kernel, grid, part, arguments, out, eager = workload
         programs = part if interpreted else grid
@@ -105,9 +116,9 @@ def test_time_the_workloads():
         def launch(kernel=kernel, programs=programs, arguments=arguments):
             kernel[(programs,)](*arguments)
 
-        seconds[name] = {"kernel": best_seconds(launch, 2 if interpreted else 40) * grid / programs}
+        seconds[name] = {"kernel": best_seconds(launch, 2 if interpreted else 100) * grid / programs}
         if eager and not interpreted:
             torch.testing.assert_close(out.cpu(), eager(), rtol=1e-4, atol=1e-4)
             with torch._C.DisableTorchFunction():
-                seconds[name]["eager"] = best_seconds(eager, 40)
+                seconds[name]["eager"] = best_seconds(eager, 100)
     Path(os.environ["BENCHMARK_OUTPUT"]).write_text(json.dumps(seconds))

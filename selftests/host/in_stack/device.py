@@ -63,6 +63,11 @@ def test_moving_copies_and_staying_does_not():
     assert not torch.zeros_like(there, device="cpu").is_npu
 
 
+def test_tensors_without_a_storage_still_work():
+    assert torch.vmap(torch.dot)(torch.ones(2, 3), torch.ones(2, 3)).tolist() == [3, 3]
+    assert torch.eye(2).to_sparse().to_dense().sum() == 2
+
+
 def test_numpy_needs_the_cpu():
     with pytest.raises(TypeError, match=r"Tensor\.cpu\(\)"):
         torch.ones(8).npu().numpy()

@@ -153,6 +153,7 @@ def wait_for_all(target):
     [
         (lambda: wait_for_all[(2,)](floats(2)), "sync_block_all"),
         (lambda: torch_npu.npu_rms_norm(floats(8), floats(8)), "torch_npu.npu_rms_norm"),
+        (lambda: torch_npu._npu_rotary_embedding(floats(8)), "torch_npu._npu_rotary_embedding"),
         (lambda: torch.ops.npu.npu_swiglu(floats(8)), "torch.ops.npu.npu_swiglu"),
         (lambda: torch.rand(8, dtype=torch.int32, device="npu"), "not implemented for 'Int'"),
     ],

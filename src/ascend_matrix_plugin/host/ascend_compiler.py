@@ -112,9 +112,9 @@ def _compile(tool: str, linalg: str, options: list[str], portable: list[str]) ->
         environment = {**os.environ, "PATH": path, "BISHENG_INSTALL_PATH": name, "TMPDIR": name}
         command = [tool, "kernel.mlir", *options, "-o", "kernel"]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace")
-        if done.returncode in (-2, -9, -15):
-            # Ended from outside: that says nothing about the kernel, and must not be cached.
-            done.check_returncode()
+        if done.returncode and "loc(" not in done.stderr:
+            # It names no place in the kernel, so the cause may be the machine's, and must not be cached.
+            raise subprocess.CalledProcessError(done.returncode, command, done.stdout.encode(), done.stderr.encode())
         final = "" if done.returncode else (folder / "final.mlir").read_text(encoding="utf-8")
     # Libraries are linked by the last stage, so they do not show in the IR.
     linked = [option for option in portable if option.startswith("--link")]

@@ -64,7 +64,7 @@ class Runner:
                 return int(max((native.run(record, scratch.ctypes.data, *share) for share in shares), default=0))
 
             others = [self._pool.submit(run, part) for part in range(1, parts)]
-            faults = [run(0), *(other.result() for other in others)]
+            faults = [run(0), *(other.result() for other in others if not other.cancel())]
         if fault := max(faults):
             raise LaunchRefused(f"{kernel.name} {interface.faults[fault - 1]}")
         if regions[:, :, Region.READ_BEFORE : Region.SPARE].any():

@@ -14,13 +14,13 @@ from torch.overrides import TorchFunctionMode
 from ...observations import HostGap
 
 # torch_npu's operators take other types, and check neither for overflow nor for division by zero.
-_CPU_ONLY_ERRORS = ("not implemented for", "without overflow", "ZeroDivisionError")
+_CPU_ONLY_ERRORS = ("not implemented for", "without overflow", "ZeroDivisionError", "dtype int64 for index")
 
 _storages: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 
 def _storage(tensor: Any) -> Any:
-    return tensor.untyped_storage() if tensor.layout is torch.strided else None
+    return tensor.untyped_storage() if torch._C._has_storage(tensor) else None
 
 
 def _on_device(tensor: Any) -> bool:

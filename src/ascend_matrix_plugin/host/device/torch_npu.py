@@ -1,6 +1,7 @@
 """A stand-in for the `torch_npu` package and `torch.npu`: one device, on which every launch is synchronous."""
 
 import importlib.metadata
+import re
 import sys
 import time
 from contextlib import nullcontext
@@ -16,14 +17,15 @@ from . import tensors
 
 
 class _StandIn(ModuleType):
-    """Any public name exists, so that importing it works. Calling one that we lack is the host executor's gap."""
+    """Nearly any name exists, so that importing it works. Calling one that we lack is the host executor's gap."""
 
     def __init__(self, name: str, **members: Any) -> None:
         super().__init__(name)
         vars(self).update(members, __path__=[], __spec__=ModuleSpec(name, None, is_package=True))
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        # Some operators and classes that users call start with an underscore. Other such names are Python's probes.
+        if re.match(r"_(?!npu_|[A-Z])", name):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         if name == "transfer_to_npu":
             # Importing it is what redirects CUDA calls.
