@@ -14,6 +14,7 @@ from ascend_matrix.plan.config import Config, load_config
 from ascend_matrix.plan.names import pick
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite, bundled_suite
+from ascend_matrix.run.budget import cpus_here
 from ascend_matrix.run.request import RunRequest
 
 _A_MONTH = 30 * 24 * 3600
@@ -120,13 +121,9 @@ def request_from(args: argparse.Namespace, existing: Stack | None = None) -> Run
         full=args.full,
         pytest_args=args.pytest_args,
         run_skipped=args.run_skipped,
-        cpus=args.cpus or _cpus_here(),
+        cpus=args.cpus or cpus_here(),
         shard=getattr(args, "shard", None),
         cann_prefixes=tuple(prefix.expanduser().absolute() for prefix in args.cann_prefix),
         lock_dir=args.lock_dir and args.lock_dir.absolute(),
         **{name: value for name, value in limits.items() if value is not None},
     )
-
-
-def _cpus_here() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1

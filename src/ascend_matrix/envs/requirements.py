@@ -12,6 +12,7 @@ from ascend_matrix.envs.uv import InstallError, uv, vendor_index
 from ascend_matrix.errors import UsageError
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.stacks import Stack
+from ascend_matrix.results.records import Status
 from ascend_matrix_plugin import releases
 
 PLUGIN_NEEDS = ("pytest>=8.3.2", "pytest-xdist>=3.6.1", "filelock", "llvmlite>=0.50,<0.51", "xdsl>=0.73,<0.76")
@@ -119,5 +120,11 @@ def resolve(
                 raise InstallError(
                     f"triton-ascend {release} is not on your index. From 3.2.1 on, only the vendor's Ascend index has "
                     f"it: set {VENDOR_INDEX}, or vendor-index in matrix.toml, to the address in its installation guide"
+                ) from error
+            if error.status is Status.BROKEN and entries:
+                raise InstallError(
+                    f"{error} Where uv says 'you require', it may mean the stack's own needs, such as NumPy below 2 "
+                    "for CANN. Loosen the suite's dependency, or drop the stack.",
+                    Status.BROKEN,
                 ) from error
             raise

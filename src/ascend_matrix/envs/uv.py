@@ -45,6 +45,7 @@ def uv(*arguments: str | Path, cwd: Path | None = None, env: Mapping[str, str | 
 def _explained(said: str) -> InstallError:
     if "No solution found" not in said:
         return InstallError(f"the install failed: {said}")
+    said = said[said.index("No solution found") :]
     if found := _ABSENT.search(said):
         package = found["a"] or found["b"] or found["c"]
         return InstallError(f"the index has no such {package} for this Python and platform: {said}", absent=package)

@@ -43,6 +43,11 @@ def claimed(out: Path | None, resume: bool = False) -> Iterator[Path]:
         raise UsageError(f"{out} is a file. Name a folder with --out.")
     folder = (out or new_results_folder()).resolve()
     folder.mkdir(parents=True, exist_ok=True)
+    is_ours = any((folder / name).exists() for name in (".lock", "results.json", "logs/request.json"))
+    if not is_ours and (foreign := [name for name in _OURS if (folder / name).exists()]):
+        raise UsageError(
+            f"{folder} has a {foreign[0]} that no run wrote, and a run needs that name. Name another --out."
+        )
     lock = FileLock(folder / ".lock", timeout=0)
     try:
         lock.acquire()
