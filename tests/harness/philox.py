@@ -8,7 +8,7 @@ _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 
 
 def _product(a, b, signed):
-    """The high and the low word."""
+    """The high and the low word. An int64 product may wrap, but keeps all 64 bits."""
     if signed:
         a, b = (word - (word >> 31 << 32) for word in (a, b))
     return a * b >> 32 & _WORD, a * b & _WORD
@@ -19,7 +19,7 @@ def philox(seed, counter, rounds=10, *, signed=False):
 
     With `signed` it is no longer Philox, but what becomes of it when the high words come from a signed product.
     """
-    words = [np.asarray(word).astype(np.uint32).astype(object) for word in np.broadcast_arrays(*counter)]
+    words = [np.asarray(word).astype(np.uint32).astype(np.int64) for word in np.broadcast_arrays(*counter)]
     key = (seed & _WORD, seed >> 32)
     for _ in range(rounds):
         high0, low0 = _product(words[0], _MULTIPLIERS[0], signed)

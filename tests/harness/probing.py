@@ -53,6 +53,13 @@ def homes(name):
     return [name, f"extension.{name.rpartition('.')[2]}"]
 
 
+@functools.cache
+def _is_placeholder(name):
+    function = lookup(name)
+    definition = getattr(function, "fn", function)
+    return inspect.isfunction(definition) and "static_assert(False)" in inspect.getsource(definition)
+
+
 def locate(name):
     """How this release spells a function. A test that needs a missing one ends as unavailable."""
     if name.partition(".")[0] not in MODULES:
@@ -60,13 +67,11 @@ def locate(name):
     spelling = next((home for home in homes(name) if lookup(home) is not None), None)
     if spelling is None:
         unavailable(f"this Triton has no {name}")
-    function = lookup(spelling)
-    definition = getattr(function, "fn", function)
-    if inspect.isfunction(definition) and "static_assert(False)" in inspect.getsource(definition):
+    if _is_placeholder(spelling):
         unavailable(f"{name} is a placeholder that refuses every call")
     # One function under two names is one kernel, and is compiled once.
     shortest = f"tl.{name.rpartition('.')[2]}"
-    return shortest if lookup(shortest) is function else spelling
+    return shortest if lookup(shortest) is lookup(spelling) else spelling
 
 
 def libentry():
