@@ -18,33 +18,33 @@ from selftests.support.records import case, cell, run
 TESTS = 2_000
 VARIANTS = 4
 GIGABYTE = 1e9
-_EXPECTED = [Expectation(tests=("*::test_7[*",), reason="a traced fault")]
+_EXPECTED = [Expectation(tests=(f"*::test_{number}[*",), reason=f"fault {number}") for number in range(9)]
 
 
 def _test(number: int, chance: random.Random) -> CaseResult:
-    """One in fifty fails with a traceback of its own, one in twenty is unavailable, one in forty has a curve."""
-    feature = number % 170
-    name = f"test_topic_{feature % 16}.py::test_{feature}[float32-shape{number}]"
-    usual = {"feature": f"tl.function_{feature}", "duration": round(chance.random(), 3)}
-    if number % 50 == 7:
-        message = f"{chance.randrange(1024)} of 1024 values differ; the worst error is {chance.random()}"
-        return case(name, "failed", message=message, detail=f"    a line of the traceback\n{message}\n" * 20, **usual)
-    if number % 20 == 3:
-        return case(name, "unavailable", message=f"this release has no tl.function_{feature}", **usual)
-    curve = tuple((x / 8, round(chance.random() * 4, 2)) for x in range(64)) if number % 40 == 0 else ()
-    figure = Accuracy(
-        function=f"tl.function_{feature}", dtype="float32", max_abs=1e-6, max_rel=1e-7, max_ulp=4, curve=curve
-    )
-    kernels = f"{chance.getrandbits(64):016x}"
-    return case(name, kernels=kernels, ub_bits=1024 * (feature + 1), accuracy=(figure,) if curve else (), **usual)
+    """In the proportions of a default run: 9% known failures, 14% unavailable, 10% with a curve of errors."""
+    feature = f"tl.function_{number % 200}"
+    name = f"test_topic_{number % 16}.py::test_{number % 100}[{feature}-float32-shape{number}]"
+    usual = {"feature": feature, "duration": round(chance.random(), 3)}
+    if number % 100 < 9:
+        message = f"{chance.randrange(1024)} of 1024 values differ; the worst error is {chance.random()}\n"
+        return case(name, "failed", message=message * 12, detail=f"    a line of source\n{message}" * 42, **usual)
+    if number % 100 < 23:
+        return case(name, "unavailable", message=f"this release has no {feature}", **usual)
+    usual |= {"kernels": f"{chance.getrandbits(64):016x}", "ub_bits": 1024 * (number % 200 + 1)}
+    if number % 100 < 33:
+        curve = tuple((x + chance.random(), chance.random() * 4) for x in range(50))
+        figure = Accuracy(function=feature, dtype="float32", max_abs=1e-6, max_rel=1e-7, max_ulp=4, curve=curve)
+        return case(name, accuracy=(figure,), **usual)
+    return case(name, **usual)
 
 
 def _cell(index: int) -> Cell:
-    chance = random.Random(index)
+    stack, variant = divmod(index, VARIANTS)
+    # The variants of one stack give the same tracebacks and errors, as they do in a real run.
+    chance = random.Random(stack)
     tests = (_test(number, chance) for number in range(TESTS))
-    return cell(
-        *tests, expectations=_EXPECTED, stack=f"stack-{index // VARIANTS}", variant=f"variant-{index % VARIANTS}"
-    )
+    return cell(*tests, expectations=_EXPECTED, stack=f"stack-{stack}", variant=f"variant-{variant}")
 
 
 def _draw(folder: Path) -> tuple[float, int]:

@@ -47,7 +47,7 @@ def _cell_suite(cell: Cell) -> TestSuite:
         suite.add_property(key, visible(value))
     cases = []
     for test in cell.tests:
-        cases.append(_case(name, test.id, _result(test), test.detail))
+        cases.append(_case(name, test.id, _result(test), "" if test.verdict is Verdict.KNOWN else test.detail))
         cases[-1].time = round(test.duration, 3)
     if not cell.tests or (cell.status is Status.FAIL and cell.reason):
         result = Skipped if cell.status is Status.NOT_RUN else Error

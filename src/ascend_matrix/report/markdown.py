@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ascend_matrix.report.accuracy import figure_text
 from ascend_matrix.report.features import MARKS, Support
 from ascend_matrix.report.overview import Overview, statements, the_rest
-from ascend_matrix.report.table import Entry, evidence_notes, gaps
+from ascend_matrix.report.table import Entry, Row, evidence_notes, gaps
 from ascend_matrix.report.text import counted, plural, shorten, some, spaced, visible
 from ascend_matrix.results.records import Accuracy, Change, Reason
 
@@ -112,7 +112,7 @@ def _features(overview: Overview) -> Iterator[str]:
     yield "## Features by stacks"
     features = sorted(overview.features, key=lambda feature: feature.passes_everywhere)
     yield _table(
-        ["Feature", *(_text(row.label) for row in overview.measured_rows), "Note"],
+        ["Feature", *map(_heading, overview.measured_rows), "Note"],
         ([_text(one.name), *map(_support, one.support), _text(one.note)] for one in features[:MAX_FEATURES]),
     )
     if len(features) > MAX_FEATURES:
@@ -120,6 +120,10 @@ def _features(overview: Overview) -> Iterator[str]:
     used = {mark for feature in features for mark in feature.marks}
     legend = " ".join(f"*{mark}*: {meaning}." for mark, meaning in MARKS.items() if mark in used)
     yield f"{legend} Fractions count the tests of all variants."
+
+
+def _heading(row: Row) -> str:
+    return _text(f"{row.label} ({row.caveat})" if row.caveat else row.label)
 
 
 def _support(support: Support | None) -> str:
@@ -134,7 +138,7 @@ def _accuracy(overview: Overview) -> Iterator[str]:
         return
     yield "## The least accurate functions"
     yield _table(
-        ["Function", "Type", *(_text(row.label) for row in overview.measured_rows)],
+        ["Function", "Type", *map(_heading, overview.measured_rows)],
         ([_text(function.name), _text(function.dtype), *map(_ulp, function.figures)] for function in functions),
     )
     yield (

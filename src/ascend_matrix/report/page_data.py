@@ -15,12 +15,16 @@ from ascend_matrix.results.verdicts import tally_word
 
 MAX_MESSAGE_CHARACTERS = 4_000
 MAX_DETAIL_CHARACTERS = 12_000
+# All tracebacks share this, which keeps a large page quick to open. The logs have them whole.
+DETAIL_BUDGET_CHARACTERS = 8_000_000
 
 
 def page_data(overview: Overview) -> dict[str, Any]:
     finding_of = {
         (index, test.id): found.number for found in overview.findings for index, test in found.members if test
     }
+    details = {test.detail for cell in overview.run.cells for test in cell.tests}
+    detail_limit = max(min(DETAIL_BUDGET_CHARACTERS // (len(details) + 1), MAX_DETAIL_CHARACTERS), 200)
     tests: dict[tuple[str, str], int] = {}
     numbers: dict[tuple[object, ...], int] = {}
     results: list[dict[str, object]] = []
@@ -29,7 +33,7 @@ def page_data(overview: Overview) -> dict[str, Any]:
         key = (finding, test.outcome, test.verdict, test.kind, test.message, test.detail, test.expected)
         number = numbers.setdefault((*key, test.attempts, test.warnings, test.accuracy, test.ub_bits), len(numbers))
         if number == len(results):
-            results.append(_result(test, finding))
+            results.append(_result(test, finding, detail_limit))
         return number
 
     entries = sorted(
@@ -67,7 +71,7 @@ def _pairs(facts: Mapping[str, object]) -> list[list[str]]:
     return [[visible(name), visible(str(value))] for name, value in facts.items() if value]
 
 
-def _result(test: CaseResult, finding: int | None) -> dict[str, object]:
+def _result(test: CaseResult, finding: int | None, detail_limit: int) -> dict[str, object]:
     attempts = (f"{n}. {one.outcome} {shorten(one.message, 400)}" for n, one in enumerate(test.attempts, 1))
     facts: dict[str, object] = {
         "Outcome": f"{test.outcome} ({test.kind})" if test.kind else test.outcome,
@@ -81,7 +85,7 @@ def _result(test: CaseResult, finding: int | None) -> dict[str, object]:
         "word": tally_word(test),
         "finding": finding,
         "message": visible(shorten(test.message, MAX_MESSAGE_CHARACTERS)),
-        "detail": visible(shorten(test.detail, MAX_DETAIL_CHARACTERS)),
+        "detail": visible(shorten(test.detail, detail_limit)),
         "facts": _pairs(facts),
     }
 

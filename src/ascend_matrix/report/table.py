@@ -43,6 +43,11 @@ class Row:
         return min((entry.cell for entry in self.entries.values()), key=lambda cell: cell.evidence is Evidence.NONE)
 
     @property
+    def caveat(self) -> str:
+        """For the heading of a column, so that its passes are not read without it."""
+        return "known incompatibility" if any(one.severity is Severity.INCOMPATIBLE for one in self._checks) else ""
+
+    @property
     def versions(self) -> list[str]:
         """A stack's id is any name, and keeps it when `qualify` replaces its triton-ascend."""
         pins = self.cell.pins

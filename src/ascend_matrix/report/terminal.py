@@ -148,6 +148,9 @@ def _print_features(page: _Page, overview: Overview) -> None:
             shown = (_SHORT_MARKS.get(marks[index]) or str(marks[index]) for index, _ in columns)
             page.columns(widths, [names, *(Text(mark, _STYLES.get(mark, "")) for mark in shown)])
         page.rule()
+    for row in overview.measured_rows:
+        if row.caveat:
+            page.say(f"[{row.number}] has a {row.caveat}, which these results cannot show.", label="warning: ")
     used = {mark for marks, _ in alike for mark in marks}
     page.say(" ".join(f"{_SHORT_MARKS.get(mark, mark)}: {meaning}." for mark, meaning in MARKS.items() if mark in used))
 

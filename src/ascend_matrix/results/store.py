@@ -2,10 +2,11 @@
 
 import contextlib
 import dataclasses
+import io
 import json
 import math
-import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,12 +14,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import replace_file
-from ascend_matrix.results.records import SCHEMA_VERSION, CaseResult, Cell, Run
+from ascend_matrix.results.records import SCHEMA_VERSION, Accuracy, CaseResult, Cell, Run
 
 RESULTS_FILE = "results.json"
 MAX_RESULTS_BYTES = 1_000_000_000
 _Record = TypeVar("_Record")
-_RUN, _CELL = TypeAdapter(Run), TypeAdapter(Cell)
+_RUN, _CELL, _ACCURACY = TypeAdapter(Run), TypeAdapter(Cell), TypeAdapter(Accuracy)
 # Tests are most of the file, so theirs are the only fields that are left out when they hold the default.
 _OMITTED = {field.name: field.default for field in dataclasses.fields(CaseResult) if field.name != "message"}
 
@@ -30,7 +31,7 @@ def results_file(path: Path) -> Path:
 def load_run(path: Path) -> Run:
     """Read a results folder, or the results.json in one."""
     path = results_file(path)
-    document = _read_json(path, _compact)
+    document = _read_json(path, partial(_compact, {}))
     if not isinstance(document, dict) or not {"schema_version", "cells"} <= document.keys():
         raise UsageError(f"{path} is not the results.json of an ascend-matrix run. Give the folder that a run wrote.")
     if document["schema_version"] != SCHEMA_VERSION:
@@ -46,20 +47,30 @@ def load_cell(path: Path) -> Cell:
 
 
 def save_run(run: Run, folder: Path) -> None:
-    replace_file(folder / RESULTS_FILE, _dump(run))
+    # A cell at a time, so that a large run's text is in memory only once.
+    head, opening, tail = _dump(dataclasses.replace(run, cells=())).partition(b'"cells":[')
+    content = io.BytesIO()
+    content.write(head + opening)
+    content.writelines(b"," * bool(index) + _dump(cell) for index, cell in enumerate(run.cells))
+    content.write(tail)
+    replace_file(folder / RESULTS_FILE, content.getvalue())
 
 
 def dump_cell(cell: Cell) -> bytes:
     return _dump(cell)
 
 
-def _compact(table: dict[str, Any]) -> object:
-    """Make a record of each cell as soon as it is parsed: the dicts of a large run would take twice the memory."""
-    if isinstance(table.get("id"), str):
-        table["id"] = sys.intern(table["id"])
-    if "tests" in table:
-        # A damaged cell stays a dict, and is reported with its place when the whole run is validated.
-        with contextlib.suppress(ValidationError):
+def _compact(shared: dict[object, object], table: dict[str, Any]) -> object:
+    """Shrink a large run as it is parsed: keep one copy of what cells repeat, and make each cell a record at once."""
+    for name, value in table.items():
+        if isinstance(value, str):
+            table[name] = shared.setdefault(value, value)
+    # What is damaged stays a dict, and is reported with its place when the whole run is validated.
+    with contextlib.suppress(ValidationError):
+        if "curve" in table:
+            figure = _ACCURACY.validate_python(table)
+            return shared.setdefault(figure, figure)
+        if "tests" in table:
             return _CELL.validate_python(table)
     return table
 
