@@ -15,5 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     statuses = [run_module(*tool) for tool in (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",))]
-    statuses.append(subprocess.run([Path(sys.executable).with_name("lint-imports")], cwd=bundled()).returncode)
+    statuses.append(
+        subprocess.run([Path(sys.executable).with_name("lint-imports"), "--no-logo"], cwd=bundled()).returncode
+    )
     return int(any(statuses))

@@ -100,7 +100,7 @@ class VariantTable(_Table):
 class SuiteTable(_Table):
     path: str | None = Field(default=None, description="Your tests; left out, the bundled suite")
     install: OneOrMore[str] = Field(
-        [], description='Requirements and project folders that they need, such as ".[test]"'
+        default=[], description='Requirements and project folders that they need, such as ".[test]"'
     )
     variants: OneOrMore[str] = Field(default=[], description="The variants to run; left out, all")
 
