@@ -13,7 +13,7 @@ from ascend_matrix.report.markdown import render_markdown
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.terminal import print_run
 from ascend_matrix.results.gate import Side, qualify
-from ascend_matrix.results.records import Evidence
+from ascend_matrix.results.records import Evidence, Provenance
 from selftests.support.records import HOSTILE, SPELLED_OUT, case, cell, run, unstarted
 from selftests.support.sample_run import run_saying, sample_run
 
@@ -100,6 +100,11 @@ def test_a_file_that_cannot_be_imported_is_named_with_the_reason():
     told = "test_b.py cannot be imported: no module named cann"
     assert told in printed(result)
     assert told in markdown_rows(result)[3]
+
+
+def test_a_suite_that_changed_during_the_run_is_pointed_out():
+    cells = (cell(case(), variant=name, provenance=Provenance(suite_revision=name)) for name in "ab")
+    assert "2 different revisions of the suite" in printed(run(*cells), width=200)
 
 
 def test_levels_of_evidence_get_rows_of_their_own():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ascend_matrix.report.text import EVIDENCE_NOTES, plural, some
-from ascend_matrix.results.merge import missing_cells
+from ascend_matrix.results.merge import inconsistencies, missing_cells
 from ascend_matrix.results.records import Cell, Check, Evidence, Outcome, Run, Severity, Status
 from ascend_matrix.results.verdicts import tally
 
@@ -137,4 +137,4 @@ def gaps(run: Run) -> list[str]:
         notes.append(f"This is shard {run.shard}; other shards hold {plural(len(missing), 'cell')}.")
     elif missing:
         notes.append(f"Missing: {plural(len(missing), 'planned cell')}: {some(missing, 24)}.")
-    return notes
+    return notes + [f"The cells are not alike: {reason.message}." for reason in inconsistencies(run.cells)]
