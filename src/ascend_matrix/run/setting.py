@@ -24,6 +24,7 @@ from ascend_matrix.results.records import Check, Evidence
 from ascend_matrix.run.exposure import exposed_folder
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix_plugin.cell_spec import DEFAULT_CHIP
+from ascend_matrix_plugin.releases import COMPILER
 
 _CHECKS = TypeAdapter(tuple[Check, ...])
 _HOST_ONLY = ("llvmlite", "xdsl")
@@ -122,7 +123,7 @@ def prepare(
         setting = replace(setting, libraries=_side_libraries(environment, setting.evidence))
     if setting.evidence is Evidence.NPU:
         return replace(setting, compiler=f"CANN {stack.pins.cann}", driver=driver_version())
-    return _with_host_tools(setting, stack) if setting.evidence is Evidence.HOST else setting
+    return _with_host_tools(setting, stack, environment) if setting.evidence is Evidence.HOST else setting
 
 
 def _environ(stack: Stack, hardware: Hardware) -> dict[str, str]:
@@ -162,18 +163,16 @@ def _side_libraries(environment: Environment, evidence: Evidence) -> tuple[Path,
     return (tools.side_libraries(environment.python, environment.python_version, absent, kept),)
 
 
-def _with_host_tools(setting: Setting, stack: Stack) -> Setting:
+def _with_host_tools(setting: Setting, stack: Stack, environment: Environment) -> Setting:
     release = tools.compiler_of(stack)
     try:
         lowering = tools.compiler_bin(tools.LOWERING_RELEASE, setting.python)
         compiler = tools.compiler_bin(release, setting.python) if release else None
     except InstallError as error:
         raise InstallError(f"the host executor needs ascendnpu-ir, and {error}") from error
-    notes = (
-        ()
-        if release
-        else (f"CANN {stack.pins.cann} has no public compiler, so no Ascend compiler checked the kernels.",)
-    )
-    return replace(
-        setting, compiler=release, compiler_bin=compiler, lowering_bin=lowering, warnings=(*setting.warnings, *notes)
-    )
+    setting = replace(setting, compiler=release, compiler_bin=compiler, lowering_bin=lowering)
+    # A wheel that carries a compiler prefers it to CANN's, on the host as on a device.
+    if any(file.endswith(f"/bishengir/bin/{COMPILER}") for file in environment.wheel_files("triton-ascend")):
+        return replace(setting, compiler=f"from triton-ascend {stack.pins.triton_ascend}")
+    unchecked = f"CANN {stack.pins.cann} has no public compiler, so no Ascend compiler checked the kernels."
+    return setting if release else replace(setting, warnings=(*setting.warnings, unchecked))
