@@ -1,6 +1,8 @@
 """Small suites and configurations for driving the real command."""
 
+import functools
 import json
+import signal
 import subprocess
 import sys
 import textwrap
@@ -28,7 +30,10 @@ def one_cell(suite, out, *more):
 
 def start(*args, cwd=None):
     command = [sys.executable, "-m", "ascend_matrix", *map(str, args)]
-    return subprocess.Popen(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    # A shell's background job inherits an ignored Ctrl-C, which the command rightly honours.
+    hear_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, cwd=cwd, preexec_fn=hear_ctrl_c, **output)
 
 
 def cells_in(out):
