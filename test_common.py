@@ -12,6 +12,7 @@ import inspect
 import itertools
 import logging
 import math
+import operator
 import os
 import zlib
 
@@ -28,6 +29,9 @@ except ModuleNotFoundError:
         raise
     DEVICE = "cuda"
     torch.Tensor.npu = torch.Tensor.cuda
+
+# A mismatch's message says it all, and pytest parses the source of each frame that it shows.
+__tracebackhide__ = operator.methodcaller("errisinstance", AssertionError)
 
 _float_dtypes = ["float32", "float16", "bfloat16"]
 _int_dtypes = ["int32", "int64", "int16", "int8"]

@@ -59,6 +59,7 @@ def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
     # It would take over our fault log. Not by `-p no:`, which makes a suite's faulthandler_timeout an unknown option.
     config.pluginmanager.set_blocked("faulthandler")
     config.pluginmanager.register(Stream(spec, selection))
+    config.pluginmanager.register(_FreezeBeforeTests())
     if in_worker or not config.known_args_namespace.numprocesses:
         _start_stack(host, spec)
     else:
@@ -86,6 +87,14 @@ def _import_stack(host: HostSettings | None, spec: CellSpec | None) -> None:
         except releases.UnknownRelease as error:
             raise pytest.UsageError(str(error)) from error
     launches.install(spec)
+
+
+class _FreezeBeforeTests:
+    """Modules and collected tests live until the end, where pytest would search them for garbage twice."""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self) -> None:
+        gc.freeze()
 
 
 class _OnFirstStackImport:

@@ -1,12 +1,15 @@
 """Results on the device, and their comparison with a reference."""
 
 import math
+import operator
 
 import numpy as np
 import torch
 
 from harness.inputs import FLOATS, tensor
 from test_common import TOLERANCES, as_numpy, assert_within
+
+__tracebackhide__ = operator.methodcaller("errisinstance", AssertionError)
 
 # Upstream's 1e-3 is an eighth of a bfloat16 step, which only a reference with the same roundings can meet.
 # Ours is in float64, so bfloat16 gets one step, as float16 does.
