@@ -30,7 +30,7 @@ from benchmarks.timing import Took, timed, total
 
 FILES = [str(bundled_suite() / f"test_{name}.py") for name in ("gamma", "atan", "asin", "cumprod", "rand", "grid")]
 NOX, RUNNER = ([sys.executable, "-m", module] for module in ("nox", "ascend_matrix"))
-ONE_CELL_ROUNDS = 2
+ROUNDS = 3
 
 
 def measure() -> list[Ratio]:
@@ -44,11 +44,8 @@ def measure() -> list[Ratio]:
     with tempfile.TemporaryDirectory(dir=home(), prefix="benchmark-") as folder:
         scratch = Path(folder)
         ours = [*NOX, "-s", "matrix", "--", *chosen, "--evidence=host", f"--out={scratch / 'out'}", "--", *FILES]
-        new_home = {"ASCEND_MATRIX_HOME": str(scratch / "home")}
-        cold = timed(ours, new_home)
-        disk = _gigabytes(scratch / "home")
-        warm = timed(ours, new_home)
-        say(f"ours: {cold}, {disk:.2f} GB; again: {warm}")
+        colds, disks, warms = zip(*(_first_run_and_rerun(ours, scratch / "home") for _ in range(ROUNDS)), strict=True)
+        cold, warm, disk = sorted(colds)[ROUNDS // 2], sorted(warms)[ROUNDS // 2], max(disks)
         ratios = [_ratio("first run / rerun", cold, warm, at_least=3), _one_cell(cells[0], scratch)]
         if not plain_cells:
             return ratios
@@ -68,6 +65,16 @@ def measure() -> list[Ratio]:
 def _ratio(name: str, one: Took, other: Took, at_least: float | None = None, at_most: float | None = None) -> Ratio:
     detail = f"{one} against {other}; by CPU time {one.cpu / other.cpu:.2f}"
     return Ratio(name, one.wall / other.wall, at_least=at_least, at_most=at_most, detail=detail)
+
+
+def _first_run_and_rerun(command: Sequence[str], own_home: Path) -> tuple[Took, float, Took]:
+    shutil.rmtree(own_home, ignore_errors=True)
+    variables = {"ASCEND_MATRIX_HOME": str(own_home)}
+    cold = timed(command, variables)
+    disk = _gigabytes(own_home)
+    warm = timed(command, variables)
+    say(f"ours: {cold}, {disk:.2f} GB; again: {warm}")
+    return cold, disk, warm
 
 
 def _fill_caches_of_ours(stacks: Sequence[Stack]) -> None:
@@ -124,7 +131,7 @@ def _one_cell(cell: PlannedCell, scratch: Path) -> Ratio:
         ([python, "-m", "pytest", *_pytest_arguments(cell, scratch)], variables),
     )
     times = []
-    for command, env in sides * ONE_CELL_ROUNDS:
+    for command, env in sides * ROUNDS:
         for kernels in (own_home / "host", *own_home.glob("envs/*/derived/triton")):
             shutil.rmtree(kernels)
         times.append(timed(command, env, statuses=(0, 1)))
