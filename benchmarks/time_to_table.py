@@ -6,6 +6,7 @@ The plain side takes half an hour. BENCH_PLAIN_CELLS=N runs only N of its cells 
 import json
 import os
 import shutil
+import statistics
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -45,7 +46,7 @@ def measure() -> list[Ratio]:
         scratch = Path(folder)
         ours = [*NOX, "-s", "matrix", "--", *chosen, "--evidence=host", f"--out={scratch / 'out'}", "--", *FILES]
         colds, disks, warms = zip(*(_first_run_and_rerun(ours, scratch / "home") for _ in range(ROUNDS)), strict=True)
-        cold, warm, disk = sorted(colds)[ROUNDS // 2], sorted(warms)[ROUNDS // 2], max(disks)
+        cold, warm, disk = statistics.median_low(colds), statistics.median_low(warms), max(disks)
         ratios = [_ratio("first run / rerun", cold, warm, at_least=3), _one_cell(cells[0], scratch)]
         if not plain_cells:
             return ratios
