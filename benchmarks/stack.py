@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from ascend_matrix.envs import bytecode, tools
+from ascend_matrix.envs import bytecode, shared_installs
 from ascend_matrix.envs.reuse import environment
 from ascend_matrix.files import bundled, home
 from ascend_matrix.plan.config import load_config
@@ -24,11 +24,11 @@ def stack_python() -> Path:
 
 
 def compiler_bin() -> Path:
-    return tools.compiler_bin(tools.COMPILER_OF_CANN[first_stack().pins.cann], stack_python())
+    return shared_installs.compiler_bin(shared_installs.COMPILER_OF_CANN[first_stack().pins.cann], stack_python())
 
 
 def lowering_bin() -> Path:
-    return tools.compiler_bin(tools.LOWERING_RELEASE, stack_python())
+    return shared_installs.compiler_bin(shared_installs.LOWERING_RELEASE, stack_python())
 
 
 def host_environ() -> dict[str, str]:

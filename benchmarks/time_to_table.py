@@ -14,7 +14,7 @@ from pathlib import Path
 
 from junitparser import JUnitXml
 
-from ascend_matrix.envs import requirements, tools
+from ascend_matrix.envs import requirements, shared_installs
 from ascend_matrix.envs.reuse import environment
 from ascend_matrix.files import bundled, home
 from ascend_matrix.plan.cells import PlannedCell, plan_cells
@@ -96,7 +96,11 @@ def _wheels_for_pip(chosen: Sequence[str], stack: Stack) -> Path:
 
 
 def _host_options(stack: Stack) -> list[str]:
-    compiler = tools.compiler_bin(release, first.stack_python()) if (release := tools.compiler_of(stack)) else "none"
+    compiler = (
+        shared_installs.compiler_bin(release, first.stack_python())
+        if (release := shared_installs.compiler_of(stack))
+        else "none"
+    )
     folders = [f"--ascend-compiler={compiler}", f"--ascend-lowering={first.lowering_bin()}"]
     return ["-p", "ascend_matrix_plugin.entry", "--ascend-host", *folders]
 

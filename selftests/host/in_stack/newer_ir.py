@@ -4,7 +4,7 @@ import pytest
 import torch
 import triton
 
-from ascend_matrix_plugin.host.ascend_compiler import Accepted
+from ascend_matrix_plugin.host.compiler.ascend_compiler import Accepted
 from ascend_matrix_plugin.observations import HostGap
 
 GRID = ", ".join(f"%grid{number}: i32" for number in range(6))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ascend_matrix.plan.declared import INCOMPATIBILITIES, LABELS, Declaration, Document, declarations, vendor_rows
+from ascend_matrix.plan.declared import INCOMPATIBILITIES, LABELS, Declaration, VendorSource, declarations, vendor_rows
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.results.records import Check, Severity
 
@@ -48,7 +48,7 @@ def _sentence(subject: str, agreeing: Sequence[Declaration], others: Sequence[De
 
 
 def _quoted(rows: Iterable[Declaration], pins: Pins) -> str:
-    quotes: dict[Document, list[str]] = {}
+    quotes: dict[VendorSource, list[str]] = {}
     for row in rows:
         points = [
             name for name in _POINTS if name in row.versions and (name != "python" or name in row.differences(pins))
@@ -59,7 +59,7 @@ def _quoted(rows: Iterable[Declaration], pins: Pins) -> str:
 
 
 def used_downstream(pins: Pins) -> Declaration | None:
-    rows = (row for row in declarations() if row.document is Document.VLLM_ASCEND and not row.differences(pins))
+    rows = (row for row in declarations() if row.document is VendorSource.VLLM_ASCEND and not row.differences(pins))
     return next((row for row in rows if pins.cann and row.names("triton_ascend", pins.triton_ascend)), None)
 
 

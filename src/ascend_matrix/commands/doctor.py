@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from ascend_matrix.checks.all_checks import check_declared, check_installed, is_broken
 from ascend_matrix.checks.environment import inspect_environment
 from ascend_matrix.checks.machine import check_cann, check_devices
-from ascend_matrix.checks.stack import check_declared, check_installed, is_broken
 from ascend_matrix.lab.cann import find_installs
 from ascend_matrix.plan.declared import described
 from ascend_matrix.results.records import Check, Severity

@@ -7,7 +7,7 @@ from pathlib import Path
 from ascend_matrix.checks.environment import inspect_environment
 from ascend_matrix.commands import again, options
 from ascend_matrix.commands.matrix import run_and_print
-from ascend_matrix.envs.tools import cann_for
+from ascend_matrix.envs.shared_installs import cann_for
 from ascend_matrix.errors import UsageError
 from ascend_matrix.lab.cann import active_in
 from ascend_matrix.lab.errors import LabError

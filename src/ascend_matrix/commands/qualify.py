@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ascend_matrix.commands import options
 from ascend_matrix.commands.report import publish
+from ascend_matrix.envs.candidates import best_wheel, wheels_in
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.config import Config
 from ascend_matrix.results.folders import load_source
 from ascend_matrix.results.gate import Side, qualify
 from ascend_matrix.results.merge import join_runs, select_cells
 from ascend_matrix.results.store import RESULTS_FILE
-from ascend_matrix.results.wheels import best_wheel, wheels_in
 from ascend_matrix.run.matrix import run_matrix
 from ascend_matrix.run.output import claimed
 from ascend_matrix.run.request import RunRequest

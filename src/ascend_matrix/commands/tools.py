@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from ascend_matrix.envs import tools
+from ascend_matrix.envs import shared_installs
 from ascend_matrix.envs.uv import InstallError
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import home
@@ -23,12 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     python = Path(sys.executable)
     try:
-        cann = str(CannVersion.parse(args.cann)) if args.cann else tools.cann_for(args.triton_ascend)
-        release = tools.COMPILER_OF_CANN.get(cann)
+        cann = str(CannVersion.parse(args.cann)) if args.cann else shared_installs.cann_for(args.triton_ascend)
+        release = shared_installs.COMPILER_OF_CANN.get(cann)
         paths = {
             "chip": normal_chip_name(args.chip),
-            "compiler": release and str(tools.compiler_bin(release, python)),
-            "lowering": str(tools.compiler_bin(tools.LOWERING_RELEASE, python)),
+            "compiler": release and str(shared_installs.compiler_bin(release, python)),
+            "lowering": str(shared_installs.compiler_bin(shared_installs.LOWERING_RELEASE, python)),
             "cache": str(home() / "host"),
         }
     except (InstallError, ValueError) as error:

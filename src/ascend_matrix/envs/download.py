@@ -9,7 +9,7 @@ from typing import Any
 
 from packaging.utils import parse_wheel_filename
 
-from ascend_matrix.envs import requirements, tools
+from ascend_matrix.envs import requirements, shared_installs
 from ascend_matrix.envs.lock import LockState, lock_state, target_options
 from ascend_matrix.envs.own_wheel import NAME, own_wheel
 from ascend_matrix.envs.uv import uv
@@ -50,7 +50,7 @@ class Wheelhouse:
         # The stack is resolved without upstream triton, which releases from 3.2.1 on are then laid over.
         alone = self._resolved(python, requirements.pinned(stack)[:1], requirements.index_for(stack))
         packages += [package for package in alone if package["name"] == "triton"]
-        for release in {tools.LOWERING_RELEASE, tools.compiler_of(stack)} - {None}:
+        for release in {shared_installs.LOWERING_RELEASE, shared_installs.compiler_of(stack)} - {None}:
             packages += self._resolved(python, [f"ascendnpu-ir=={release}"], options=["--no-deps"])
         for needs in _build_needs(entries, suite.project):
             packages += self._resolved(python, needs)

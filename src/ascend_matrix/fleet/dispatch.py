@@ -23,7 +23,7 @@ from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.progress import note
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.schedule import dump_request, store_request
-from ascend_matrix.run.stack import give_up
+from ascend_matrix.run.stack_cells import give_up
 
 # A cell may itself be what takes its nodes down, and must not be passed on until none is left.
 MAX_ATTEMPTS = 3

@@ -7,7 +7,7 @@ from ascend_matrix.fleet.shipment import relocated
 from ascend_matrix.run import provenance
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.schedule import stored_request
-from ascend_matrix.run.stack import run_stack
+from ascend_matrix.run.stack_cells import run_stack
 
 if __name__ == "__main__":
     root, out = map(Path, sys.argv[1:])

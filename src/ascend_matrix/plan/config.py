@@ -6,7 +6,7 @@ from typing import Any
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled, read_toml
-from ascend_matrix.plan.document import Document, StackTable, VariantTable, validate
+from ascend_matrix.plan.document import MatrixFile, StackTable, VariantTable, validate
 from ascend_matrix.plan.names import file_name, pick
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.plan.policy import Policy
@@ -46,7 +46,7 @@ def load_config(path: Path | None = None) -> Config:
 
 
 def config_schema() -> dict[str, Any]:
-    return Document.model_json_schema()
+    return MatrixFile.model_json_schema()
 
 
 def _config(path: Path, tables: dict[str, Any]) -> Config:

@@ -20,7 +20,7 @@ LABELS = {
 }
 
 
-class Document(Enum):
+class VendorSource(Enum):
     TORCH_NPU = "torch_npu's table"
     TRITON_ASCEND = "triton-ascend's release notes"
     TRITON_ASCEND_GUIDE = "triton-ascend's install guide"
@@ -29,14 +29,14 @@ class Document(Enum):
 
 
 _OWN_DOCUMENTS = {
-    "triton_ascend": (Document.TRITON_ASCEND, Document.TRITON_ASCEND_GUIDE),
-    "torch_npu": (Document.TORCH_NPU,),
+    "triton_ascend": (VendorSource.TRITON_ASCEND, VendorSource.TRITON_ASCEND_GUIDE),
+    "torch_npu": (VendorSource.TORCH_NPU,),
 }
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Declaration:
-    document: Document
+    document: VendorSource
     # For each component that the document states, by its name in `Pins`: the versions that it allows.
     versions: dict[str, tuple[str, ...]]
     source: str
@@ -116,7 +116,7 @@ def declarations() -> tuple[Declaration, ...]:
     rows = csv.DictReader(Path(__file__).with_suffix(".csv").read_text(encoding="utf-8").splitlines())
     return tuple(
         Declaration(
-            document=Document[row["kind"].upper()],
+            document=VendorSource[row["kind"].upper()],
             versions={name: tuple(row[name].split(";")) for name in LABELS if row[name]},
             source=row["source"],
         )

@@ -115,7 +115,7 @@ class PolicyTable(_Table):
     )
 
 
-class Document(_Table):
+class MatrixFile(_Table):
     model_config = ConfigDict(title="matrix.toml")
 
     chip: OneOrMore[str] = Field(default=[], description="For stacks that name none")
@@ -146,7 +146,7 @@ def _explain(problem: ErrorDetails) -> str:
     if problem["type"] == "missing":
         return f"{key} is missing. Add it."
     if problem["type"] == "extra_forbidden":
-        table = next((_TABLES[str(s)] for s in reversed(problem["loc"][:-1]) if s in _TABLES), Document)
+        table = next((_TABLES[str(s)] for s in reversed(problem["loc"][:-1]) if s in _TABLES), MatrixFile)
         known = [str(field.alias) for field in table.model_fields.values()]
         close = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
         return f"{key} is not a known key. " + (f"Did you mean {close[0]}?" if close else f"Use: {', '.join(known)}.")
@@ -156,8 +156,8 @@ def _explain(problem: ErrorDetails) -> str:
     return f"{key} = {value!r:.100}: {fix}."
 
 
-def validate(document: dict[str, Any]) -> Document:
+def validate(document: dict[str, Any]) -> MatrixFile:
     try:
-        return Document.model_validate(document)
+        return MatrixFile.model_validate(document)
     except ValidationError as error:
         raise UsageError("\n  ".join(_explain(problem) for problem in error.errors()[:20])) from None

@@ -9,9 +9,9 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from pydantic import TypeAdapter
 
+from ascend_matrix.checks.all_checks import check_declared, check_installed, is_broken
 from ascend_matrix.checks.environment import Environment, inspect_environment, wheel_hashes
-from ascend_matrix.checks.stack import check_declared, check_installed, is_broken
-from ascend_matrix.envs import tools
+from ascend_matrix.envs import shared_installs
 from ascend_matrix.envs.requirements import PLUGIN_NEEDS
 from ascend_matrix.envs.reuse import Installed
 from ascend_matrix.envs.uv import InstallError
@@ -160,14 +160,14 @@ def _side_libraries(environment: Environment, evidence: Evidence) -> tuple[Path,
     if not absent:
         return ()
     kept = {name: version for name, version in present.items() if name not in {need.name for need in absent}}
-    return (tools.side_libraries(environment.python, environment.python_version, absent, kept),)
+    return (shared_installs.side_libraries(environment.python, environment.python_version, absent, kept),)
 
 
 def _with_host_tools(setting: Setting, stack: Stack, environment: Environment) -> Setting:
-    release = tools.compiler_of(stack)
+    release = shared_installs.compiler_of(stack)
     try:
-        lowering = tools.compiler_bin(tools.LOWERING_RELEASE, setting.python)
-        compiler = tools.compiler_bin(release, setting.python) if release else None
+        lowering = shared_installs.compiler_bin(shared_installs.LOWERING_RELEASE, setting.python)
+        compiler = shared_installs.compiler_bin(release, setting.python) if release else None
     except InstallError as error:
         raise InstallError(f"the host executor needs ascendnpu-ir, and {error}") from error
     setting = replace(setting, compiler=release, compiler_bin=compiler, lowering_bin=lowering)

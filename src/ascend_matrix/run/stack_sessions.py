@@ -14,7 +14,7 @@ out = Path(os.environ["ASCEND_MATRIX_OUT"])
 def stack(session: nox.Session, number: str) -> None:
     # Imported here, which spares the scheduling nox the cost.
     from ascend_matrix.run.schedule import stored_request
-    from ascend_matrix.run.stack import run_stack
+    from ascend_matrix.run.stack_cells import run_stack
     from ascend_matrix_plugin.lifeline import end_with_parent
 
     end_with_parent()

@@ -10,11 +10,11 @@ from triton.backends.compiler import GPUTarget
 
 from ..observations import current
 from ..releases import runtime_arguments
-from .ascend_compiler import Accepted
 from .cache import Cache
 from .chips import ai_cores, vector_cores
-from .launch import Runner
-from .native import Loader, NativeKernel
+from .compiler.ascend_compiler import Accepted
+from .launch.runner import Runner
+from .linalg.native import Loader, NativeKernel
 from .settings import HostSettings
 
 

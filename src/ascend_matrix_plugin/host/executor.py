@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from .. import releases
-from .ascend_compiler import AscendCompiler
 from .cache import Cache
+from .compiler.ascend_compiler import AscendCompiler
 from .settings import HostSettings
 
 _INHERITED = "ASCEND_MATRIX_HOST_SETTINGS"

@@ -6,7 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from ..abi import Launch
+from .abi import Launch
 from .arith import lift
 from .arrays import Array, Expression, Index, View, as_register, plus
 from .control import inline

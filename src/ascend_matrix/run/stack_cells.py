@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ascend_matrix.checks.stack import check_declared
+from ascend_matrix.checks.all_checks import check_declared
 from ascend_matrix.envs import bytecode
 from ascend_matrix.envs.reuse import Installed, environment
 from ascend_matrix.envs.uv import InstallError

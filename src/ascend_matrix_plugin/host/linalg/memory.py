@@ -6,7 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from ..abi import Launch, Region
+from .abi import Launch, Region
 from .arrays import Array, Index, View, as_register, plus, times
 from .elements import I1, I64, POINTER, Builder, Register, byte_size, intrinsic
 from .emitter import Emitter, emits

@@ -10,8 +10,8 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from ..releases import BLOCK_LOOP_OPTION, COMPILER, KERNEL_OBJECTS
-from .cache import Cache, digest, source_digest
+from ...releases import BLOCK_LOOP_OPTION, COMPILER, KERNEL_OBJECTS
+from ..cache import Cache, digest, source_digest
 
 # Takes the place of the last stage, and keeps the final HIVM IR that it is given.
 _HIVMC = """#!/bin/sh
@@ -69,7 +69,7 @@ class AscendCompiler:
         portable = [re.sub(r"(?<=[=,])/[^,]*/", "", option) for option in options]
         result = {"status": 0, "stdout": "", "stderr": "", "digest": digest(linalg, portable), "ub_bits": None}
         if self._present:
-            key = digest(result["digest"], self._cache.file_digest(Path(tool)), source_digest(Path(__file__).name))
+            key = digest(result["digest"], self._cache.file_digest(Path(tool)), source_digest("compiler/*.py"))
             result = self._cache.fetch("compiled", key, lambda: _compile(tool, linalg, options, portable))
             if _LDEXP in linalg and self._ldexp_multiplies(Path(tool).with_name("bishengir-opt")):
                 linalg = linalg.replace(_LDEXP, "@__hmf_product")

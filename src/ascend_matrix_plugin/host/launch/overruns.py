@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..observations import LaunchRefused, current
-from .abi import Region
+from ...observations import LaunchRefused, current
+from ..linalg.abi import Region
 
 
 @dataclass(frozen=True)

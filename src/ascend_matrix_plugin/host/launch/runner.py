@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy
 
-from ..observations import HostGap, LaunchRefused, current
-from .abi import Launch, Parameter, Region
-from .ascend_compiler import Accepted
-from .device import tensors
-from .native import NativeKernel
+from ...observations import HostGap, LaunchRefused, current
+from ..compiler.ascend_compiler import Accepted
+from ..device import tensors
+from ..linalg.abi import Launch, Parameter, Region
+from ..linalg.native import NativeKernel
 from .overruns import Storage, judge
 
 _MOST_BLOCKS = 65535

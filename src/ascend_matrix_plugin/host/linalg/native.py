@@ -11,9 +11,9 @@ from typing import Any
 import llvmlite
 from llvmlite import binding
 
-from ..observations import HostGap
+from ...observations import HostGap
+from ..cache import Cache, digest, source_digest
 from .abi import ENTRY_POINT, Interface, Parameter
-from .cache import Cache, digest, source_digest
 
 _RUN = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
@@ -36,7 +36,7 @@ class Loader:
         self._numbers = itertools.count()
 
     def load(self, linalg: str) -> NativeKernel:
-        ours = source_digest("abi.py", "native.py", "codegen/*.py")
+        ours = source_digest("linalg/*.py")
         key = digest(linalg, ours, llvmlite.__version__, self._cpu, self._cache.file_digest(self._tool))
         built = self._cache.fetch("native", key, lambda: self._build(linalg))
         if "gap" in built:
@@ -51,8 +51,8 @@ class Loader:
         return NativeKernel(Interface(**described), _RUN(library[ENTRY_POINT]), library)
 
     def _build(self, linalg: str) -> dict[str, Any]:
-        from .codegen.kernel import compile_kernel
-        from .codegen.mlir import Unsupported
+        from .kernel import compile_kernel
+        from .mlir import Unsupported
 
         printing = ["--mlir-print-op-generic", "--mlir-print-local-scope", "--allow-unregistered-dialect"]
         command = [str(self._tool), "--lower-affine", "--mlir-disable-threading", *printing]

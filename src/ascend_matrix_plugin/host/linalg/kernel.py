@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-from ..abi import ENTRY_POINT, Interface, Launch, Parameter
+from .abi import ENTRY_POINT, Interface, Launch, Parameter
 from .arrays import View
 from .control import inline
 from .elements import F64, I32, I64, POINTER, convert, is_float, rounded

@@ -1,0 +1,1 @@
+"""Runs the Ascend compiler, and keeps what it produced."""
