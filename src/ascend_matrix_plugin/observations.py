@@ -12,6 +12,14 @@ class HostGap(Exception):
         current().gaps.append(str(self))
 
 
+class ExecutorFault(Exception):
+    """A fault in our own code. It says nothing about the stack, and the test's outcome is an error."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"a fault in ascend-matrix, not in the stack or the test: {what}")
+        current().own_faults.append(str(self))
+
+
 class LaunchRefused(RuntimeError):
     """A launch that the device's runtime would refuse, or a kernel that would fault on the device."""
 
@@ -23,8 +31,26 @@ class Observations:
     ub_bits: int | None = None
     warnings: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
-    # Math functions of the launched kernels that the host's library computed in place of CANN's.
-    stand_in_math: set[str] = field(default_factory=set)
+    own_faults: list[str] = field(default_factory=list)
+    # Operations that our code computed in place of the stack's.
+    stand_ins: set[str] = field(default_factory=set)
+    # Kernels that really ran, which excludes those that were only compiled.
+    launches: int = 0
+    # `hivm` if every launch ran the compiler's output, `linalg` if any did not.
+    executor: str | None = None
+    # Why launches that had a compiler's output ran on `linalg`.
+    fallbacks: set[str] = field(default_factory=set)
+    # For a failure on `hivm`: `compiler` if the test passes on `linalg`, `lowering` if it fails there too.
+    layer: str | None = None
+    # (kind, message) of the warnings that `--strict` refuses: `overrun` and `autotune`.
+    hazards: list[tuple[str, str]] = field(default_factory=list)
+    # Bytes that each pipe moved, by the kernel's digest.
+    traffic: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    def hazard(self, kind: str, message: str) -> None:
+        if (kind, message) not in self.hazards:
+            self.hazards.append((kind, message))
+            self.warnings.append(message)
 
 
 _current = Observations()

@@ -94,7 +94,7 @@ class Stream:
             item.stash[ENDING],
             duration=round(time.monotonic() - started, 3),
             warnings=list(dict.fromkeys(noticed.warnings))[:20],
-            accuracy=[{**figures, "stand_in": bool(noticed.stand_in_math)} for figures in accuracy],
+            accuracy=[{**figures, "stand_in": bool(noticed.stand_ins)} for figures in accuracy],
             ub_bits=noticed.ub_bits,
             kernels=hashlib.sha256(repr(sorted(noticed.kernels)).encode()).hexdigest()[:16]
             if noticed.kernels

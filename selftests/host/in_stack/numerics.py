@@ -51,7 +51,7 @@ def applied(name, x, y=None, dtype=None):
 def test_exp_over_its_whole_range(noticed):
     x = torch.cat([torch.linspace(-110, 95, 4092), torch.tensor([math.nan, math.inf, -math.inf, 0])])
     torch.testing.assert_close(applied("exp", x), x.double().exp().float(), rtol=3e-7, atol=2e-45, equal_nan=True)
-    assert noticed().stand_in_math == {"exp"}
+    assert noticed().stand_ins == {"exp"}
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -126,7 +126,7 @@ def test_ldexp_is_the_product_that_this_compiler_makes_of_it():
 def test_a_library_function_stands_in_for_canns(dtype, noticed):
     x = torch.linspace(-9, 9, 64).to(dtype)
     torch.testing.assert_close(applied("atan", x), x.atan())
-    assert noticed().stand_in_math == {"atan"}
+    assert noticed().stand_ins == {"atan"}
 
 
 @triton.jit

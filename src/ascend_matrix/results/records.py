@@ -69,6 +69,28 @@ class Check:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Failure:
+    """How a test failed, so that a known failure can be seen to get worse. Null means not measured."""
+
+    wrong_values: int | None = None
+    total_values: int | None = None
+    # The largest absolute error among the wrong values whose error is finite.
+    worst_error: float | None = None
+    # Wrong values where one side is NaN or infinite.
+    non_finite_values: int | None = None
+    overrun_bytes: int | None = None
+    key_line: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hazard:
+    """A warning that `--strict` refuses: an `overrun` of a tensor, or an `autotune` configuration that disagrees."""
+
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Attempt:
     outcome: Outcome
     message: str = ""
@@ -118,6 +140,18 @@ class CaseResult:
     ub_bits: int | None = None
     # A digest of what was compiled; it tells whether a variant had any effect.
     kernels: str | None = None
+    # How many kernels it ran. Null in results that did not record it.
+    launches: int | None = None
+    # `hivm` if all its launches ran the compiler's output, `linalg` if any did not. Null with no launch on the host.
+    executor: Literal["hivm", "linalg"] | None = None
+    # Why launches ran on `linalg` although the stack has a compiler.
+    fallbacks: tuple[str, ...] = ()
+    # The operations that our code computed in place of the stack's. Null in results that did not record them.
+    stand_ins: tuple[str, ...] | None = None
+    # `compiler` for a failure on `hivm` that passes on `linalg`; `lowering` for one that fails on both.
+    layer: Literal["compiler", "lowering"] | None = None
+    failure: Failure | None = None
+    hazards: tuple[Hazard, ...] = ()
 
     @property
     def history(self) -> "tuple[Attempt | CaseResult, ...]":

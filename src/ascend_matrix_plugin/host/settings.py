@@ -14,3 +14,5 @@ class HostSettings:
     # Keyed by content, and shared by workers, variants and stacks.
     cache: Path
     threads: int
+    # `hivm` runs the compiler's output and `linalg` its input. `auto` takes `hivm` where it can.
+    executor: str = "auto"

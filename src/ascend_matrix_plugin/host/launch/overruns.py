@@ -39,5 +39,4 @@ def judge(kernel: str, storage: Storage, record: Sequence[int]) -> None:
 
 
 def _warn(message: str) -> None:
-    if message not in current().warnings:
-        current().warnings.append(message)
+    current().hazard("overrun", message)

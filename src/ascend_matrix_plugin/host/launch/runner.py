@@ -35,7 +35,7 @@ class Runner:
 
     def launch(self, kernel: Accepted, native: NativeKernel, grid: Sequence[int], arguments: dict[str, Any]) -> None:
         interface, programs = native.interface, prod(grid)
-        current().stand_in_math.update(interface.stand_in_math)
+        current().stand_ins.update(interface.stand_in_math)
         if min(grid) < 0:
             raise LaunchRefused(f"{kernel.name} is launched on the negative grid {tuple(grid)}")
         if programs > _MOST_BLOCKS and not kernel.loops_over_blocks:
