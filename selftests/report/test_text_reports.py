@@ -20,7 +20,7 @@ from selftests.support.sample_run import run_saying, sample_run
 
 def printed(result, width=80):
     console = Console(file=io.StringIO(), width=width)
-    print_run(result, console)
+    print_run(result, console, verbose=True)
     return console.file.getvalue()
 
 

@@ -29,10 +29,11 @@ _STYLES = {
 _Item = TypeVar("_Item")
 
 
-def print_run(run: Run, console: Console | None = None) -> None:
+def print_run(run: Run, console: Console | None = None, *, verbose: bool = False) -> None:
     page, overview = _Page(console), Overview(run)
     _print_matrix(page, overview)
-    _print_features(page, overview)
+    if verbose:
+        _print_features(page, overview)
     _print_findings(page, overview)
     if run.gate:
         _print_gate(page, run.gate, run.diff)
