@@ -25,6 +25,8 @@ VERBS = {
     "report": "Draw the reports of a results folder again",
     "diff": "Compare two runs, or two stacks of one run",
     "qualify": "Say whether a candidate triton-ascend can ship",
+    "bisect": "Find the first bad one of several wheels or versions",
+    "kernels": "Show what a run compiled, kernel by kernel",
     "propose": "Propose expectations.toml entries from a run",
     "merge": "Join the results folders of several hosts or shards",
     "plan": "List the cells, as text, a CI job matrix or docker commands",
@@ -32,16 +34,27 @@ VERBS = {
     "download": "Fill a folder with every wheel that a machine without internet needs",
     "tools": "Install the Ascend compilers that the host executor uses, and print their paths",
     "schema": "Print the JSON Schema of results.json or matrix.toml",
+    "record": "Record a run as the results that the package ships (in a checkout)",
     "selftest": "Run this project's own tests (in a checkout)",
     "lint": "Run ruff, mypy and the import contracts (in a checkout)",
     "bench": "Measure the speed and memory ratios (in a checkout)",
 }
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        # Imported here: it would be a third of the time of --help.
+        import importlib.metadata
+
+        print(f"ascend-matrix {importlib.metadata.version('ascend-matrix')}")
+        parser.exit()
+
+
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """Parse a command line. What follows the first `--` goes to pytest untouched, as `pytest_args`."""
     split = argv.index("--") if "--" in argv else len(argv)
     parser = argparse.ArgumentParser(prog="ascend-matrix", description=sys.modules[__package__].__doc__)
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
     for verb, summary in VERBS.items():
         verb_parser = verbs.add_parser(verb, help=summary, description=summary, allow_abbrev=False)
@@ -61,7 +74,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         refuse_windows()
         args = parse(sys.argv[1:] if argv is None else argv)
-        return int(args.run(args))
+        status = int(args.run(args))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python would complain again as it flushes at its exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     except UsageError as error:
         return _refuse(str(error), status=2)
     except OSError as error:

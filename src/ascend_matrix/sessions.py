@@ -15,8 +15,9 @@ from ascend_matrix.index import own_index
 from ascend_matrix.plan.tables import normal_keys, stack_tables
 from ascend_matrix.platforms import refuse_windows
 
-_FOR_USERS = ("matrix", "here", "doctor", "suggest", "lock", "report", "diff", "qualify", "propose", "merge", "plan")
-_FOR_DEVELOPERS = ("selftest", "lint", "bench")
+_NO_SESSION = ("stack", "init", "download", "tools", "schema")
+_NEED_EXTRAS = ("selftest", "lint", "bench")
+_IN_A_CHECKOUT = (*_NEED_EXTRAS, "record")
 _CHECKOUT = PACKAGE.parents[1]
 
 
@@ -24,8 +25,9 @@ def register(noxfile: str) -> None:
     """Add the sessions for the matrix.toml beside `noxfile`."""
     folder = Path(noxfile).resolve().parent
     in_checkout = folder == _CHECKOUT
-    for verb in _FOR_USERS + (_FOR_DEVELOPERS if in_checkout else ()):
-        _add(verb, [verb], VERBS[verb], in_checkout)
+    for verb, summary in VERBS.items():
+        if verb not in _NO_SESSION and (in_checkout or verb not in _IN_A_CHECKOUT):
+            _add(verb, [verb], summary, in_checkout)
     for stack in _stack_ids(folder):
         _add(f"stack({stack})", ["stack", stack], VERBS["stack"], in_checkout)
 
@@ -44,7 +46,7 @@ def _add(name: str, words: list[str], summary: str, in_checkout: bool) -> None:
             refuse_windows()
         except UsageError as error:
             session.error(error)
-        with_extras = words[0] in _FOR_DEVELOPERS or any(word.startswith("--ray") for word in session.posargs)
+        with_extras = words[0] in _NEED_EXTRAS or any(word.startswith("--ray") for word in session.posargs)
         python = _runner(session, with_extras) if in_checkout else sys.executable
         # After Ctrl-C the runner needs a moment to write its reports.
         session.run(python, "-m", "ascend_matrix", *words, *session.posargs, env={VIA_NOX: "1"}, interrupt_timeout=120)

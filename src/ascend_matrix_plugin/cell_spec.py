@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 DEFAULT_CHIP = "Ascend910B4"
+EXECUTORS = ("auto", "hivm", "linalg")
 # In a launch option, this stands for the path of the release's device library.
 LIBDEVICE = "{libdevice}"
 
@@ -22,6 +23,8 @@ class CellSpec:
     # Variables that change what is compiled without being in Triton's cache key.
     flag_variables: list[str] = field(default_factory=list)
     run_skipped: bool = False
+    # At most this many cases of each test function; None for all.
+    sample: int | None = None
     # The only tests or files to run; None for all.
     only: list[str] | None = None
     # Tests and files that have a result already.
@@ -31,6 +34,7 @@ class CellSpec:
     lowering_bin: str = ""
     cache: str = ""
     threads: int = 1
+    executor: str = "auto"
 
     def dump(self) -> str:
         return json.dumps(asdict(self))

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from ascend_matrix_plugin.cell_spec import EXECUTORS
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("ascend-matrix")
@@ -19,6 +21,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--ascend-compiler", metavar="DIR", help="a folder with bishengir-compile to use instead, or 'none'"
     )
     group.addoption("--ascend-lowering", metavar="DIR", help="a folder with bishengir-opt to use instead")
+    group.addoption(
+        "--ascend-executor",
+        type=str.lower,
+        choices=EXECUTORS,
+        default="auto",
+        help="run the compiler's output (hivm), its input (linalg), or the first where it can (auto, the default)",
+    )
     group.addoption("--ascend-cell", metavar="FILE", type=Path, help="set by the ascend-matrix command")
 
 

@@ -7,11 +7,15 @@ import traceback
 import warnings
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pytest
 
 from ascend_matrix_plugin import observations
+from ascend_matrix_plugin.failure_figures import failure_figures
 
+# The kind of an error in our own code.
+OWN_FAULT = "own_fault"
 _UNAVAILABLE = "unavailable: "
 _MISSING_NAME = re.compile(
     r"No module named 'triton\.[\w.]+'|cannot import name '\w+' from 'triton[\w.]*'"
@@ -26,6 +30,7 @@ class Ending:
     message: str = ""
     kind: str = ""
     detail: str = ""
+    failure: dict[str, Any] | None = None
 
 
 ENDING = pytest.StashKey[Ending]()
@@ -97,15 +102,21 @@ class Outcomes:
             return Ending(outcome, detail, "exception", detail)
         if self._missing_names_are_unavailable and (missing := _missing_name(error)):
             return Ending("unavailable", missing)
-        return Ending(outcome, _message(error), _kind(error), detail)
+        return Ending(outcome, _message(error), _kind(error), detail, failure_figures(_causes(error)))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        gaps = observations.current().gaps
-        if gaps and not (report.when == "teardown" and report.failed):
+        gaps, own_faults = observations.current().gaps, observations.current().own_faults
+        if own_faults:
+            # Even if the test caught it, or expected to fail.
+            ending = Ending("error", own_faults[0], OWN_FAULT, report.longreprtext)
+            if report.when == "call" and not report.failed:
+                report.outcome, report.longrepr = "failed", own_faults[0]
+                vars(report).pop("wasxfail", None)
+        elif gaps and not (report.when == "teardown" and report.failed):
             ending = Ending("compiled", gaps[0])
             if report.when == "call" or report.failed:
                 report.outcome = "skipped"
@@ -120,7 +131,11 @@ class Outcomes:
         else:
             ending = Ending("passed")
         earlier = item.stash.get(ENDING, None) if report.when != "setup" else None
-        if earlier is None or (ending.outcome != "passed" and not earlier.kind):
+        if (
+            earlier is None
+            or (ending.kind == OWN_FAULT != earlier.kind)
+            or (ending.outcome != "passed" and not earlier.kind)
+        ):
             item.stash[ENDING] = ending
         if report.when == "teardown":
             noticed = item.stash[NOTICED] = observations.collect()
@@ -138,8 +153,11 @@ class Outcomes:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
-        gaps = observations.collect().gaps
-        if report.skipped:
+        noticed = observations.collect()
+        gaps = noticed.gaps
+        if noticed.own_faults:
+            collector.stash[ENDING] = Ending("error", noticed.own_faults[0], OWN_FAULT, report.longreprtext)
+        elif report.skipped:
             collector.stash[ENDING] = self._of_skip(report)
         elif report.failed and gaps:
             collector.stash[ENDING] = Ending("compiled", gaps[0])

@@ -1,6 +1,8 @@
 """Give tests their ids, and run only those that the runner asks for."""
 
+import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Generator
 from pathlib import Path
 
@@ -35,6 +37,19 @@ class Selection:
             return True
         return isinstance(node.parent, pytest.Collector) and self.wants(node.parent)
 
+    def _sampled(self, items: list[pytest.Item], size: int) -> list[pytest.Item]:
+        """By a hash of the id: the same cases on every stack and machine, and not only the smallest shapes."""
+        functions = defaultdict(list)
+        for item in items:
+            functions[item.parent, item.name.partition("[")[0]].append(item)
+
+        def turn(item: pytest.Item) -> tuple[bool, bytes]:
+            skipped = not self._spec.run_skipped and item.get_closest_marker("skip") is not None
+            return skipped, hashlib.sha256(ascii(self.id_of(item)).encode()).digest()
+
+        kept = {item for cases in functions.values() for item in sorted(cases, key=turn)[:size]}
+        return [item for item in items if item in kept]
+
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         # A file with a result of its own could not be imported, and may have killed the worker that tried.
         return True if self._file(collection_path) in self._done else None
@@ -42,7 +57,8 @@ class Selection:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
         yield
-        self.collected = [item for item in items if self.wants(item)]
+        chosen = items if self._spec.sample is None else self._sampled(items, self._spec.sample)
+        self.collected = [item for item in chosen if self.wants(item)]
         items[:] = [item for item in self.collected if self.id_of(item) not in self._done]
         if self._spec.run_skipped:
             for node in {node for item in items for node in item.listchain()}:

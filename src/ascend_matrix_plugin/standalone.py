@@ -34,6 +34,7 @@ def host_settings(options: argparse.Namespace) -> HostSettings:
         lowering_bin=_folder_with("bishengir-opt", options.ascend_lowering or tools["lowering"]),
         cache=Path(tools["cache"]).expanduser(),
         threads=max(1, len(os.sched_getaffinity(0)) // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))),
+        executor=options.ascend_executor,
     )
     # Triton's own cache would mix these kernels with a device's, and with other flags' and compilers'.
     cache = tempfile.TemporaryDirectory(prefix="ascend-host-")

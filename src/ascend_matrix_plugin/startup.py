@@ -49,13 +49,7 @@ def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
     config.pluginmanager.register(FlagScopes(spec.flag_variables))
     if spec.evidence == "npu":
         config.pluginmanager.import_plugin("ascend_matrix_plugin.devices")
-    host = None
-    if spec.evidence == "host":
-        compiler = Path(spec.compiler_bin) if spec.compiler_bin else None
-        lowering, cache = Path(spec.lowering_bin), Path(spec.cache)
-        host = HostSettings(
-            chip=spec.chip, compiler_bin=compiler, lowering_bin=lowering, cache=cache, threads=spec.threads
-        )
+    host = _host_settings(spec) if spec.evidence == "host" else None
     # It would take over our fault log. Not by `-p no:`, which makes a suite's faulthandler_timeout an unknown option.
     config.pluginmanager.set_blocked("faulthandler")
     config.pluginmanager.register(Stream(spec, selection))
@@ -64,6 +58,17 @@ def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
         _start_stack(host, spec)
     else:
         sys.meta_path.insert(0, _OnFirstStackImport(lambda: _start_stack(host, spec)))
+
+
+def _host_settings(spec: CellSpec) -> HostSettings:
+    return HostSettings(
+        chip=spec.chip,
+        compiler_bin=Path(spec.compiler_bin) if spec.compiler_bin else None,
+        lowering_bin=Path(spec.lowering_bin),
+        cache=Path(spec.cache),
+        threads=spec.threads,
+        executor=spec.executor,
+    )
 
 
 def _start_stack(host: HostSettings | None, spec: CellSpec | None) -> None:

@@ -23,6 +23,7 @@ from ascend_matrix_plugin.stream_limits import MAX_DETAIL, MAX_MESSAGE, encodabl
 
 # Importing a file can include the first import of torch, which a short limit for a test must not cut off.
 MIN_IMPORT_SECONDS = 60
+_MOST_WARNINGS = 20
 
 
 class Stream:
@@ -44,7 +45,7 @@ class Stream:
 
     def _write_result(self, node: pytest.Item | pytest.Collector, ending: Ending, **fields: Any) -> None:
         texts = {"message": shortened(ending.message, MAX_MESSAGE), "detail": shortened(ending.detail, MAX_DETAIL)}
-        self._write("result", **self._names(node), outcome=ending.outcome, kind=ending.kind, **texts, **fields)
+        self._write("result", **self._names(node), **vars(ending) | texts, **fields)
 
     @contextlib.contextmanager
     def _watched(self, node: pytest.Item | pytest.Collector, seconds: float) -> Iterator[None]:
@@ -93,12 +94,18 @@ class Stream:
             item,
             item.stash[ENDING],
             duration=round(time.monotonic() - started, 3),
-            warnings=list(dict.fromkeys(noticed.warnings))[:20],
+            warnings=list(dict.fromkeys(noticed.warnings))[:_MOST_WARNINGS],
             accuracy=[{**figures, "stand_in": bool(noticed.stand_ins)} for figures in accuracy],
             ub_bits=noticed.ub_bits,
             kernels=hashlib.sha256(repr(sorted(noticed.kernels)).encode()).hexdigest()[:16]
             if noticed.kernels
             else None,
+            launches=noticed.launches,
+            executor=noticed.executor,
+            fallbacks=sorted(noticed.fallbacks),
+            stand_ins=sorted(noticed.stand_ins),
+            layer=noticed.layer,
+            hazards=[{"kind": kind, "message": message} for kind, message in noticed.hazards[:_MOST_WARNINGS]],
         )
 
     @pytest.hookimpl(wrapper=True)

@@ -44,6 +44,7 @@ def continued(args: argparse.Namespace, request_from: Callable[[argparse.Namespa
 def _options_of(earlier: RunRequest) -> dict[str, object]:
     first = earlier.stacks[0]
     same = ("config", "full", "pytest_args", "run_skipped", "evidence", "timeout", "retries", "shard", "lock_dir")
+    same += ("executor", "sample", "strict")
     return {name: getattr(earlier, name) for name in same} | {
         "stack": [stack.id for stack in earlier.stacks],
         "variant": [variant.name for variant in earlier.variants],

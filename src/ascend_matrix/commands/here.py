@@ -25,6 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cann", metavar="VERSION", help="default: the active CANN, else the one made for this triton-ascend")
     options.add_config_option(parser)
     options.add_cell_options(parser)
+    options.add_strict_option(parser)
+    options.add_verbose_option(parser)
     again.add_arguments(parser)
 
 

@@ -17,6 +17,8 @@ from ascend_matrix.terminal import say
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run_options(parser)
+    options.add_strict_option(parser)
+    options.add_verbose_option(parser)
     again.add_arguments(parser)
     parser.add_argument("--triton-ascend", metavar="VERSION|WHEEL", help="use this one in every chosen stack")
     parser.add_argument("--ray", metavar="ADDRESS", help="run the cells on this Ray cluster: HOST:PORT, or auto")

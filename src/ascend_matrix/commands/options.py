@@ -16,6 +16,7 @@ from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite, bundled_suite
 from ascend_matrix.run.budget import cpus_here
 from ascend_matrix.run.request import RunRequest
+from ascend_matrix_plugin.cell_spec import EXECUTORS
 
 _A_MONTH = 30 * 24 * 3600
 
@@ -55,6 +56,8 @@ def add_cell_options(parser: argparse.ArgumentParser) -> None:
     add("--full", action="store_true", help="every dtype and shape of the bundled suite")
     add("--out", type=Path, metavar="DIR", help="default: a new folder in results/, linked as results/latest")
     add("--evidence", type=str.lower, choices=["auto", "host", "npu"], help="default: auto, the best that is here")
+    add("--executor", type=str.lower, choices=EXECUTORS, help="what `host` runs; default: auto, hivm where it can")
+    add("--sample", type=_number(int, 1, 1_000_000), metavar="N", help="only N cases of each test function")
     add("--timeout", type=_number(float, 0.1, _A_MONTH), metavar="SECONDS", help="for a test (default: 300)")
     add("--deadline", type=_number(float, 1, _A_MONTH), metavar="SECONDS", help="for a cell (default: 14400)")
     add("--retries", type=_number(int, 0, 100), metavar="N", help="rerun failures afresh, up to N times")
@@ -68,6 +71,14 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_stack_options(parser)
     add_cell_options(parser)
     parser.add_argument("--shard", type=_shard, metavar="I/N", help="only the I-th of N parts of the cells")
+
+
+def add_strict_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--strict", action="store_true", help="exit 1 on anything that went unchecked")
+
+
+def add_verbose_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--verbose", action="store_true", help="print the whole report, and every step of a run")
 
 
 def config_from(args: argparse.Namespace) -> Config:
@@ -106,7 +117,7 @@ def request_from(args: argparse.Namespace, existing: Stack | None = None) -> Run
     named = {pick(name, variants, "variant").name for name in args.variant}
     suite = suite_from(config, args.suite, args.extra)
     stacks = (existing,) if existing else stacks_from(config, args.stack, args.all)
-    limits = {name: getattr(args, name) for name in ("evidence", "timeout", "deadline", "retries")}
+    limits = {name: getattr(args, name) for name in ("evidence", "executor", "timeout", "deadline", "retries")}
     return RunRequest(
         config=config.path,
         stacks=tuple(
@@ -119,6 +130,8 @@ def request_from(args: argparse.Namespace, existing: Stack | None = None) -> Run
         expectations=_expectations(config, suite),
         out=args.out,
         full=args.full,
+        sample=args.sample,
+        strict=getattr(args, "strict", False),
         pytest_args=args.pytest_args,
         run_skipped=args.run_skipped,
         cpus=args.cpus or cpus_here(),

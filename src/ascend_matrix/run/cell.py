@@ -113,6 +113,7 @@ class CellRun:
             launch_options=provenance.launch_options,
             flag_variables=list(provenance.variables),
             run_skipped=request.run_skipped,
+            sample=request.sample,
             only=None if only is None else list(only),
             done=done,
             chip=self.header.chip,
@@ -120,6 +121,7 @@ class CellRun:
             lowering_bin=str(setting.lowering_bin or ""),
             cache=str(cache / "host" if empty else home() / "host"),
             threads=threads,
+            executor=request.executor,
         )
         replace_file(events / "spec.json", spec.dump())
         cache.mkdir(parents=True, exist_ok=True)

@@ -60,7 +60,7 @@ def unstarted(request: RunRequest, cell: PlannedCell, reason: str, status: Statu
         reason=without_secrets(reason),
         pins=cell.stack.pins,
         default_variant=cell.variant.is_default_of(_release(cell)),
-        filtered=bool(request.pytest_args) or request.only is not None or request.suite.path != request.suite.root,
+        filtered=request.filtered,
         provenance=Provenance(
             wheel=cell.stack.wheel.name if cell.stack.wheel else None,
             variables=variables_without_secrets(effective_variables(request, cell)),

@@ -22,7 +22,11 @@ class RunRequest:
     # None: a new folder under results/.
     out: Path | None = None
     evidence: Literal["auto", "host", "npu"] = "auto"
+    executor: str = "auto"
     full: bool = False
+    # At most this many cases of each test function.
+    sample: int | None = None
+    strict: bool = False
     pytest_args: tuple[str, ...] = ()
     run_skipped: bool = False
     timeout: float = 300
@@ -45,6 +49,10 @@ class RunRequest:
     @property
     def cells(self) -> tuple[PlannedCell, ...]:
         return shard_of(self.planned, *self.shard) if self.shard else self.planned
+
+    @property
+    def filtered(self) -> bool:
+        return bool(self.pytest_args or self.sample) or self.only is not None or self.suite.path != self.suite.root
 
     def only_for(self, cell: PlannedCell) -> tuple[str, ...] | None:
         return None if self.only is None else self.only[cell.name]
