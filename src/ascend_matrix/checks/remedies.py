@@ -12,7 +12,7 @@ from ascend_matrix.checks.environment import Environment
 from ascend_matrix.envs.requirements import STACK_NEEDS
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.lab.cann import ActiveCann
-from ascend_matrix.plan.declared import torch_npu_for
+from ascend_matrix.plan.declared import public_version, torch_npu_for
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix_plugin import releases
 
@@ -42,9 +42,9 @@ class Installer:
         # It requires torch==X+cpu, which the default index lacks.
         return self.install("--no-deps", f"torch-npu=={version}")
 
-    def install_triton_ascend(self, version: str) -> tuple[str, ...]:
+    def install_triton_ascend(self, version: str, wheel: str | None = None) -> tuple[str, ...]:
         """Install it so that its files end up on top."""
-        requirement = f"triton-ascend=={version}"
+        requirement = f"./{wheel}" if wheel else f"triton-ascend=={version}"
         index = ""
         if releases.on_vendor_index_only(version):
             # Unlike pip, uv would take each package from the first index that has any version of it.
@@ -69,15 +69,18 @@ def needs(python_version: str) -> dict[str, str]:
     return found
 
 
-def fresh_install(pins: Pins) -> tuple[str, ...]:
-    """The commands that build this stack in a new environment, from the user's own index."""
-    installer = Installer(Path(_NEW_ENVIRONMENT), has_pip=False)
+def fresh_install(pins: Pins, wheel: str | None = None) -> tuple[str, ...]:
+    """The commands that build this stack in a new folder, from the user's own index. They need only its Python."""
+    if not (pins.python and pins.torch and pins.torch_npu and pins.triton_ascend):
+        return ()
+    python = public_version("python", pins.python)
+    installer = Installer(Path(_NEW_ENVIRONMENT, "bin", "python"), has_pip=True)
     return (
-        shlex.join((find_uv_bin(), "venv", "--python", pins.python, _NEW_ENVIRONMENT)),
-        installer.install(f"torch=={pins.torch}", *needs(pins.python).values()),
+        shlex.join((f"python{python}", "-m", "venv", _NEW_ENVIRONMENT)),
+        installer.install(f"torch=={public_version('torch', pins.torch)}", *needs(python).values()),
         installer.uninstall("triton"),
         installer.install_torch_npu(pins.torch_npu),
-        *installer.install_triton_ascend(pins.triton_ascend),
+        *installer.install_triton_ascend(pins.triton_ascend, wheel),
     )
 
 

@@ -141,6 +141,15 @@ def described(pins: Pins) -> str:
     return ", ".join(f"{label} {getattr(pins, name)}" for name, label in LABELS.items() if getattr(pins, name))
 
 
+def newness(pins: Pins) -> tuple[object, ...]:
+    """Orders stacks from old to new. One with a version that cannot be read comes first."""
+    try:
+        torch_npu = Version(pins.torch_npu)
+        return Version(pins.triton_ascend), not torch_npu.is_prerelease, CannVersion.parse(pins.cann), torch_npu
+    except ValueError:
+        return ()
+
+
 def vendor_rows(component: str) -> list[Declaration]:
     """What a component's own documents say. triton-ascend's guides name a torch_npu too, often without `.postN`."""
     return [row for row in declarations() if row.document in _OWN_DOCUMENTS[component]]

@@ -1,0 +1,143 @@
+"""A stack's faults, ranked by what they cost a user, and the flags that add faults of their own."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+
+from ascend_matrix.results.diagnosis import Finding, find_causes
+from ascend_matrix.results.records import CaseResult, Cell, Outcome, Verdict
+from ascend_matrix.results.verdicts import FAILURES
+
+BASELINE = "baseline"
+# An error up to this, absolute or relative, leaves the first three digits of a result right.
+LAST_DIGITS = 1e-3
+# The host stops these launches. A chip would run them, and say nothing.
+_SILENT_ON_A_CHIP = re.compile(r"\b(data race|races? with|a race|writes \d+ bytes?|uninitiali[sz]ed)\b", re.IGNORECASE)
+
+
+class Harm(str, Enum):
+    """Worst first."""
+
+    WRONG = "silently wrong"
+    REFUSED = "refused"
+    INEXACT = "last digits"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fault:
+    harm: Harm
+    title: str
+    features: tuple[str, ...]
+    tests: tuple[str, ...]
+    variants: tuple[str, ...]
+    # An expectation names it.
+    known: bool
+    layer: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Flag:
+    """A variant under which tests fail that pass under `baseline`."""
+
+    variant: str
+    # Such as "leave TRITON_ALL_BLOCKS_PARALLEL unset", or "set TRITON_ALL_BLOCKS_PARALLEL=0".
+    how: str
+    # What breaks only under it, worst first.
+    faults: tuple[Fault, ...]
+    # The release turns it on by itself.
+    on_by_default: bool
+
+    @property
+    def tests(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(test for fault in self.faults for test in fault.tests))
+
+    @property
+    def reason(self) -> str:
+        return self.faults[0].title
+
+
+def harm_of(test: CaseResult) -> Harm:
+    failure = test.failure
+    if (failure and failure.overrun_bytes) or (test.kind == "launch" and _SILENT_ON_A_CHIP.search(test.message)):
+        return Harm.WRONG
+    if test.kind != "mismatch":
+        return Harm.REFUSED
+    if failure and failure.non_finite_values:
+        return Harm.WRONG
+    errors = [failure.worst_error] if failure and failure.worst_error else []
+    errors += [max(min(one.max_abs, one.max_rel) for one in test.accuracy)] if test.accuracy else []
+    return Harm.INEXACT if any(error <= LAST_DIGITS for error in errors) else Harm.WRONG
+
+
+def faults_of(cells: Sequence[Cell]) -> tuple[Fault, ...]:
+    faults = [fault for finding in find_causes(cells) if (fault := _fault(finding, cells))]
+    return tuple(sorted(faults, key=_weight))
+
+
+def _fault(finding: Finding, cells: Sequence[Cell]) -> Fault | None:
+    tests = [test for _, test in finding.members if test and test.outcome in FAILURES]
+    diagnosis = finding.diagnosis
+    if not tests or diagnosis.fault == "lab":
+        return None
+    return Fault(
+        harm=min(map(harm_of, tests), key=list(Harm).index),
+        title=diagnosis.key_line if diagnosis.wrapper else diagnosis.cause.removesuffix("."),
+        features=tuple(finding.features),
+        tests=tuple(finding.tests),
+        variants=tuple(dict.fromkeys(cells[index].variant for index in finding.cells)),
+        known=finding.verdict is Verdict.KNOWN,
+        layer=tests[0].layer,
+    )
+
+
+def _weight(fault: Fault) -> tuple[object, ...]:
+    # Every kernel is made of the language itself, and few call one given function of the math library.
+    in_library = all(feature.startswith(("libdevice.", "tl.math.")) for feature in fault.features)
+    return list(Harm).index(fault.harm), fault.known, in_library, -len(fault.features), -len(fault.tests), fault.title
+
+
+def flags_to_leave_off(cells: Sequence[Cell]) -> tuple[Flag, ...]:
+    """For the cells of one stack. A variant that joins others is named only for what they do not break alone."""
+    flags = list(_breaking(cells))
+
+    def adds_nothing(flag: Flag) -> bool:
+        parts = [other for other in flags if set(other.variant.split("+")) < set(flag.variant.split("+"))]
+        return set(flag.tests) <= {test for part in parts for test in part.tests}
+
+    return tuple(flag for flag in flags if not adds_nothing(flag))
+
+
+def _breaking(cells: Sequence[Cell]) -> Iterator[Flag]:
+    baselines = {(cell.chip, cell.arch): cell for cell in cells if cell.variant == BASELINE}
+    by_variant: dict[str, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        if cell.variant != BASELINE and (baseline := baselines.get((cell.chip, cell.arch))):
+            by_variant[cell.variant].append(_with_new_failures(cell, baseline))
+    for variant, own in by_variant.items():
+        if faults := faults_of(own):
+            how = _how_to_leave_off(own[0], baselines[own[0].chip, own[0].arch])
+            yield Flag(variant=variant, how=how, faults=faults, on_by_default=own[0].default_variant)
+
+
+def _with_new_failures(cell: Cell, baseline: Cell) -> Cell:
+    passing = {test.id for test in baseline.tests if test.outcome is Outcome.PASSED and _is_steady(test)}
+    # A busy machine can end any test at the time limit, so that alone convicts no flag.
+    failing = (test for test in cell.tests if test.outcome in FAILURES - {Outcome.TIMEOUT} and _is_steady(test))
+    return replace(cell, tests=tuple(test for test in failing if test.id in passing))
+
+
+def _is_steady(test: CaseResult) -> bool:
+    return test.verdict is not Verdict.FLAKY
+
+
+def _how_to_leave_off(cell: Cell, baseline: Cell) -> str:
+    with_it, without = cell.provenance, baseline.provenance
+    steps = [
+        f"leave {name} unset" if (value := without.variables.get(name)) is None else f"set {name}={value}"
+        for name in with_it.variables | without.variables
+        if with_it.variables.get(name) != without.variables.get(name)
+    ]
+    steps += [f"launch without {name}" for name in with_it.launch_options if name not in without.launch_options]
+    return " and ".join(steps) or f"run as under {BASELINE}"
