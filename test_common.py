@@ -105,12 +105,31 @@ def as_numpy(tensor):
     return (tensor.double() if tensor.is_floating_point() else tensor).numpy()
 
 
+def mismatch(message, **figures):
+    """An error that says how badly a comparison failed. The figures are the fields of `failure` in results.json."""
+    error = AssertionError(message)
+    error.figures = figures
+    return error
+
+
+def _require_same(what, got, expected, size):
+    if got != expected:
+        raise mismatch(f"the result has {what} {got}, the reference {expected}", wrong_values=size, total_values=size)
+
+
+def _distance(got, expected):
+    if "f" in (got.dtype.kind, expected.dtype.kind):
+        return np.abs(got.astype(np.float64) - expected)
+    # Large integers that differ may be one and the same float.
+    return np.maximum(np.abs(got.astype(np.float64) - expected), got != expected)
+
+
 def assert_within(got, expected, allowed, inputs=()):
     """Compare NumPy arrays. Floats may be `allowed` apart, and NaN matches NaN; integers must be equal."""
-    assert got.shape == expected.shape, f"the result has shape {got.shape}, the reference {expected.shape}"
+    _require_same("shape", got.shape, expected.shape, expected.size)
     got, expected = np.atleast_1d(got, expected)
     with np.errstate(invalid="ignore", over="ignore"):
-        error = np.abs(got.astype(np.float64) - expected)
+        error = _distance(got, expected)
         wrong = got != expected
         if "f" in (got.dtype.kind, expected.dtype.kind):
             wrong &= ~(np.isfinite(error) & (error <= allowed)) & ~(np.isnan(got) & np.isnan(expected))
@@ -119,10 +138,15 @@ def assert_within(got, expected, allowed, inputs=()):
     indices = np.argwhere(wrong)
     worst = tuple(indices[np.argmax(error[wrong])])
     source = f" from {', '.join(f'{values[worst].item()!r}' for values in inputs)}" if inputs else ""
-    raise AssertionError(
+    finite = error[wrong & np.isfinite(error)]
+    raise mismatch(
         f"{len(indices)} of {got.size} values differ; the worst error is {error[worst]:.3g} at {list(map(int, worst))}"
         f" (got {got[worst].item()!r}{source}, expected {expected[worst].item()!r});"
-        f" the first are at {', '.join(map(str, indices[:5].tolist()))}"
+        f" the first are at {', '.join(map(str, indices[:5].tolist()))}",
+        wrong_values=len(indices),
+        total_values=got.size,
+        worst_error=float(finite.max(initial=0)),
+        non_finite_values=len(indices) - finite.size,
     )
 
 
@@ -138,7 +162,7 @@ def validate_cmp(dtype, y_cal, y_ref, overflow_mode=None):
     if overflow_mode == "saturate":
         y_ref = _saturated(y_ref.cpu(), getattr(torch, dtype))
     if dtype in ("float32", "float16"):
-        assert y_cal.dtype == y_ref.dtype, f"the result is {y_cal.dtype}, the reference {y_ref.dtype}"
+        _require_same("dtype", y_cal.dtype, y_ref.dtype, y_ref.numel())
     _compare(y_cal, y_ref, tolerance, tolerance)
 
 

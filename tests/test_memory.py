@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import triton
-from harness.compare import Output, check
+from harness.compare import Output, check, check_each
 from harness.inputs import NUMBERS, Operand, anything, between, operands, shuffled
 from harness.kernels import build
 from harness.tables import Row, case, table
@@ -127,7 +127,7 @@ def test_tiled_copy(part, code, dtype):
     kernel[(triton.cdiv(ROWS, 8),)](x.npu(), output.memory, ROWS)
     expected = np.full_like(as_numpy(x), Output.FILL)
     expected[part] = as_numpy(x)[part]
-    check(output.read(), expected, exact=True)
+    check_each(output.check_tail, lambda: check(output.values(), expected, exact=True))
 
 
 @pytest.mark.parametrize("dtype", [case("tl.store", dtype, words=[dtype], default=False) for dtype in NUMBERS])

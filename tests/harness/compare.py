@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from harness.inputs import FLOATS, tensor
-from test_common import TOLERANCES, as_numpy, assert_within
+from test_common import TOLERANCES, as_numpy, assert_within, mismatch
 
 __tracebackhide__ = operator.methodcaller("errisinstance", AssertionError)
 
@@ -31,18 +31,49 @@ class Output:
         self.blank = tensor(np.full(math.prod(shape) + self.TAIL, self.FILL), dtype)
         self.memory = self.blank.clone().npu()
 
+    def check_tail(self):
+        written = (self.memory.cpu() != self.blank)[-self.TAIL :].nonzero()
+        if len(written):
+            reach = (written.max().item() + 1) * self.blank.element_size()
+            raise mismatch(f"the kernel wrote past its output's end, by {reach} bytes", overrun_bytes=reach)
+
+    def values(self):
+        return self.memory.cpu()[: -self.TAIL].reshape(self.shape)
+
     def read(self):
-        memory = self.memory.cpu()
-        assert torch.equal(memory[-self.TAIL :], self.blank[-self.TAIL :]), "the kernel wrote past its output's end"
-        return memory[: -self.TAIL].reshape(self.shape)
+        self.check_tail()
+        return self.values()
 
 
-def check(result, reference, *, exact=False, inputs=()):
-    """Compare a tensor with the reference rounded to its dtype. `inputs` are quoted beside the worst error."""
+def check(result, reference, *, exact=False, relative=False, inputs=()):
+    """Compare a tensor with the reference rounded to its dtype. `inputs` are quoted beside the worst error.
+
+    The usual tolerance has an absolute part, for terms that cancel. With `relative`, that part shrinks with the
+    reference, so that zero is no answer for a small number.
+    """
     dtype = dtype_of(result)
     expected = as_numpy(tensor(reference, dtype))
-    allowed = TOLERANCE[dtype] * (1 + np.abs(expected)) if dtype in FLOATS and not exact else 0
+    allowed = 0
+    if dtype in FLOATS and not exact:
+        size = np.abs(expected)
+        allowed = TOLERANCE[dtype] * (size + (np.minimum(size, 1) if relative else 1))
+        # A device may flush subnormal results.
+        allowed = np.maximum(allowed, torch.finfo(result.dtype).tiny)
     assert_within(as_numpy(result), expected, allowed, [as_numpy(values) for values in inputs])
+
+
+def check_each(*checks):
+    """Make every check and fail once, so that a known failure of one does not hide the others."""
+    messages, figures = [], {}
+    for one in checks:
+        try:
+            one()
+        except AssertionError as error:
+            messages.append(str(error))
+            for name, value in error.figures.items():
+                figures[name] = (operator.add if name.endswith("_values") else max)(figures.get(name, 0), value)
+    if messages:
+        raise mismatch("\n".join(messages), **figures)
 
 
 def evaluate(reference, inputs):

@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 
 import numpy as np
 import pytest
 
-from harness.compare import Output, check, evaluate
+from harness.compare import Output, check, check_each, evaluate
 from harness.inputs import NUMBERS, operands, ordinary
 from harness.kernels import blockwise, elementwise
 
@@ -40,6 +41,8 @@ class Row:
     # The dtype of each result, where it is not the test's or bool.
     out: tuple = ()
     exact: bool = True
+    # Inexact, but no terms cancel, so that even a small result must be right in its leading digits.
+    relative: bool = False
     # The operation may permute its result.
     unordered: bool = False
     # The jit functions that the code names.
@@ -58,10 +61,13 @@ class Row:
             results = blockwise(self.code, inputs, outputs, dimensions=shape, helpers=self.helpers, wrap=wrap)
         else:
             results = elementwise(self.code, inputs, dtypes, helpers=self.helpers)
-        for result, reference in zip(results, references, strict=True):
-            if self.unordered:
-                result, reference = result.flatten().sort().values, np.sort(reference, axis=None)
-            check(result, reference, exact=self.exact, inputs=() if shape else inputs)
+        pairs = zip(results, references, strict=True)
+        check_each(*(partial(self._check, *pair, () if shape else inputs) for pair in pairs))
+
+    def _check(self, result, reference, inputs):
+        if self.unordered:
+            result, reference = result.flatten().sort().values, np.sort(reference, axis=None)
+        check(result, reference, exact=self.exact and not self.relative, relative=self.relative, inputs=inputs)
 
 
 def table(rows):

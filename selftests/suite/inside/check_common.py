@@ -76,6 +76,22 @@ def test_a_mismatch_gives_the_count_the_worst_error_and_the_first_indices():
     )
 
 
+@pytest.mark.parametrize(
+    ("got", "expected", "figures"),
+    [
+        ([0.0, 0.5, -2.0, np.nan, 1.0], [0.0, 0.0, 0.0, 0.0, np.inf], (4, 5, 2.0, 2)),
+        ([np.inf, 1.0], [1.0, 1.0], (1, 2, 0.0, 1)),
+        ([2**62], [2**62 + 1], (1, 1, 1.0, 0)),
+        ([1.0], [1.0, 1.0], (2, 2)),
+    ],
+)
+def test_a_mismatch_carries_its_figures(got, expected, figures):
+    with pytest.raises(AssertionError) as raised:
+        validate_cmp("float32", torch.tensor(got), torch.tensor(expected))
+    names = ("wrong_values", "total_values", "worst_error", "non_finite_values")
+    assert raised.value.figures == dict(zip(names, figures, strict=False))
+
+
 @pytest.mark.parametrize("other", [torch.zeros(1), torch.zeros(2, dtype=torch.float16)])
 def test_shape_and_float_dtype_must_agree(other):
     with pytest.raises(AssertionError, match="the reference"):
