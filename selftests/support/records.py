@@ -35,7 +35,7 @@ def cell(*tests, expectations=(), release="3.2.0", **fields):
         "pins": replace(PINS, triton_ascend=release),
         "provenance": Provenance(rerun="ascend-matrix matrix --stack s"),
     }
-    return judge(Cell(tests=tests, **usual | fields), expectations)
+    return judge(Cell(tests=tests, **usual | fields).raw(), expectations)
 
 
 def unstarted(status="not_run", reason="CANN 8.5.0 is not installed", **fields):

@@ -1,126 +1,106 @@
-"""expectations.toml: the true faults of the stacks, which a run shows without failing."""
+"""expectations.toml: the true faults of the stacks, which a run shows without failing, and what `--strict` lets by."""
 
-import difflib
-import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, PlainValidator, ValidationError
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import read_toml
+from ascend_matrix.results.bounds import Bound
 from ascend_matrix.results.patterns import VersionRange, compile_patterns
-from ascend_matrix.results.records import Cell
+from ascend_matrix.results.records import OWN_FAULT, CellFacts, Evidence, RawCase
+from ascend_matrix.results.toml_tables import Table, Text, Texts, among, explain
 
 KINDS = ("mismatch", "compile", "launch", "device", "exception", "crash", "timeout", "collection")
-COMPONENTS = ("triton-ascend", "torch", "torch-npu", "cann")
-_KEYS = ("test", *COMPONENTS, "variant", "evidence", "chip", "kind", "reason")
+EXCUSABLE_IN_A_TEST = ("compiled", "unavailable", "overrun", "autotune")
+EXCUSABLE_IN_A_CELL = ("not_run", "no_kernel")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Expectation:
-    """Tests that are known to fail. A condition that is left empty holds everywhere."""
+def _range(cann: bool) -> PlainValidator:
+    def parse(text: object) -> VersionRange:
+        if not isinstance(text, str):
+            raise ValueError("Write it as text, in quotes")
+        return VersionRange.parse(text, cann=cann)
 
-    tests: tuple[str, ...]
-    reason: str
-    versions: dict[str, VersionRange] = field(default_factory=dict)
-    variants: tuple[str, ...] = ()
-    evidence: tuple[str, ...] = ()
-    chips: tuple[str, ...] = ()
-    kinds: tuple[str, ...] = ()
+    return PlainValidator(parse)
 
-    def covers(self, cell: Cell) -> bool:
-        conditions = ((self.variants, cell.variant), (self.evidence, cell.evidence.value), (self.chips, cell.chip))
-        return all(
-            not patterns or compile_patterns(map(str.lower, patterns)).match(name.lower())
-            for patterns, name in conditions
-        ) and all(getattr(cell.pins, key.replace("-", "_"), "") in allowed for key, allowed in self.versions.items())
+
+_Versions = Annotated[VersionRange | None, _range(cann=False)]
+
+
+class Entry(Table):
+    """Where an entry holds. A condition that is left out holds everywhere."""
+
+    tests: Texts = Field(default=("*",), alias="test")
+    reason: Text
+    triton_ascend: _Versions = None
+    torch: _Versions = None
+    torch_npu: _Versions = None
+    cann: Annotated[VersionRange | None, _range(cann=True)] = None
+    compiler: _Versions = None
+    variants: Texts = Field(default=(), alias="variant")
+    chips: Texts = Field(default=(), alias="chip")
+    evidence: Annotated[Texts, among(*(level.value for level in Evidence if level.strength))] = ()
+    executors: Annotated[Texts, among("hivm", "linalg")] = Field(default=(), alias="executor")
+
+    def covers(self, cell: CellFacts) -> bool:
+        versions = {name: getattr(cell.pins, name, "") for name in ("triton_ascend", "torch", "torch_npu", "cann")}
+        ranges = ((getattr(self, name), version) for name, version in (versions | {"compiler": cell.compiler}).items())
+        names = ((self.variants, cell.variant), (self.chips, cell.chip))
+        # A compile-only run is the first half of a run on the host, and meets the same refusals.
+        levels = {cell.evidence, Evidence.HOST if cell.evidence.on_cpu else cell.evidence}
+        return (
+            all(allowed is None or (version or "") in allowed for allowed, version in ranges)
+            and all(not given or compile_patterns(map(str.lower, given)).match(name.lower()) for given, name in names)
+            and (not self.evidence or any(level.value in self.evidence for level in levels))
+        )
 
     def names(self, test_id: str) -> bool:
         return self._pattern.match(test_id) is not None
 
-    def allows(self, kind: str) -> bool:
-        return not self.kinds or kind in self.kinds
+    def applies(self, test: RawCase, evidence: Evidence) -> bool:
+        # A chip runs the compiler's output, as `hivm` does.
+        executor = "hivm" if evidence is Evidence.NPU else test.executor
+        return self.names(test.id) and (not self.executors or executor in self.executors)
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         return compile_patterns(self.tests)
 
 
-def load_expectations(path: Path) -> tuple[Expectation, ...]:
-    document = _normal_keys(read_toml(path), ("failure",), str(path))
-    entries = document.get("failure", [])
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise UsageError(f"{path}: `failure` is not a list of tables. Start each entry with [[failure]].")
-    return tuple(_Entry(entry, f"{path}, [[failure]] {number}").parse() for number, entry in enumerate(entries, 1))
+class Expectation(Entry, Bound):
+    """Tests that are known to fail. Its own bound holds for all of them, and each of `bounds` for those it names."""
+
+    tests: Texts = Field(alias="test")
+    kinds: Annotated[Texts, among(*KINDS)] = Field(default=(), alias="kind")
+    bounds: dict[str, Bound] = Field(default={})
+
+    def allows(self, kind: str) -> bool:
+        return kind in self.kinds if self.kinds else kind != OWN_FAULT
+
+    def bounds_of(self, test_id: str) -> Iterator[Bound]:
+        yield self
+        yield from (bound for pattern, bound in self.bounds.items() if compile_patterns([pattern]).match(test_id))
 
 
-def _normal_keys(table: dict[str, object], allowed: Sequence[str], where: str) -> dict[str, object]:
-    normal: dict[str, object] = {}
-    for typed, value in table.items():
-        key = typed.strip().lower().replace("_", "-")
-        if key not in allowed:
-            raise UsageError(f"{where}: unknown key `{typed}`. {_choices(key, allowed)}")
-        if key in normal:
-            raise UsageError(f"{where}: `{key}` is given twice, once as `{typed}`. Remove one.")
-        normal[key] = value
-    return normal
+class Excuse(Entry):
+    """What `--strict` would refuse, and should not."""
+
+    kinds: Annotated[Texts, among(*EXCUSABLE_IN_A_TEST, *EXCUSABLE_IN_A_CELL)] = Field(alias="kind")
 
 
-def _choices(typed: str, allowed: Sequence[str]) -> str:
-    close = difflib.get_close_matches(typed, allowed, n=1)
-    return f"Did you mean `{close[0]}`?" if close else f"Use one of: {', '.join(allowed)}."
+class _File(Table):
+    failure: list[Expectation] = Field(default=[])
+    excuse: list[Excuse] = Field(default=[])
 
 
-class _Entry:
-    def __init__(self, table: dict[str, object], where: str) -> None:
-        self.where = where
-        self.table = _normal_keys(table, _KEYS, where)
-
-    def parse(self) -> Expectation:
-        for key, example in (("test", "test_math.py::test_asin*"), ("reason", "why the stack fails this test")):
-            if key not in self.table:
-                raise UsageError(f'{self.where}: `{key}` is missing. Add {key} = "{example}".')
-        return Expectation(
-            tests=self._texts("test"),
-            reason=self._text("reason"),
-            versions={key: self._range(key) for key in COMPONENTS if key in self.table},
-            variants=self._texts("variant"),
-            evidence=self._words("evidence", ("host", "npu", "cuda")),
-            chips=self._texts("chip"),
-            kinds=self._words("kind", KINDS),
-        )
-
-    def _mistake(self, key: str, complaint: str) -> UsageError:
-        value = json.dumps(self.table[key], ensure_ascii=False, default=str)
-        return UsageError(f"{self.where}: {key} = {value} {complaint}")
-
-    def _text(self, key: str) -> str:
-        value = self.table[key]
-        if not isinstance(value, str) or not value.strip():
-            raise self._mistake(key, "must be one string that is not empty. Write it in quotes.")
-        return value.strip()
-
-    def _texts(self, key: str) -> tuple[str, ...]:
-        if key not in self.table:
-            return ()
-        value = self.table[key]
-        items = value if isinstance(value, list) else [value]
-        texts = tuple(item.strip() if isinstance(item, str) else "" for item in items)
-        if not texts or not all(texts):
-            raise self._mistake(key, "must be a string or a list of strings, none empty. Write each in quotes.")
-        return texts
-
-    def _words(self, key: str, allowed: Sequence[str]) -> tuple[str, ...]:
-        words = tuple(text.lower() for text in self._texts(key))
-        for word in words:
-            if word not in allowed:
-                raise self._mistake(key, f"is not known. {_choices(word, allowed)}")
-        return words
-
-    def _range(self, key: str) -> VersionRange:
-        try:
-            return VersionRange.parse(self._text(key), cann=key == "cann")
-        except ValueError as error:
-            raise self._mistake(key, f"{error}.") from error
+def load_expectations(path: Path) -> tuple[Expectation | Excuse, ...]:
+    try:
+        document = _File.model_validate(read_toml(path))
+    except ValidationError as error:
+        raise UsageError(f"{path}, {explain(error.errors()[0])}") from None
+    return (*document.failure, *document.excuse)

@@ -70,7 +70,7 @@ def _rule_on_changes(diff: Diff) -> Iterator[_Ruling]:
     for change in diff.changes:
         if change.kind not in (ChangeKind.ADDED, ChangeKind.STILL_FAILING):
             blocks = change.kind in _BLOCKING or (change.kind in _BLOCKING_FOR_A_TEST and change.test is not None)
-            yield blocks, Reason(**asdict(change) | {"kind": change.kind.value})
+            yield blocks, Reason(**{k: v for k, v in asdict(change).items() if k != "ir"} | {"kind": change.kind.value})
 
 
 def _matches(patterns: Sequence[str], cell_name: str) -> bool:

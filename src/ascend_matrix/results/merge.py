@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ascend_matrix.errors import UsageError
+from ascend_matrix.results.across_cells import judge_together
 from ascend_matrix.results.records import Cell, Evidence, Reason, Run, Status
-from ascend_matrix.results.verdicts import mark_effects
 
 
 def missing_cells(run: Run) -> list[str]:
@@ -51,10 +51,12 @@ def join_runs(runs: Mapping[str, Run]) -> Run:
         return order.get(cell.name, order.get(f"{cell.stack}/{cell.variant}", len(order)))
 
     return Run(
-        cells=mark_effects(sorted(cells, key=position)),
+        cells=judge_together(sorted(cells, key=position)),
         started=min((run.started for run in runs.values() if run.started), default=""),
         interrupted=any(run.interrupted for run in runs.values()),
         planned=planned,
+        strict=any(run.strict for run in runs.values()),
+        npu_required=any(run.npu_required for run in runs.values()),
     )
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 from ascend_matrix.results.records import Cell, Evidence
 
-# A CUDA control says nothing about Ascend, so it ranks below `host`.
-STRENGTH = {Evidence.NONE: 0, Evidence.CUDA: 1, Evidence.HOST: 2, Evidence.NPU: 3}
+STRENGTH = {level: level.strength for level in Evidence}
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class VersionRange:
                 parsed._holds("1.0", sign, bound)
         except (KeyError, ValueError) as error:
             example = '"8.5.0" or ">=8.3.RC1,<9.0.0"' if cann else '"3.2.0" or ">=3.2.0rc4,<3.2.1"'
-            raise ValueError(f"is not a range of versions. Write it like {example}") from error
+            raise ValueError(f"It is not a range of versions. Write it like {example}") from error
         return parsed
 
     def __contains__(self, version: str) -> bool:

@@ -1,24 +1,22 @@
 """What results.json holds. Every report is drawn from these records alone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import Enum
 from typing import Any, Literal
 
 from ascend_matrix.plan.pins import Pins
+from ascend_matrix_plugin.evidence import Evidence as Evidence
 
 SCHEMA_VERSION = 1
+# The `kind` of an error in our own code. No expectation can make it known.
+OWN_FAULT = "own_fault"
+# In a cell's folder of logs: each file of its triton-ascend with that file's hash, as one JSON object.
+BUILD_FILE = "build.json"
 
 
 class _Word(str, Enum):
     def __str__(self) -> str:
         return str(self.value)
-
-
-class Evidence(_Word):
-    NONE = "none"
-    HOST = "host"
-    NPU = "npu"
-    CUDA = "cuda"
 
 
 class Outcome(_Word):
@@ -31,6 +29,9 @@ class Outcome(_Word):
     CRASHED = "crashed"
     TIMEOUT = "timeout"
     NOT_RUN = "not_run"
+
+
+FAILURES = frozenset({Outcome.FAILED, Outcome.ERROR, Outcome.CRASHED, Outcome.TIMEOUT})
 
 
 class Verdict(_Word):
@@ -79,6 +80,8 @@ class Failure:
     # Wrong values where one side is NaN or infinite.
     non_finite_values: int | None = None
     overrun_bytes: int | None = None
+    # A digest of the wrong values and their places.
+    digest: str | None = None
     key_line: str = ""
 
 
@@ -117,23 +120,20 @@ class Accuracy:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class CaseResult:
-    """One test in one cell. The outcome is that of the last attempt."""
+class RawCase:
+    """What happened to one test in one cell. The outcome is that of the last attempt."""
 
     id: str
     feature: str
     outcome: Outcome
-    verdict: Verdict
     message: str = ""
-    # How it failed: mismatch, compile, launch, device, exception, crash, timeout or collection. Else empty.
+    # How it failed: mismatch, compile, launch, device, exception, crash, timeout, collection or own_fault.
     kind: str = ""
     # The traceback of a failure.
     detail: str = ""
     duration: float = 0.0
     # Every attempt in order, when there was more than one.
     attempts: tuple[Attempt, ...] = ()
-    # The reason of the expectation that applies to this test.
-    expected: str | None = None
     warnings: tuple[str, ...] = ()
     accuracy: tuple[Accuracy, ...] = ()
     # The most unified buffer that one of the test's kernels needs, where the compiler reports it.
@@ -152,11 +152,33 @@ class CaseResult:
     layer: Literal["compiler", "lowering"] | None = None
     failure: Failure | None = None
     hazards: tuple[Hazard, ...] = ()
+    # In an outside suite: the Triton name for lack of which the test is `unavailable`.
+    missing_name: str | None = None
 
     @property
-    def history(self) -> "tuple[Attempt | CaseResult, ...]":
+    def history(self) -> "tuple[Attempt | RawCase, ...]":
         """Every attempt in order, even where there was only one."""
         return self.attempts or (self,)
+
+    @property
+    def passed_without_kernel(self) -> bool:
+        """Such a pass is no evidence about the stack."""
+        return self.outcome is Outcome.PASSED and self.launches == 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseResult(RawCase):
+    """A test, held against the expectations."""
+
+    verdict: Verdict
+    # The reason of the expectation that applies to this test.
+    expected: str | None = None
+    # That expectation's bound, in words.
+    bound: str | None = None
+    # Why the verdict is `unexpected`, where the message does not say: a bound exceeded, or a name that no stack has.
+    objection: str | None = None
+    # What an expectation excuses under `--strict`: compiled, unavailable, overrun or autotune.
+    excused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -166,6 +188,10 @@ class Provenance:
     wheel_hashes: dict[str, str] = field(default_factory=dict)
     # The file name of a candidate wheel.
     wheel: str | None = None
+    # The sha256 of that file.
+    wheel_sha256: str | None = None
+    # The version of triton-ascend that took the place of the stack's own.
+    candidate: str | None = None
     # False when the stack had no current lock and was resolved on the spot.
     locked: bool = False
     driver: str | None = None
@@ -177,7 +203,17 @@ class Provenance:
     # A hash of the suite's files.
     suite_revision: str = ""
     suite_commit: str | None = None
+    # A hash of the project's files, which the suite may import.
+    project_revision: str = ""
     pytest_args: tuple[str, ...] = ()
+    # Tests that `-k`, `-m` or `--deselect` dropped, in `addopts` too.
+    deselected: int = 0
+    # At most this many cases of each test function ran.
+    sample: int | None = None
+    # Only the failures of an earlier run ran.
+    only_failed: bool = False
+    # The executor that was asked for: auto, hivm or linalg. Null off the host.
+    executor: str | None = None
     # The suite ran with --full.
     full: bool = False
     # The command that runs this cell again, without pytest arguments.
@@ -186,30 +222,27 @@ class Provenance:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Cell:
+class CellFacts:
+    """What a cell is, whether or not it has been judged."""
+
     stack: str
     variant: str
     chip: str
     arch: str
     evidence: Evidence
     compiler: str | None = None
-    status: Status
-    reason: str | None = None
     warnings: tuple[str, ...] = ()
-    tests: tuple[CaseResult, ...] = ()
     pins: Pins | None = None
     checks: tuple[Check, ...] = ()
     # This variant is what the release does when no flag is set.
     default_variant: bool = False
-    # Whether the variant changed what was compiled, against `baseline`; null where that was not measured.
-    effect: bool | None = None
     # Only a part of the suite was selected.
     filtered: bool = False
-    # The test patterns of the expectations that apply to this cell and name none of its tests.
-    unmatched: tuple[str, ...] = ()
     # The cell's folder of logs, relative to results.json. It holds pytest.log.
     logs: str | None = None
     duration: float = 0.0
+    # How pytest itself last exited.
+    pytest_status: int | None = None
     provenance: Provenance = field(default_factory=Provenance)
 
     @property
@@ -221,9 +254,61 @@ class Cell:
         """As in `Run.planned`."""
         return f"{self.stack}/{self.variant}/{self.chip}"
 
+    @property
+    def stack_label(self) -> str:
+        """The stack's id names the release that a candidate replaced, so the label adds the one that ran."""
+        candidate = self.provenance.candidate or (self.provenance.wheel and self.pins and self.pins.triton_ascend)
+        return f"{self.stack} with triton-ascend {candidate}" if candidate else self.stack
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RawCell(CellFacts):
+    """What happened in a cell, before anything is judged."""
+
+    # Set, with its reason, where the cell could not start (`not_run`, `broken`) or pytest itself broke (`fail`).
+    stopped: Status | None = None
+    reason: str | None = None
+    tests: tuple[RawCase, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cell(CellFacts):
+    """A judged cell."""
+
+    status: Status
+    reason: str | None = None
+    # Whether the variant changed what was compiled, against `baseline`; null where that was not measured.
+    effect: bool | None = None
+    # The test patterns of the expectations that apply to this cell and name none of its tests.
+    unmatched: tuple[str, ...] = ()
+    # What an expectation excuses under `--strict`: not_run or no_kernel.
+    excused: tuple[str, ...] = ()
+    tests: tuple[CaseResult, ...] = ()
+
+    @property
+    def stopped(self) -> Status | None:
+        """The status of a cell that could not start or finish, which its tests do not decide."""
+        stopped = self.evidence is Evidence.NONE or (self.status is Status.FAIL and self.reason)
+        return self.status if stopped else None
+
+    def raw(self) -> RawCell:
+        """This cell as it was before it was judged."""
+        return RawCell(
+            **fields_of(self, CellFacts),
+            stopped=self.stopped,
+            reason=self.reason if self.stopped else None,
+            tests=tuple(RawCase(**fields_of(test, RawCase)) for test in self.tests),
+        )
+
+
+def fields_of(record: object, base: type[RawCase] | type[CellFacts]) -> dict[str, Any]:
+    """The fields that a record has from its base class."""
+    return {entry.name: getattr(record, entry.name) for entry in fields(base)}
+
 
 class ChangeKind(_Word):
     REGRESSED = "regressed"
+    WORSENED = "worsened"
     VANISHED = "vanished"
     NEW_FAILURE = "new_failure"
     NEW_FLAKE = "new_flake"
@@ -231,9 +316,40 @@ class ChangeKind(_Word):
     WEAKER_EVIDENCE = "weaker_evidence"
     LESS_ACCURATE = "less_accurate"
     MORE_BUFFER = "more_buffer"
+    NOT_COMPARABLE = "not_comparable"
     STILL_FAILING = "still_failing"
     FIXED = "fixed"
     ADDED = "added"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class IrChange:
+    """The first stage at which one of a test's kernels differs between two sides."""
+
+    kernel: str
+    # ttir, linalg or hivm.
+    stage: str
+    # A unified diff, cut short where it is long.
+    diff: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BuildChange:
+    """The files that differ between two builds of triton-ascend."""
+
+    before: str
+    after: str
+    changed: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Wheel:
+    # candidate or baseline.
+    side: str
+    name: str
+    sha256: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -245,6 +361,10 @@ class Change:
     feature: str | None = None
     message: str
     cells: tuple[str, ...] = ()
+    # The test on each side in the first of those cells: its outcome, and how it failed.
+    before: str = ""
+    after: str = ""
+    ir: IrChange | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -253,6 +373,7 @@ class Diff:
     after: str
     # For each pair of stacks, every component that differs.
     components: tuple[str, ...] = ()
+    builds: tuple[BuildChange, ...] = ()
     changes: tuple[Change, ...] = ()
 
 
@@ -263,6 +384,9 @@ class Reason:
     feature: str | None = None
     message: str
     cells: tuple[str, ...] = ()
+    # As in the `Change` that it comes from, if any.
+    before: str = ""
+    after: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -271,7 +395,10 @@ class Gate:
     # What blocks the release; empty for "ship".
     reasons: tuple[Reason, ...] = ()
     warnings: tuple[Reason, ...] = ()
+    # The verdict, what it rests on, and how much was compared.
     headline: str = ""
+    # The wheel files that either side ran.
+    wheels: tuple[Wheel, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -288,3 +415,7 @@ class Run:
     shard: str | None = None
     # "STACK/VARIANT/CHIP" of every cell of the whole run, other shards' included.
     planned: tuple[str, ...] = ()
+    # The run was asked for `--strict`.
+    strict: bool = False
+    # The run was asked for `--evidence npu`, so a cell that did not run fails it.
+    npu_required: bool = False

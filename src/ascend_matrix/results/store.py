@@ -14,12 +14,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import replace_file
-from ascend_matrix.results.records import SCHEMA_VERSION, Accuracy, CaseResult, Cell, Run
+from ascend_matrix.results.records import SCHEMA_VERSION, Accuracy, CaseResult, Cell, RawCell, Run, Status
 
 RESULTS_FILE = "results.json"
 MAX_RESULTS_BYTES = 1_000_000_000
 _Record = TypeVar("_Record")
-_RUN, _CELL, _ACCURACY = TypeAdapter(Run), TypeAdapter(Cell), TypeAdapter(Accuracy)
+_RUN, _CELL, _RAW_CELL, _ACCURACY = TypeAdapter(Run), TypeAdapter(Cell), TypeAdapter(RawCell), TypeAdapter(Accuracy)
 # Tests are most of the file, so theirs are the only fields that are left out when they hold the default.
 _OMITTED = {field.name: field.default for field in dataclasses.fields(CaseResult) if field.name != "message"}
 
@@ -46,6 +46,14 @@ def load_cell(path: Path) -> Cell:
     return _validate(_CELL, _read_json(path), path)
 
 
+def load_raw_cell(path: Path) -> RawCell:
+    document = _read_json(path)
+    if isinstance(document, dict) and document.get("status", Status.PASS) != Status.PASS:
+        # The first release wrote `status`, with `pass` for a cell that had not stopped.
+        document["stopped"] = document["status"]
+    return _validate(_RAW_CELL, document, path)
+
+
 def save_run(run: Run, folder: Path) -> None:
     # A cell at a time, so that a large run's text is in memory only once.
     head, opening, tail = _dump(dataclasses.replace(run, cells=())).partition(b'"cells":[')
@@ -56,7 +64,7 @@ def save_run(run: Run, folder: Path) -> None:
     replace_file(folder / RESULTS_FILE, content.getvalue())
 
 
-def dump_cell(cell: Cell) -> bytes:
+def dump_cell(cell: Cell | RawCell) -> bytes:
     return _dump(cell)
 
 
@@ -100,7 +108,7 @@ def _validate(adapter: TypeAdapter[_Record], document: object, path: Path) -> _R
         ) from error
 
 
-def _dump(record: Run | Cell) -> bytes:
+def _dump(record: Run | Cell | RawCell) -> bytes:
     text = json.dumps(record, default=_fields, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
     return (text + "\n").encode(errors="backslashreplace")
 

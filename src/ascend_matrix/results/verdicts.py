@@ -1,20 +1,81 @@
-"""From what happened to how it is judged: verdicts of tests, the status of cells, the exit status of a run."""
+"""From what happened to how it is judged: the verdicts of tests and the status of cells."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ascend_matrix.results.expectations import Expectation
-from ascend_matrix.results.records import CaseResult, Cell, Evidence, Outcome, Run, Severity, Status, Verdict
+from ascend_matrix.results.expectations import EXCUSABLE_IN_A_CELL, Entry, Excuse, Expectation
+from ascend_matrix.results.records import FAILURES as FAILURES
+from ascend_matrix.results.records import (
+    CaseResult,
+    Cell,
+    CellFacts,
+    Evidence,
+    Outcome,
+    RawCase,
+    RawCell,
+    Run,
+    Severity,
+    Status,
+    Verdict,
+    fields_of,
+)
 
-FAILURES = frozenset({Outcome.FAILED, Outcome.ERROR, Outcome.CRASHED, Outcome.TIMEOUT})
 # Each test is counted under exactly one of these words, in this order.
 TALLY_WORDS = ("passed", "unexpected", "known", "flaky", "fixed", "unavailable", "compiled", "skipped")
 _PARTIAL_WORDS = ("known", "flaky", "fixed", "unavailable", "compiled")
+_PYTEST_FAILED = 1
 
 
-def verdict(test: CaseResult, expected: Sequence[Expectation]) -> Verdict:
-    """Judge one test against the expectations that name it in its cell."""
+def judge(cell: RawCell | Cell, expectations: Iterable[Entry]) -> Cell:
+    """Give each test its verdict, and the cell its status."""
+    cell = cell.raw() if isinstance(cell, Cell) else cell
+    entries = [entry for entry in expectations if entry.covers(cell)]
+    excuses = [entry for entry in entries if isinstance(entry, Excuse)]
+    failures = [entry for entry in entries if isinstance(entry, Expectation)]
+    tests = tuple(_judge_test(test, cell.evidence, failures, excuses) for test in cell.tests)
+    status, reason = (cell.stopped, cell.reason) if cell.stopped else status_of(cell, tests)
+    unmatched = (entry for entry in failures if tests and not any(entry.names(test.id) for test in tests))
+    return Cell(
+        **fields_of(cell, CellFacts),
+        status=status,
+        reason=reason,
+        tests=tests,
+        unmatched=tuple(", ".join(entry.tests) for entry in unmatched),
+        excused=tuple(kind for kind in EXCUSABLE_IN_A_CELL if any(kind in entry.kinds for entry in excuses)),
+    )
+
+
+def _judge_test(
+    test: RawCase, evidence: Evidence, failures: Sequence[Expectation], excuses: Sequence[Excuse]
+) -> CaseResult:
+    naming = [entry for entry in failures if entry.applies(test, evidence)]
+    naming.sort(key=lambda entry: (not entry.allows(test.kind), bool(_excess(entry, test))))
+    nearest = naming[0] if naming else None
+    excess = _excess(nearest, test) if nearest and nearest.allows(test.kind) else None
+    excusable = dict.fromkeys((test.outcome.value, *(hazard.kind for hazard in test.hazards)))
+    return CaseResult(
+        **fields_of(test, RawCase),
+        verdict=Verdict.UNEXPECTED if excess else _verdict(test, naming),
+        expected=nearest.reason if nearest else None,
+        bound=", ".join(term for bound in nearest.bounds_of(test.id) for term in bound.terms()) or None
+        if nearest
+        else None,
+        objection=excess,
+        excused=tuple(
+            kind for kind in excusable if any(kind in one.kinds and one.applies(test, evidence) for one in excuses)
+        ),
+    )
+
+
+def _excess(entry: Expectation, test: RawCase) -> str | None:
+    if test.outcome not in FAILURES:
+        return None
+    found = dict.fromkeys(text for bound in entry.bounds_of(test.id) for text in bound.excesses(test))
+    return f"beyond the bound of its known failure: {'; '.join(found)}" if found else None
+
+
+def _verdict(test: RawCase, expected: Sequence[Expectation]) -> Verdict:
     if test.outcome is Outcome.NOT_RUN:
         return Verdict.UNEXPECTED
     tried = [attempt for attempt in test.history if attempt.outcome is not Outcome.NOT_RUN]
@@ -28,29 +89,6 @@ def verdict(test: CaseResult, expected: Sequence[Expectation]) -> Verdict:
     return Verdict.KNOWN if foreseen else Verdict.UNEXPECTED
 
 
-def judge(cell: Cell, expectations: Iterable[Expectation]) -> Cell:
-    """Set each test's verdict and the cell's status. A cell that arrives as `fail` stays so: pytest itself broke."""
-    if cell.evidence is Evidence.NONE:
-        return cell
-    entries = [entry for entry in expectations if entry.covers(cell)]
-    judged = replace(
-        cell,
-        tests=tuple(_judge_test(test, entries) for test in cell.tests),
-        unmatched=tuple(
-            ", ".join(entry.tests) for entry in entries if not any(entry.names(test.id) for test in cell.tests)
-        ),
-    )
-    if cell.status is Status.FAIL and cell.reason:
-        return judged
-    status, reason = _status(judged)
-    return replace(judged, status=status, reason=reason)
-
-
-def _judge_test(test: CaseResult, entries: Sequence[Expectation]) -> CaseResult:
-    naming = sorted((entry for entry in entries if entry.names(test.id)), key=lambda entry: not entry.allows(test.kind))
-    return replace(test, verdict=verdict(test, naming), expected=naming[0].reason if naming else None)
-
-
 def tally_word(test: CaseResult) -> str:
     return test.outcome.value if test.verdict is Verdict.OK else test.verdict.value
 
@@ -60,45 +98,48 @@ def tally(tests: Iterable[CaseResult]) -> dict[str, int]:
     return {word: counts[word] for word in (*TALLY_WORDS, *counts) if counts[word]}
 
 
-def _status(cell: Cell) -> tuple[Status, str | None]:
-    counts = tally(cell.tests)
-    if not cell.tests:
+def launched_nothing(tests: Iterable[RawCase]) -> bool:
+    """Whether launches were counted, and there was none."""
+    return {test.launches for test in tests} - {None} == {0}
+
+
+def status_of(cell: CellFacts, tests: Sequence[CaseResult]) -> tuple[Status, str | None]:
+    """The status and reason of a cell that did not stop."""
+    counts = tally(tests)
+    if not tests:
         return Status.FAIL, "no test was collected"
+    if _pytest_failed_alone(cell, tests):
+        return Status.FAIL, "pytest exited with status 1 although no test failed: a plugin or a conftest failed the run"
     if "unexpected" in counts:
         return Status.FAIL, None
     limits = [f"{counts[word]} {word}" for word in _PARTIAL_WORDS if word in counts]
-    if not any(test.outcome is Outcome.PASSED for test in cell.tests):
+    passes = [test for test in tests if test.outcome is Outcome.PASSED]
+    if not cell.evidence.runs_kernels:
+        limits.append("no kernel was run")
+    elif not passes:
         limits.append("nothing passed")
+    elif launched_nothing(passes):
+        limits.append("no pass launched a kernel")
     if any(check.severity is Severity.INCOMPATIBLE for check in cell.checks):
         limits.append("a known incompatibility")
-    if cell.evidence is Evidence.HOST and cell.compiler is None:
+    if cell.evidence.on_cpu and cell.compiler is None:
         limits.append("no Ascend compiler checked the kernels")
     return (Status.PARTIAL, "; ".join(limits)) if limits else (Status.PASS, None)
 
 
+def _pytest_failed_alone(cell: CellFacts, tests: Sequence[RawCase]) -> bool:
+    # To pytest, a missing name and a file that met a gap of the executor are failures too.
+    quiet = (Outcome.PASSED, Outcome.SKIPPED)
+    return cell.pytest_status == _PYTEST_FAILED and all(tried.outcome in quiet for t in tests for tried in t.history)
+
+
 def mark_effects(cells: Iterable[Cell]) -> tuple[Cell, ...]:
-    """Say for each variant whether it changed any kernel that its baseline compiled too."""
-    cells = tuple(cells)
-    baselines = {_place(cell): _digests(cell) for cell in cells if cell.variant == "baseline"}
+    from ascend_matrix.results import across_cells
 
-    def mark(cell: Cell) -> Cell:
-        before, after = baselines.get(_place(cell), {}), _digests(cell)
-        shared = before.keys() & after.keys() if cell.variant != "baseline" else set()
-        return replace(cell, effect=any(before[test] != after[test] for test in shared) if shared else None)
-
-    return tuple(map(mark, cells))
-
-
-def _place(cell: Cell) -> tuple[str, ...]:
-    return cell.stack, cell.chip, cell.arch, cell.evidence
-
-
-def _digests(cell: Cell) -> dict[str, str]:
-    # A flaky test may have stopped before some of its kernels, which would read as a difference.
-    return {test.id: test.kernels for test in cell.tests if test.kernels and test.verdict is not Verdict.FLAKY}
+    return across_cells.mark_effects(cells)
 
 
 def exit_status(run: Run, npu_required: bool) -> int:
-    failing = {Status.FAIL, Status.BROKEN} | ({Status.NOT_RUN} if npu_required else set())
-    executed = any(test.outcome not in (Outcome.SKIPPED, Outcome.NOT_RUN) for cell in run.cells for test in cell.tests)
-    return int(run.interrupted or not executed or any(cell.status in failing for cell in run.cells))
+    from ascend_matrix.results import exit_reasons
+
+    return exit_reasons.exit_status(replace(run, npu_required=npu_required))

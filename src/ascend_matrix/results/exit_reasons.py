@@ -1,0 +1,73 @@
+"""Why a run exits with status 1, and what it left unchecked, which `--strict` refuses too."""
+
+from collections.abc import Iterator
+
+from ascend_matrix.results.merge import missing_cells
+from ascend_matrix.results.reasons import about, gather
+from ascend_matrix.results.records import CaseResult, Cell, Outcome, Reason, Run, Status, Verdict
+from ascend_matrix.results.verdicts import launched_nothing, tally
+
+
+def exit_status(run: Run) -> int:
+    return int(bool(exit_reasons(run)))
+
+
+def exit_reasons(run: Run) -> tuple[Reason, ...]:
+    """Empty for a run that succeeds."""
+    return gather((*_failures(run), *(unchecked(run) if run.strict else ())))
+
+
+def unchecked(run: Run) -> tuple[Reason, ...]:
+    """What `--strict` refuses, less what the expectations excuse."""
+    return gather(reason for cell in run.cells for reason in _unchecked_in(cell))
+
+
+def _failures(run: Run) -> Iterator[Reason]:
+    if run.interrupted:
+        yield Reason(kind="interrupted", message="the run ended before all of its cells did")
+    for name in () if run.shard else missing_cells(run):
+        yield Reason(kind="missing", message="the cell was planned, and has no results", cells=(name,))
+    for cell in run.cells:
+        if cell.status in (Status.FAIL, Status.BROKEN):
+            count = tally(cell.tests).get("unexpected", 0)
+            yield about(cell, cell.status.value, cell.reason or f"unexpected results: {count:,}")
+        elif cell.status is Status.NOT_RUN and run.npu_required:
+            yield _not_run(cell)
+    if not any(_is_checked(cell, test) for cell in run.cells for test in cell.tests):
+        yield Reason(kind="nothing_checked", message="no test passed, so the run has checked nothing")
+
+
+def _is_checked(cell: Cell, test: CaseResult) -> bool:
+    if test.outcome is Outcome.UNAVAILABLE:
+        # The bundled suite probes for each feature, so its answer is a measurement.
+        return cell.provenance.suite == "bundled"
+    if test.outcome is Outcome.COMPILED:
+        return not cell.evidence.runs_kernels
+    return test.outcome not in (Outcome.SKIPPED, Outcome.NOT_RUN)
+
+
+def _not_run(cell: Cell) -> Reason:
+    return about(cell, "not_run", f"the stack did not run: {cell.reason}")
+
+
+def _unchecked_in(cell: Cell) -> Iterator[Reason]:
+    if cell.status is Status.NOT_RUN and "not_run" not in cell.excused:
+        yield _not_run(cell)
+    if cell.tests and "no_kernel" not in cell.excused:
+        if cell.evidence.runs_kernels and launched_nothing(cell.tests):
+            yield about(cell, "no_kernel", "no test launched a kernel, so the cell says nothing about the stack")
+        elif not cell.evidence.runs_kernels and not any(test.outcome is Outcome.COMPILED for test in cell.tests):
+            yield about(cell, "no_kernel", "no test compiled a kernel, so the cell says nothing about the stack")
+    for test in cell.tests:
+        for kind, message in _unchecked_by(test, cell):
+            if kind not in test.excused:
+                yield about(cell, kind, message, test)
+
+
+def _unchecked_by(test: CaseResult, cell: Cell) -> Iterator[tuple[str, str]]:
+    if test.outcome is Outcome.UNAVAILABLE or (test.outcome is Outcome.COMPILED and cell.evidence.runs_kernels):
+        yield test.outcome.value, test.message
+    known_overrun = test.verdict is Verdict.KNOWN and test.failure and test.failure.overrun_bytes
+    for hazard in test.hazards:
+        if not (known_overrun and hazard.kind == "overrun"):
+            yield hazard.kind, hazard.message
