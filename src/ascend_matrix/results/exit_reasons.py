@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ascend_matrix.results.merge import missing_cells
 from ascend_matrix.results.reasons import about, gather
 from ascend_matrix.results.records import CaseResult, Cell, Outcome, Reason, Run, Status, Verdict
-from ascend_matrix.results.verdicts import launched_nothing, tally
+from ascend_matrix.results.verdicts import launched_nothing, tally, unchecked_as
 
 
 def exit_status(run: Run) -> int:
@@ -65,8 +65,9 @@ def _unchecked_in(cell: Cell) -> Iterator[Reason]:
 
 
 def _unchecked_by(test: CaseResult, cell: Cell) -> Iterator[tuple[str, str]]:
-    if test.outcome is Outcome.UNAVAILABLE or (test.outcome is Outcome.COMPILED and cell.evidence.runs_kernels):
-        yield test.outcome.value, test.message
+    asked_for = test.outcome is Outcome.COMPILED and not cell.evidence.runs_kernels
+    if unchecked_as(test) in (Outcome.UNAVAILABLE, Outcome.COMPILED) and not asked_for:
+        yield unchecked_as(test), test.message
     known_overrun = test.verdict is Verdict.KNOWN and test.failure and test.failure.overrun_bytes
     for hazard in test.hazards:
         if not (known_overrun and hazard.kind == "overrun"):

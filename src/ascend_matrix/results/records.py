@@ -10,6 +10,8 @@ from ascend_matrix_plugin.evidence import Evidence as Evidence
 SCHEMA_VERSION = 1
 # The `kind` of an error in our own code. No expectation can make it known.
 OWN_FAULT = "own_fault"
+# The `kind` of a test that is `skipped` because it met a gap of the host before it compiled anything.
+HOST_GAP = "host_gap"
 # In a cell's folder of logs: each file of its triton-ascend with that file's hash, as one JSON object.
 BUILD_FILE = "build.json"
 
@@ -203,8 +205,8 @@ class Provenance:
     # A hash of the suite's files.
     suite_revision: str = ""
     suite_commit: str | None = None
-    # A hash of the project's files, which the suite may import.
-    project_revision: str = ""
+    # The hash of each file of the project that the tests imported or read, by its path from the suite's root.
+    project_files: dict[str, str] = field(default_factory=dict)
     pytest_args: tuple[str, ...] = ()
     # Tests that `-k`, `-m` or `--deselect` dropped, in `addopts` too.
     deselected: int = 0
@@ -283,6 +285,8 @@ class Cell(CellFacts):
     unmatched: tuple[str, ...] = ()
     # What an expectation excuses under `--strict`: not_run or no_kernel.
     excused: tuple[str, ...] = ()
+    # The folders of logs of the `--failed` runs that were folded into this cell.
+    rerun_logs: tuple[str, ...] = ()
     tests: tuple[CaseResult, ...] = ()
 
     @property
@@ -312,6 +316,7 @@ class ChangeKind(_Word):
     VANISHED = "vanished"
     NEW_FAILURE = "new_failure"
     NEW_FLAKE = "new_flake"
+    NEW_HAZARD = "new_hazard"
     CHANGED_KIND = "changed_kind"
     WEAKER_EVIDENCE = "weaker_evidence"
     LESS_ACCURATE = "less_accurate"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ascend_matrix.results.expectations import EXCUSABLE_IN_A_CELL, Entry, Excuse, Expectation
 from ascend_matrix.results.records import FAILURES as FAILURES
 from ascend_matrix.results.records import (
+    HOST_GAP,
     CaseResult,
     Cell,
     CellFacts,
@@ -53,7 +54,7 @@ def _judge_test(
     naming.sort(key=lambda entry: (not entry.allows(test.kind), bool(_excess(entry, test))))
     nearest = naming[0] if naming else None
     excess = _excess(nearest, test) if nearest and nearest.allows(test.kind) else None
-    excusable = dict.fromkeys((test.outcome.value, *(hazard.kind for hazard in test.hazards)))
+    excusable = dict.fromkeys((unchecked_as(test), *(hazard.kind for hazard in test.hazards)))
     return CaseResult(
         **fields_of(test, RawCase),
         verdict=Verdict.UNEXPECTED if excess else _verdict(test, naming),
@@ -66,6 +67,11 @@ def _judge_test(
             kind for kind in excusable if any(kind in one.kinds and one.applies(test, evidence) for one in excuses)
         ),
     )
+
+
+def unchecked_as(test: RawCase) -> str:
+    """The word by which `--strict` refuses a test's outcome, and an excuse names it."""
+    return Outcome.COMPILED.value if test.kind == HOST_GAP else test.outcome.value
 
 
 def _excess(entry: Expectation, test: RawCase) -> str | None:
@@ -113,6 +119,8 @@ def status_of(cell: CellFacts, tests: Sequence[CaseResult]) -> tuple[Status, str
     if "unexpected" in counts:
         return Status.FAIL, None
     limits = [f"{counts[word]} {word}" for word in _PARTIAL_WORDS if word in counts]
+    if gaps := sum(test.kind == HOST_GAP for test in tests):
+        limits.append(f"{gaps} skipped for a gap of the host")
     passes = [test for test in tests if test.outcome is Outcome.PASSED]
     if not cell.evidence.runs_kernels:
         limits.append("no kernel was run")
@@ -130,7 +138,9 @@ def status_of(cell: CellFacts, tests: Sequence[CaseResult]) -> tuple[Status, str
 def _pytest_failed_alone(cell: CellFacts, tests: Sequence[RawCase]) -> bool:
     # To pytest, a missing name and a file that met a gap of the executor are failures too.
     quiet = (Outcome.PASSED, Outcome.SKIPPED)
-    return cell.pytest_status == _PYTEST_FAILED and all(tried.outcome in quiet for t in tests for tried in t.history)
+    return cell.pytest_status == _PYTEST_FAILED and all(
+        tried.outcome in quiet and not tried.kind for t in tests for tried in t.history
+    )
 
 
 def mark_effects(cells: Iterable[Cell]) -> tuple[Cell, ...]:
