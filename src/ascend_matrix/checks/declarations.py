@@ -2,7 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
-from ascend_matrix.plan.declared import INCOMPATIBILITIES, LABELS, Declaration, VendorSource, declarations, vendor_rows
+from ascend_matrix.plan.declared import (
+    DOWNSTREAM,
+    INCOMPATIBILITIES,
+    LABELS,
+    Declaration,
+    VendorSource,
+    compatible_rows,
+    declarations,
+    fits_cann,
+    vendor_rows,
+)
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.results.records import Check, Severity
 
@@ -21,13 +31,16 @@ def _declared(pins: Pins) -> Check:
             rows = [row for row in vendor_rows(component) if row.names(component, version)]
             agreeing = [row for row in rows if set(row.differences(pins)).isdisjoint(_POINTS)]
             others = [row for row in rows if row not in agreeing]
+            if not agreeing:
+                listed = [row for row in compatible_rows(component) if row.names(component, version)]
+                agreeing = [row for row in listed if set(row.differences(pins)).isdisjoint(_POINTS)]
             sentences.append(_sentence(f"{LABELS[component]} {version}", agreeing, others, pins))
-            sources += [row.source for row in rows]
+            sources += [row.source for row in (*rows, *agreeing)]
             backed.append(bool(agreeing))
     if not backed:
         sentences.append("There is neither a triton-ascend nor a torch_npu to look up in the vendor's documents.")
     elif not all(backed) and (used := used_downstream(pins)):
-        sentences.append("vllm-ascend pins this combination, which is no promise of the vendor.")
+        sentences.append(f"{used.document.value} pins this combination, which is no promise of the vendor.")
         sources.append(used.source)
     return Check(
         name="declared",
@@ -59,8 +72,10 @@ def _quoted(rows: Iterable[Declaration], pins: Pins) -> str:
 
 
 def used_downstream(pins: Pins) -> Declaration | None:
-    rows = (row for row in declarations() if row.document is VendorSource.VLLM_ASCEND and not row.differences(pins))
-    return next((row for row in rows if pins.cann and row.names("triton_ascend", pins.triton_ascend)), None)
+    rows = (row for row in declarations() if row.document in DOWNSTREAM and not row.differences(pins))
+    # A requirements file names no CANN, so it speaks only for the one that its wheels are made for.
+    rows = (row for row in rows if pins.cann and ("cann" in row.versions or fits_cann(pins)))
+    return next((row for row in rows if row.names("triton_ascend", pins.triton_ascend)), None)
 
 
 def known_incompatibilities(pins: Pins) -> list[Check]:
@@ -69,7 +84,9 @@ def known_incompatibilities(pins: Pins) -> list[Check]:
             name="known-incompatibility" if known.reported else "suspected-incompatibility",
             severity=Severity.INCOMPATIBLE if known.reported else Severity.WARNING,
             message=f"{LABELS[known.component]} {getattr(pins, known.component)} "
-            f"{'is reported to fail' if known.reported else 'probably fails'} on CANN {pins.cann}: {known.effect}.",
+            f"{'is reported to fail' if known.reported else 'probably fails'} "
+            f"{'on' if known.other == 'cann' else 'with'} {LABELS[known.other]} {getattr(pins, known.other)}: "
+            f"{known.effect}.",
             sources=known.sources,
         )
         for known in INCOMPATIBILITIES

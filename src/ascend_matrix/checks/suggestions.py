@@ -119,7 +119,9 @@ def _candidates(wanted: Pins) -> Iterator[Pins]:
     """Each triton-ascend with each torch_npu that some document gives for a CANN of the same minor release."""
     for cann in [wanted.cann] if wanted.cann else _stated(declarations(), "cann"):
         series = CannVersion.parse(cann).rank[:2]
-        rows = [row for row in declarations() if CannVersion.parse(row.versions["cann"][0]).rank[:2] == series]
+        rows = [
+            row for row in declarations() if series in {CannVersion.parse(one).rank[:2] for one in row.releases("cann")}
+        ]
         for triton_ascend in _stated(rows, "triton_ascend"):
             for torch_npu in _stated(rows, "torch_npu"):
                 pins = Pins(
@@ -141,4 +143,4 @@ def _pythons(pins: Pins) -> set[str]:
 
 
 def _stated(rows: Iterable[Declaration], component: str) -> list[str]:
-    return list(dict.fromkeys(version for row in rows for version in row.versions.get(component, ())))
+    return list(dict.fromkeys(version for row in rows for version in row.releases(component)))

@@ -1,10 +1,13 @@
 """What the vendor's documents declare, and what users report to break. None of it was measured by us."""
 
 import csv
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
@@ -24,25 +27,41 @@ class VendorSource(Enum):
     TORCH_NPU = "torch_npu's table"
     TRITON_ASCEND = "triton-ascend's release notes"
     TRITON_ASCEND_GUIDE = "triton-ascend's install guide"
-    # A downstream project's pins: in use, but no promise of the vendor.
-    VLLM_ASCEND = "vllm-ascend's pins"
+    # What the vendor calls compatible, beside the one pairing that it recommends.
+    TORCH_NPU_COMPATIBLE = "torch_npu's compatibility list"
+    TRITON_ASCEND_COMPATIBLE = "triton-ascend's compatibility list"
+    # Downstream projects' pins: in use, but no promise of the vendor.
+    VLLM_ASCEND = "vllm-ascend"
+    VERL = "verl"
 
 
 _OWN_DOCUMENTS = {
     "triton_ascend": (VendorSource.TRITON_ASCEND, VendorSource.TRITON_ASCEND_GUIDE),
     "torch_npu": (VendorSource.TORCH_NPU,),
 }
+_COMPATIBILITY_LISTS = {
+    "triton_ascend": VendorSource.TRITON_ASCEND_COMPATIBLE,
+    "torch_npu": VendorSource.TORCH_NPU_COMPATIBLE,
+}
+DOWNSTREAM = (VendorSource.VLLM_ASCEND, VendorSource.VERL)
+_USUAL_PYTHON = "3.11"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Declaration:
     document: VendorSource
     # For each component that the document states, by its name in `Pins`: the versions that it allows.
+    # A CANN such as "9.1.X" stands for every regular release of that series.
     versions: dict[str, tuple[str, ...]]
     source: str
 
     def names(self, component: str, version: str) -> bool:
-        return public_version(component, version) in self.versions.get(component, ())
+        public, stated = public_version(component, version), self.versions.get(component, ())
+        return public in stated or (component == "cann" and re.sub(r"(?<=\.)\d+$", "X", public) in stated)
+
+    def releases(self, component: str) -> list[str]:
+        """The stated versions, with a series given by its first release."""
+        return [version.replace("X", "0") for version in self.versions.get(component, ())]
 
     def differences(self, pins: Pins) -> list[str]:
         """The components that both state, and differently."""
@@ -53,27 +72,34 @@ class Declaration:
 class Incompatibility:
     component: str
     versions: tuple[str, ...]
-    first_cann: str
-    last_cann: str | None = None
+    # The other component, and the range of its versions.
+    other: str = "cann"
+    first: str
+    last: str | None = None
     # False where it was read from source code, and nobody has reported it.
     reported: bool = True
     effect: str
     sources: tuple[str, ...]
 
     def applies_to(self, pins: Pins) -> bool:
-        if not pins.cann or public_version(self.component, getattr(pins, self.component)) not in self.versions:
+        theirs = getattr(pins, self.other)
+        if not theirs or public_version(self.component, getattr(pins, self.component)) not in self.versions:
             return False
-        first, cann, last = map(CannVersion.parse, (self.first_cann, pins.cann, self.last_cann or pins.cann))
-        return first <= cann <= last
+        parse: Callable[[str], Any] = CannVersion.parse if self.other == "cann" else _release
+        return bool(parse(self.first) <= parse(theirs) <= parse(self.last or theirs))
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
 INCOMPATIBILITIES = (
     Incompatibility(
         component="triton_ascend",
         versions=("3.2.0",),
-        first_cann="9.0.0-beta.1",
+        first="9.0.0-beta.1",
         effect="its C++ helper uses RT_LIMIT_TYPE_SIMT_WARP_STACK_SIZE, which CANN 9 renamed, so no kernel launches. "
-        "Use CANN 8.5, or triton-ascend 3.2.1 with CANN 9.0 and 3.2.2 with CANN 9.1",
+        "Use CANN 8.5, or triton-ascend 3.2.1 with CANN 9.0, 3.2.2 with 9.1 and 3.6.0 with 9.2",
         sources=(
             "https://github.com/Ascend/triton-ascend/issues/10",
             "https://github.com/triton-lang/triton-ascend/issues/2018",
@@ -82,16 +108,16 @@ INCOMPATIBILITIES = (
     Incompatibility(
         component="torch_npu",
         versions=("2.7.1",),
-        first_cann="9.0.0-beta.2",
-        last_cann="9.0.0-beta.2",
+        first="9.0.0-beta.2",
+        last="9.0.0-beta.2",
         effect="loading fails with `undefined symbol: MsprofSysCycleTime`. The build for CANN 9.0 is 2.7.1.post4",
         sources=("https://github.com/triton-lang/triton-ascend/issues/328",),
     ),
     Incompatibility(
         component="torch_npu",
         versions=("2.8.0.post1",),
-        first_cann="8.5.0",
-        last_cann="8.5.0",
+        first="8.5.0",
+        last="8.5.0",
         effect="their headers disagree on aclOpExecutor, so no launcher compiles. "
         "The build for CANN 8.5.0 is 2.8.0.post2",
         sources=(
@@ -101,14 +127,29 @@ INCOMPATIBILITIES = (
     ),
     Incompatibility(
         component="triton_ascend",
+        versions=("3.2.1", "3.2.2", "3.2.2.post2", "3.6.0", "3.6.0.post2"),
+        other="torch",
+        first="2.14.0",
+        effect="it builds its C++ as C++17 and torch's headers need C++20, so no kernel launches. "
+        "Use torch 2.13 or earlier",
+        sources=("https://github.com/triton-lang/triton-ascend/issues/1411",),
+    ),
+    Incompatibility(
+        component="triton_ascend",
         versions=("3.2.0rc2", "3.2.0rc3", "3.2.0rc4"),
-        first_cann="8.5.0",
+        first="8.5.0",
         reported=False,
         effect="its C++ helper includes experiment/runtime/runtime/rt.h, which 3.2.0 no longer counts on finding. "
         "Use triton-ascend 3.2.0 with CANN 8.5",
         sources=("triton-ascend 3.2.0rc4 wheel:npu_utils.cpp", "triton-ascend 3.2.0 wheel:utils.py"),
     ),
 )
+
+# What users of a triton-ascend release meet on a chip, whatever the other components are.
+CAUTIONS = {
+    "3.2.0": "Processes that start together on an empty Triton cache write its precompiled header with no lock, and "
+    "g++ then crashes at random. Launch one kernel in one process first, or give each its own TRITON_CACHE_DIR.",
+}
 
 
 @cache
@@ -155,8 +196,12 @@ def vendor_rows(component: str) -> list[Declaration]:
     return [row for row in declarations() if row.document in _OWN_DOCUMENTS[component]]
 
 
+def compatible_rows(component: str) -> list[Declaration]:
+    return [row for row in declarations() if row.document is _COMPATIBILITY_LISTS[component]]
+
+
 def fits_cann(pins: Pins) -> int:
-    """How many of triton-ascend and torch_npu are declared for this CANN."""
+    """How many of triton-ascend and torch_npu are recommended for this CANN."""
     return sum(
         any(row.names(name, getattr(pins, name)) and row.names("cann", pins.cann) for row in vendor_rows(name))
         for name in _OWN_DOCUMENTS
@@ -164,17 +209,45 @@ def fits_cann(pins: Pins) -> int:
 
 
 def torch_npu_for(pins: Pins) -> str | None:
-    """The build that is declared for this torch and CANN. With no CANN: for one that suits triton-ascend."""
+    """The build that is recommended for this torch and CANN. With no CANN: for one that suits triton-ascend."""
     builds = [
-        replace(pins, torch_npu=row.versions["torch_npu"][0], cann=row.versions["cann"][0])
+        replace(pins, torch_npu=row.versions["torch_npu"][0], cann=pins.cann or row.releases("cann")[0])
         for row in vendor_rows("torch_npu")
         if row.names("torch", pins.torch) and (not pins.cann or row.names("cann", pins.cann))
     ]
-    best = max(builds, key=lambda build: (fits_cann(build), Version(build.torch_npu)), default=None)
+    best = max(builds, key=lambda one: (fits_cann(one), is_paired(one), Version(one.torch_npu)), default=None)
     return best.torch_npu if best else None
 
 
+def is_paired(pins: Pins) -> bool:
+    """Whether triton-ascend's documents name this very build of torch_npu for this release."""
+    rows = (*vendor_rows("triton_ascend"), *compatible_rows("triton_ascend"))
+    return any(
+        row.names("triton_ascend", pins.triton_ascend) and row.names("torch_npu", pins.torch_npu) for row in rows
+    )
+
+
 def triton_ascend_for(cann: str) -> str | None:
-    """The newest release that is declared for this CANN."""
+    """The newest release that is recommended for this CANN."""
     rows = [row for row in vendor_rows("triton_ascend") if row.names("cann", cann)]
     return max((row.versions["triton_ascend"][0] for row in rows), key=Version, default=None)
+
+
+def stack_for(triton_ascend: str) -> Pins | None:
+    """The stack that is recommended for this release or, where no document names it, for the last one before it."""
+    wanted = Version(triton_ascend)
+    # A release candidate, or a development build, is made for what its release will be.
+    limit = max(wanted, Version(wanted.base_version))
+    rows = [row for row in vendor_rows("triton_ascend") if "torch" in row.versions]
+    exact = [row for row in rows if row.names("triton_ascend", triton_ascend)]
+    earlier = [row for row in rows if Version(row.versions["triton_ascend"][0]) <= limit]
+    row = max(exact or earlier, key=lambda row: Version(row.versions["triton_ascend"][0]), default=None)
+    if row is None:
+        return None
+    pins = Pins(**{name: next(iter(row.releases(name)), "") for name in LABELS})
+    python = usual_python(row.versions.get("python", (_USUAL_PYTHON,)))
+    return replace(pins, python=python, torch_npu=torch_npu_for(pins) or pins.torch_npu, triton_ascend=triton_ascend)
+
+
+def usual_python(pythons: Iterable[str]) -> str:
+    return max(pythons, key=lambda python: (python == _USUAL_PYTHON, _release(python)), default="")
