@@ -47,7 +47,7 @@ def test_an_environment_is_reused_until_something_changes(own_home):
     moved, said = build(replace(stack, pins=replace(stack.pins, torch_npu="2.7.1")))
     assert "torch-npu changed from 2.7.1.post2 to 2.7.1" in said
     assert not moved.locked and "stale" in moved.warnings[0]
-    assert not built.python.exists()
+    assert build(stack) == (built, "reusing the environment")
 
 
 def test_a_full_disk_is_noticed_before_the_download(own_home, monkeypatch):

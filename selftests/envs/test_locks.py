@@ -13,7 +13,7 @@ from selftests.support.projects import FIRST, stack_toml
 SUITE = Suite(path=bundled_suite(), project=bundled())
 
 
-@pytest.mark.parametrize("stack", load_config(bundled() / "matrix.toml").stacks[:6], ids=lambda stack: stack.id)
+@pytest.mark.parametrize("stack", load_config(bundled() / "matrix.toml").stacks[:7], ids=lambda stack: stack.id)
 def test_the_shipped_locks_are_current_and_hold_no_address(stack):
     assert lock_state(stack, SUITE) is LockState.CURRENT
     assert "://" not in stack.lock.read_text()

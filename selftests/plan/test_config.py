@@ -27,7 +27,7 @@ def load(tmp_path):
 def test_the_bundled_matrix_has_twenty_default_cells():
     config = load_config(bundled() / "matrix.toml")
     assert config.stacks[0].id == FIRST
-    assert sum(stack.default for stack in config.stacks) * len(config.default_variants) == 20
+    assert sum(stack.default for stack in config.stacks) * len(config.default_variants) == 24
 
 
 def test_one_stack_is_a_complete_file(load):

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from ascend_matrix.files import read_toml
+
 VENDOR_INDEX = "ASCEND_MATRIX_VENDOR_INDEX"
 _SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)(_|$)", re.IGNORECASE)
 
@@ -14,13 +16,19 @@ def own_index() -> dict[str, str]:
     """uv ignores pip's settings, but someone who set up only pip must not be sent to another index."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     uv_is_set_up = {"UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_CONFIG_FILE"} & set(os.environ)
-    if uv_is_set_up or any(Path(folder, "uv.toml").exists() for folder in (".", config / "uv", "/etc/uv")):
+    folders = (config, *(os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc")
+    if uv_is_set_up or any(_chooses_an_index(Path(folder, "uv", "uv.toml")) for folder in folders):
         return {}
     pip = configparser.RawConfigParser(strict=False)
     files = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", Path.home() / ".pip/pip.conf", config / "pip/pip.conf"]
     pip.read(map(str, [*files, os.environ.get("PIP_CONFIG_FILE", "")]), encoding="utf-8-sig")
     index = os.environ.get("PIP_INDEX_URL") or pip.get("global", "index-url", fallback=None)
     return {"UV_DEFAULT_INDEX": index} if index else {}
+
+
+def _chooses_an_index(settings: Path) -> bool:
+    table = read_toml(settings) if os.access(settings, os.R_OK) else {}
+    return not {"index", "index-url", "no-index"}.isdisjoint({*table, *table.get("pip", ())})
 
 
 def without_secrets(text: str) -> str:

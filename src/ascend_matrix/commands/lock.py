@@ -4,9 +4,8 @@ import argparse
 
 from ascend_matrix.commands import options
 from ascend_matrix.envs.lock import LockState, lock_state, render_lock
-from ascend_matrix.envs.uv import InstallError
+from ascend_matrix.envs.uv import InstallError, vendor_index
 from ascend_matrix.files import replace_file
-from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite
 from ascend_matrix.terminal import say
@@ -39,6 +38,6 @@ def _write(stack: Stack, suite: Suite, upgrade: bool) -> bool:
     except InstallError as error:
         say(f"{stack.id}: not locked: {error}")
         # Without the vendor's index there is nothing to mend.
-        return VENDOR_INDEX in str(error)
+        return error.absent == "triton-ascend" and not vendor_index()
     say(f"{stack.id}: locked for x86_64 and aarch64 in {stack.lock}")
     return True

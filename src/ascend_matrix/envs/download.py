@@ -12,7 +12,7 @@ from packaging.utils import parse_wheel_filename
 from ascend_matrix.envs import requirements, shared_installs
 from ascend_matrix.envs.lock import LockState, lock_state, target_options
 from ascend_matrix.envs.own_wheel import NAME, own_wheel
-from ascend_matrix.envs.uv import uv
+from ascend_matrix.envs.uv import uv, uv_or_vendor
 from ascend_matrix.files import parse_toml, read_toml, replace_file
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.stacks import Stack
@@ -48,7 +48,7 @@ class Wheelhouse:
             options += ["--constraints", stack.lock.as_uri()]
         packages = _packages(requirements.resolve(stack, entries, suite.project, *_COMPILE, *options))
         # The stack is resolved without upstream triton, which releases from 3.2.1 on are then laid over.
-        alone = self._resolved(python, requirements.pinned(stack)[:1], requirements.index_for(stack))
+        alone = self._resolved(python, requirements.pinned(stack)[:1])
         packages += [package for package in alone if package["name"] == "triton"]
         for release in {shared_installs.LOWERING_RELEASE, shared_installs.compiler_of(stack)} - {None}:
             packages += self._resolved(python, [f"ascendnpu-ir=={release}"], options=["--no-deps"])
@@ -56,14 +56,12 @@ class Wheelhouse:
             packages += self._resolved(python, needs)
         self._fetch(packages, python)
 
-    def _resolved(
-        self, python: str, needs: Sequence[str], env: dict[str, str] | None = None, options: Sequence[str] = ()
-    ) -> list[_Package]:
+    def _resolved(self, python: str, needs: Sequence[str], options: Sequence[str] = ()) -> list[_Package]:
         with tempfile.TemporaryDirectory() as folder:
             listed = Path(folder, "requirements.in")
             listed.write_text("\n".join(needs), encoding="utf-8")
             target = target_options(python, self.architecture)
-            return _packages(uv("pip", *_COMPILE, *target, *options, listed, env=env))
+            return _packages(uv_or_vendor("pip", *_COMPILE, *target, *options, listed))
 
     def _fetch(self, packages: Sequence[_Package], python: str) -> None:
         # pip takes one release of a package at a time, and a stack has two of the compiler.
@@ -97,9 +95,8 @@ def _packages(pylock: str) -> list[_Package]:
 
 def _build_needs(entries: Sequence[str], project: Path) -> Iterator[list[str]]:
     """What builds each of the suite's own projects, on the other machine."""
-    for entry in entries:
-        folder = requirements.local_path(entry, project)
-        if folder and folder.is_dir():
+    for folder in requirements.local_paths(entries, project):
+        if folder.is_dir():
             settings = read_toml(folder / "pyproject.toml") if (folder / "pyproject.toml").exists() else {}
             # Backends ask for the last two only once an editable build has begun.
             yield [*settings.get("build-system", {}).get("requires", ["setuptools"]), "editables", "wheel"]

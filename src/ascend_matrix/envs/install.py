@@ -8,11 +8,12 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from filelock import FileLock
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from ascend_matrix.envs import requirements
-from ascend_matrix.envs.uv import InstallError, uv
+from ascend_matrix.envs.uv import InstallError, uv, uv_or_vendor
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite
 
@@ -30,12 +31,15 @@ def install(stack: Stack, suite: Suite, folder: Path, locked: bool, say: Callabl
     except InstallError as error:
         raise InstallError(f"Python {stack.pins.python} cannot be found or fetched; install it. ({error})") from error
     python = folder / "bin" / "python"
+    entries = (*suite.install, *suite.extra)
+    if unused := requirements.unused_indexes(entries, suite.project):
+        say(unused)
     command: list[str | Path] = ["install", "--python", python]
     if locked and stack.lock:
         command += ["--constraints", stack.lock.as_uri()]
 
     def run(*options: str) -> None:
-        requirements.resolve(stack, (*suite.install, *suite.extra), suite.project, *command, *options, "-r")
+        requirements.resolve(stack, entries, suite.project, *command, *options, "-r")
 
     try:
         # With a lock, what is cached is exactly what is wanted. Without one, the index must be asked.
@@ -45,8 +49,10 @@ def install(stack: Stack, suite: Suite, folder: Path, locked: bool, say: Callabl
         run("--dry-run")
         needs_download = True
     if needs_download:
-        _check_room(stack, folder, say)
-        run()
+        # uv does not notice that another uv is fetching the same wheel, and would keep both copies.
+        with FileLock(folder.parent / "fetching.lock"):
+            _check_room(stack, folder, say)
+            run()
     _lay_over_upstream_triton(stack, python, site_packages(folder))
 
 
@@ -89,13 +95,16 @@ def _lay_over_upstream_triton(stack: Stack, python: Path, site: Path) -> None:
         if asker == "triton-ascend":
             for requirement in (f"triton{wanted.specifier}", requirements.pinned(stack)[0]):
                 options = ["--python", str(python), "--no-deps", "--reinstall"]
-                uv("pip", "install", *options, requirement, env=requirements.index_for(stack))
+                uv_or_vendor("pip", "install", *options, requirement)
 
 
 def overruled(stack: Stack, site: Path) -> tuple[str, ...]:
     """What the suite's own dependencies asked for and did not get, because it would have changed the stack."""
     pins = stack.pins
     held = {"torch": pins.torch, "torch-npu": pins.torch_npu, "triton-ascend": pins.triton_ascend, "triton": None}
+    for companion in requirements.companions(stack):
+        for found in importlib.metadata.distributions(name=companion.name, path=[str(site)]):
+            held[companion.name] = found.version
     return tuple(
         f"{asker} asks for {package}{wanted.specifier}; the stack keeps "
         + (f"{package} {version}" if version else "upstream triton out, as it would overwrite triton-ascend")

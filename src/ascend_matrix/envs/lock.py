@@ -48,8 +48,10 @@ def lock_state(stack: Stack, suite: Suite) -> LockState:
     lines = lock_lines(stack)
     if not lines:
         return LockState.MISSING
+    pins = dict(_PIN.findall("\n".join(lines)))
+    fits = all(pins[one.name] in one.specifier for one in requirements.companions(stack) if one.name in pins)
     # The last line vouches for those above it, so a lock that was cut short does not pass for current.
-    return LockState.CURRENT if _inputs_line(stack, suite) in lines else LockState.STALE
+    return LockState.CURRENT if fits and _inputs_line(stack, suite) in lines else LockState.STALE
 
 
 def target_options(python: str, architecture: str) -> list[str]:

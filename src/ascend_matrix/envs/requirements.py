@@ -2,18 +2,20 @@
 
 import contextlib
 import hashlib
+import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
 
-from ascend_matrix.envs.uv import InstallError, uv, vendor_index
+from ascend_matrix.envs import project_sources
+from ascend_matrix.envs.uv import InstallError, uv_or_vendor, vendor_index
 from ascend_matrix.errors import UsageError
-from ascend_matrix.index import VENDOR_INDEX
+from ascend_matrix.index import VENDOR_INDEX, without_secrets
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.results.records import Status
-from ascend_matrix_plugin import releases
 
 PLUGIN_NEEDS = ("pytest>=8.3.2", "pytest-xdist>=3.6.1", "filelock", "llvmlite>=0.50,<0.51", "xdsl>=0.73,<0.76")
 # Up to 3.2.0 triton-ascend declares nothing, and neither does CANN's Python side, which breaks on NumPy 2.
@@ -46,6 +48,16 @@ def pinned(stack: Stack) -> tuple[str, str, str]:
     return f"triton-ascend{source}", f"torch=={pins.torch}", f"torch-npu=={pins.torch_npu}"
 
 
+def companions(stack: Stack) -> tuple[Requirement, ...]:
+    """The releases that are built against the stack's torch. Overriding torch also drops their own demand for it."""
+    torch = Version(stack.pins.torch)
+    if torch.major != 2:
+        return ()
+    # From 2.11 torchaudio keeps to torch's stable ABI, and is not released with every torch.
+    audio = f"=={torch.base_version}" if torch.minor < 11 else f">=2.11,<={torch.base_version}"
+    return Requirement(f"torchvision==0.{torch.minor + 15}.{torch.micro}"), Requirement(f"torchaudio{audio}")
+
+
 def local_path(entry: str, project: Path) -> Path | None:
     """The folder, wheel or requirements file that an entry of `suite.install` names, if it is no requirement."""
     path = entry.partition("[")[0]
@@ -66,18 +78,30 @@ def described(entries: Sequence[str], project: Path) -> list[str]:
     """Each entry with a hash of the files that declare its dependencies, so that a change to them shows."""
     descriptions = []
     for entry in entries:
-        path = local_path(entry, project)
-        files = [] if path is None else [path / name for name in _PROJECT_FILES] if path.is_dir() else [path]
+        paths = local_paths([entry], project)
+        files = [file for path in paths for file in ([path / n for n in _PROJECT_FILES] if path.is_dir() else [path])]
         descriptions.append("#".join([entry, *(file_hash(file) for file in files if file.is_file())]))
     return descriptions
 
 
-def _line(entry: str, project: Path) -> str:
+def local_paths(entries: Sequence[str], project: Path) -> list[Path]:
+    """Every file and folder of this disk that installing `entries` reads."""
+    named = [path for entry in entries if (path := local_path(entry, project))]
+    included = [other for path in named if path.suffix == ".txt" for other in project_sources.listings(path)]
+    return list(dict.fromkeys([*named, *included, *_local_sources(entries, project).values()]))
+
+
+def _local_sources(entries: Sequence[str], project: Path) -> dict[str, Path]:
+    folders = [path for entry in entries if (path := local_path(entry, project)) and path.is_dir()]
+    return {name: path for folder in folders for name, path in project_sources.local_sources(folder).items()}
+
+
+def _line(entry: str, project: Path, copies: Path) -> str:
     path = local_path(entry, project)
     if path is None:
         return entry
     if path.suffix == ".txt":
-        return f"-r {path.as_uri()}"
+        return f"-r {project_sources.copy_without_indexes(path, copies).as_uri()}"
     # Editable, so that a rerun sees the project's changes without a new environment.
     return f"{'-e ' if path.is_dir() else ''}{path.as_uri()}{''.join(entry.partition('[')[1:])}"
 
@@ -85,42 +109,39 @@ def _line(entry: str, project: Path) -> str:
 @contextlib.contextmanager
 def _inputs(stack: Stack, entries: Sequence[str], project: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
+        own = [_line(entry, project, Path(folder, str(number))) for number, entry in enumerate(entries)]
+        sources = [f"{name} @ {path.as_uri()}" for name, path in _local_sources(entries, project).items()]
         lines = {
-            "requirements.in": [*pinned(stack), *PLUGIN_NEEDS, *STACK_NEEDS, *(_line(e, project) for e in entries)],
+            "requirements.in": [*pinned(stack), *PLUGIN_NEEDS, *STACK_NEEDS, *own],
             # torch_npu asks for a +cpu build that only PyTorch's index has, and no dependency may move the stack.
-            "overrides.in": pinned(stack),
+            "overrides.in": [*pinned(stack), *map(str, companions(stack))],
             # Upstream triton owns the same folder as triton-ascend.
             "excludes.in": ["triton"],
+            **({"constraints.in": sources} if sources else {}),
         }
         for name, content in lines.items():
             Path(folder, name).write_text("\n".join(content), encoding="utf-8")
         yield Path(folder)
 
 
-def index_for(stack: Stack) -> dict[str, str]:
-    return vendor_index() if releases.on_vendor_index_only(stack.pins.triton_ascend) else {}
-
-
-def resolve(
-    stack: Stack,
-    entries: Sequence[str],
-    project: Path,
-    *command: str | Path,
-    env: Mapping[str, str | None] | None = None,
-) -> str:
+def resolve(stack: Stack, entries: Sequence[str], project: Path, *command: str | Path) -> str:
     """Run a `uv pip` command whose last argument is the stack's requirements file."""
     with _inputs(stack, entries, project) as folder:
-        rules = ["--overrides", str(folder / "overrides.in"), "--excludes", str(folder / "excludes.in")]
-        rules += [f"--only-binary={name}" for name in _BINARY_ONLY]
+        rules = [f"--{file.stem}={file.as_uri()}" for file in folder.glob("*.in") if file.stem != "requirements"]
+        # A project's [tool.uv.sources] can send any package to an index of its choice.
+        rules += ["--no-sources", *(f"--only-binary={name}" for name in _BINARY_ONLY)]
         try:
-            return uv("pip", *command, folder / "requirements.in", *rules, env={**index_for(stack), **(env or {})})
+            return uv_or_vendor("pip", *command, folder / "requirements.in", *rules)
         except InstallError as error:
-            release = stack.pins.triton_ascend
-            if error.absent == "triton-ascend" and releases.on_vendor_index_only(release) and not vendor_index():
+            if error.absent == "triton-ascend" and not vendor_index():
                 raise InstallError(
-                    f"triton-ascend {release} is not on your index. From 3.2.1 on, only the vendor's Ascend index has "
-                    f"it: set {VENDOR_INDEX}, or vendor-index in matrix.toml, to the address in its installation guide"
+                    f"triton-ascend {stack.pins.triton_ascend} is not on your index for this Python and platform. Some "
+                    f"releases are only on the vendor's Ascend index: set {VENDOR_INDEX}, or vendor-index in "
+                    f"matrix.toml, to the address in its installation guide. ({error})",
+                    absent=error.absent,
                 ) from error
+            if error.absent and (unused := unused_indexes(entries, project)):
+                raise InstallError(f"{error} {unused}", absent=error.absent) from error
             if error.status is Status.BROKEN and entries:
                 raise InstallError(
                     f"{error} Where uv says 'you require', it may mean the stack's own needs, such as NumPy below 2 "
@@ -128,3 +149,13 @@ def resolve(
                     Status.BROKEN,
                 ) from error
             raise
+
+
+def unused_indexes(entries: Sequence[str], project: Path) -> str | None:
+    """Tell the user of the indexes that the project names, which only the user can choose."""
+    paths = [project, *filter(None, (local_path(entry, project) for entry in entries))]
+    named = {without_secrets(address) for path in paths for address in project_sources.indexes_named(path)}
+    unused = sorted(named - set(without_secrets(os.environ.get("UV_INDEX", "")).split()))
+    if not unused:
+        return None
+    return f"The project names {', '.join(unused)}, which is not contacted. To use an index, put it in UV_INDEX."

@@ -53,6 +53,7 @@ def _inputs(stack: Stack, suite: Suite, locked: bool) -> dict[str, str]:
             requirements.STACK_NEEDS,
             requirements.described(entries, suite.project),
             _project(suite) or (),
+            *map(str, requirements.companions(stack) if entries else ()),
         ),
     }
 
@@ -119,9 +120,6 @@ def environment(stack: Stack, suite: Suite, say: Callable[[str], None]) -> Itera
             if why:
                 _build(stack, suite, folder, locked, say)
         replace_file(last_used, json.dumps(inputs))
-        # `qualify` alternates between a candidate and a baseline that have no lock; both are worth keeping.
-        if earlier != inputs and (stack.lock or earlier["triton-ascend"] == inputs["triton-ascend"]):
-            _remove_if_idle(_folder(earlier))
         warnings = json.loads((folder / _STAMP).read_bytes())["warnings"]
         if state is LockState.STALE:
             warnings.append("its lock is stale, so the stack was resolved on the spot; run `nox -s lock`")

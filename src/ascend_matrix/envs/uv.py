@@ -11,6 +11,11 @@ from uv import find_uv_bin
 from ascend_matrix.index import VENDOR_INDEX, own_index, without_secrets
 from ascend_matrix.results.records import Status
 
+_VENDOR_WHEELS = ("triton-ascend", "torch-npu")
+# uv passes over a release that it could not get or read, and may then find no solution among the others.
+_NOT_FETCHED = re.compile(
+    r"Failed to (download|fetch)|could not be (fetched|queried)|invalid package format|be downloaded"
+)
 _ABSENT = re.compile(
     r"no version of (?P<a>[\w.-]+)|(?P<b>[\w.-]+)\S* (was not found in|has no wheels|has no usable wheels)"
     r"|(?P<c>[\w.-]+) was not found"
@@ -27,23 +32,24 @@ class InstallError(Exception):
         self.absent = absent
 
 
-def uv(*arguments: str | Path, cwd: Path | None = None, env: Mapping[str, str | None] | None = None) -> str:
+def uv(*arguments: str | Path, env: Mapping[str, str | None] | None = None) -> str:
     settings = {**os.environ, **own_index(), "UV_PYTHON": None, "VIRTUAL_ENV": None, "NO_COLOR": "1", **(env or {})}
     done = subprocess.run(
-        [find_uv_bin(), *arguments],
-        cwd=cwd,
+        # uv would else read the settings of the project in the working folder, and contact the indexes that it names.
+        [find_uv_bin(), "--project=/", *arguments],
         env={name: value for name, value in settings.items() if value is not None},
         capture_output=True,
         text=True,
         errors="replace",
     )
     if done.returncode:
-        raise _explained(" ".join(without_secrets(re.sub("[×╰─▶├│]", " ", done.stderr)).split())[:1500])  # noqa: RUF001
+        raise _explained(" ".join(without_secrets(re.sub("[×╰─▶├│]", " ", done.stderr)).split()))  # noqa: RUF001
     return done.stdout
 
 
 def _explained(said: str) -> InstallError:
-    if "No solution found" not in said:
+    said = said[max(said.find("error: "), 0) :][:1500]
+    if "No solution found" not in said or _NOT_FETCHED.search(said):
         return InstallError(f"the install failed: {said}")
     said = said[said.index("No solution found") :]
     if found := _ABSENT.search(said):
@@ -58,3 +64,13 @@ def vendor_index() -> dict[str, str]:
     indexes = f"{os.environ.get('UV_INDEX', '')} {address}".strip()
     # That index carries old copies of common packages too, which must not hide the default index's.
     return {"UV_INDEX": indexes, "UV_INDEX_STRATEGY": "unsafe-best-match"} if address else {}
+
+
+def uv_or_vendor(*arguments: str | Path) -> str:
+    """Ask the user's own index, and the vendor's too only where that lacks a wheel of the vendor."""
+    try:
+        return uv(*arguments)
+    except InstallError as error:
+        if error.absent not in _VENDOR_WHEELS or not vendor_index():
+            raise
+    return uv(*arguments, env=vendor_index())

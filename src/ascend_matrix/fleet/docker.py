@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ascend_matrix.envs.own_wheel import own_files, own_wheel
-from ascend_matrix.envs.requirements import local_path
+from ascend_matrix.envs.requirements import local_paths
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import PACKAGE, digest_of, home
 from ascend_matrix.fleet.jobs import Job
@@ -56,7 +56,7 @@ def _same(path: Path, mode: str = "") -> str:
 
 def _outermost(request: RunRequest, out: Path) -> list[Path]:
     suite = request.suite
-    local = [local_path(entry, suite.project) for entry in (*suite.install, *suite.extra)]
+    local = local_paths((*suite.install, *suite.extra), suite.project)
     named = [Path.cwd(), out, request.config.parent, suite.project, suite.root, *(s.wheel for s in request.stacks)]
     # What is bundled comes with the wheel.
     paths = {path for path in (*named, *local) if path and not path.is_relative_to(PACKAGE)}

@@ -15,7 +15,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from ascend_matrix.envs.own_wheel import own_files
-from ascend_matrix.envs.requirements import local_path
+from ascend_matrix.envs.requirements import local_paths
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import PACKAGE, home, replace_file
 from ascend_matrix.plan.suite import Suite
@@ -55,7 +55,7 @@ def pack(request: RunRequest) -> Shipment:
 
 
 def _files_of(suite: Suite) -> Iterator[Path]:
-    local = [path for entry in (*suite.install, *suite.extra) if (path := local_path(entry, suite.project))]
+    local = local_paths((*suite.install, *suite.extra), suite.project)
     if not suite.is_bundled:
         # In a folder of tests, what git ignores may well be their data.
         yield from _walk(suite.root, _ignored_by_git(suite.root) if suite.root == suite.project else set())

@@ -26,6 +26,7 @@ class Config:
     policy: Policy
     suite: Path | None
     install: tuple[str, ...]
+    stand_in_modules: tuple[str, ...]
     images: dict[str, str]
     vendor_index: str | None = field(repr=False)
 
@@ -69,6 +70,7 @@ def _config(path: Path, tables: dict[str, Any]) -> Config:
         policy=Policy(min_evidence=policy.min_evidence, required=tuple(policy.required), pairs=policy.pairs),
         suite=path.parent / document.suite.path if document.suite.path else None,
         install=tuple(document.suite.install),
+        stand_in_modules=tuple(document.suite.stand_in_modules),
         images=document.images,
         vendor_index=document.vendor_index,
     )

@@ -44,11 +44,18 @@ def _variable(name: str) -> str:
     return name
 
 
+def _module(name: str) -> str:
+    if not all(part.isidentifier() for part in name.strip().split(".")):
+        raise ValueError('Write the name that Python imports, such as "my_package._C"')
+    return name.strip()
+
+
 Python = Annotated[str, AfterValidator(_python)]
 Exact = Annotated[str, AfterValidator(exact_version)]
 Release = Annotated[str, AfterValidator(release_or_wheel)]
 Cann = Annotated[str, AfterValidator(lambda text: str(CannVersion.parse(text)))]
 Variable = Annotated[str, AfterValidator(_variable)]
+Module = Annotated[str, AfterValidator(_module)]
 OneOrMore = Annotated[list[T], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Filled = Field(min_length=1)
 
@@ -102,6 +109,9 @@ class SuiteTable(_Table):
     install: OneOrMore[str] = Field(
         default=[], description='Requirements and project folders that they need, such as ".[test]"'
     )
+    stand_in_modules: OneOrMore[Module] = Field(
+        default=[], description="Modules that need a native NPU library; on the host they import as empty stand-ins"
+    )
     variants: OneOrMore[str] = Field(default=[], description="The variants to run; left out, all")
 
 
@@ -119,7 +129,7 @@ class MatrixFile(_Table):
     model_config = ConfigDict(title="matrix.toml")
 
     chip: OneOrMore[str] = Field(default=[], description="For stacks that name none")
-    vendor_index: str | None = Field(default=None, description="The index that has triton-ascend 3.2.1 and later")
+    vendor_index: str | None = Field(default=None, description="Asked for the vendor's wheels that your index lacks")
     images: dict[str, str] = Field(
         default={}, description="A CANN version or stack id, and the container image to use for it"
     )
