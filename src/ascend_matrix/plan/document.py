@@ -3,7 +3,7 @@
 import difflib
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from packaging.utils import parse_wheel_filename
 from packaging.version import InvalidVersion, Version
@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.cann import CannVersion
 from ascend_matrix.plan.tables import as_list
+from ascend_matrix_plugin.evidence import SUFFICIENT
 
 T = TypeVar("T")
 
@@ -42,6 +43,12 @@ def _variable(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise ValueError("A variable's name has only letters, digits and _")
     return name
+
+
+def _sufficient(word: str) -> str:
+    if word.strip().lower() not in SUFFICIENT:
+        raise ValueError(f"Write {' or '.join(repr(level.value) for level in SUFFICIENT)}")
+    return word.strip().lower()
 
 
 def _module(name: str) -> str:
@@ -116,7 +123,11 @@ class SuiteTable(_Table):
 
 
 class PolicyTable(_Table):
-    min_evidence: Annotated[Literal["host", "npu"], BeforeValidator(lambda word: str(word).lower())] = "npu"
+    min_evidence: Annotated[str, AfterValidator(_sufficient)] = Field(
+        default="npu", json_schema_extra={"enum": [level.value for level in SUFFICIENT]}
+    )
+    full: bool = Field(default=False, description="Demand full, unfiltered runs on both sides")
+    block: OneOrMore[str] = Field(default=[], description="The kinds of warning that block a release")
     required: OneOrMore[str] = Field(
         default=[], description="Patterns over STACK or STACK/VARIANT; left out, every cell"
     )
