@@ -17,3 +17,13 @@ def ai_cores(chip: str) -> int:
 
 def vector_cores(chip: str) -> int:
     return 1 if chip.startswith("Ascend310B") else 2 * ai_cores(chip)
+
+
+def memory_bytes(chip: str) -> dict[str, int]:
+    """The sizes of one core's memories."""
+    ub, l1, l0c = 192, 512, 128
+    if chip.startswith("Ascend310B"):
+        ub, l1 = 256, 1024
+    elif chip.startswith(("Ascend950", "Ascend910_95")):
+        ub, l0c = 248, 256
+    return {name: kib << 10 for name, kib in {"UB": ub, "L1": l1, "L0A": 64, "L0B": 64, "L0C": l0c}.items()}
