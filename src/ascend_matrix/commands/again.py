@@ -4,13 +4,15 @@ import argparse
 from collections.abc import Callable
 from dataclasses import replace
 
+from ascend_matrix import cli
 from ascend_matrix.errors import UsageError
-from ascend_matrix.results.records import Outcome, Status
+from ascend_matrix.results.records import Cell, Outcome, Status, Verdict
 from ascend_matrix.results.verdicts import FAILURES
-from ascend_matrix.run.cell_folder import CellFolder
+from ascend_matrix.run.as_options import as_options, verb_of
 from ascend_matrix.run.output import LATEST
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.schedule import stored_request
+from ascend_matrix.run.standing import Standing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,42 +28,33 @@ def continued(args: argparse.Namespace, request_from: Callable[[argparse.Namespa
         return request_from(args)
     folder = args.out or LATEST
     earlier = stored_request(folder)
-    if bool(earlier.stacks[0].existing) != (args.verb == "here"):
-        verb = "here" if earlier.stacks[0].existing else "matrix"
+    verb = verb_of(earlier)
+    if (verb == "here") != (args.verb == "here"):
         raise UsageError(f"{folder} holds a run of `{verb}`. Continue it with `{verb}`, or name another with --out.")
-    inherited = _options_of(earlier)
+    inherited = cli.parse([verb, *as_options(replace(earlier, deadline=RunRequest.deadline), portable=False)])
     given = {name: value for name, value in vars(args).items() if value not in (None, [], ()) and value is not False}
-    request = request_from(argparse.Namespace(**{**vars(args), **inherited, **given}))
+    request = request_from(argparse.Namespace(**vars(inherited) | given))
     if not args.chip:
         chips = {stack.id: stack.chips for stack in earlier.stacks}
         request = replace(request, stacks=tuple(replace(s, chips=chips.get(s.id, s.chips)) for s in request.stacks))
     if args.resume:
         return replace(request, out=folder, resume=True, only=earlier.only)
-    failures = {cell.name: _failures(CellFolder(folder, cell)) for cell in earlier.cells}
+    cells = Standing(replace(earlier, expectations=request.expectations), folder).run().cells
+    failures = {planned.name: _failures(cell) for planned, cell in zip(earlier.cells, cells, strict=True)}
     return replace(request, shard=None, only={name: tests for name, tests in failures.items() if tests != ()})
 
 
-def _options_of(earlier: RunRequest) -> dict[str, object]:
-    first = earlier.stacks[0]
-    same = ("config", "full", "pytest_args", "run_skipped", "evidence", "timeout", "retries", "shard", "lock_dir")
-    same += ("executor", "sample", "strict")
-    return {name: getattr(earlier, name) for name in same} | {
-        "stack": [stack.id for stack in earlier.stacks],
-        "variant": [variant.name for variant in earlier.variants],
-        "suite": earlier.suite.path,
-        "extra": earlier.suite.extra,
-        "cann_prefix": earlier.cann_prefixes,
-        "python": first.existing,
-        "cann": first.pins.cann if first.existing else None,
-        "triton_ascend": None if first.lock or first.existing else str(first.wheel or first.pins.triton_ascend),
-    }
-
-
-def _failures(folder: CellFolder) -> tuple[str, ...] | None:
-    """None where the cell never got as far as knowing its tests, so that all must run."""
-    header, tally = folder.header(), folder.tally()
-    if header and header.status is Status.NOT_RUN:
-        return ()
-    if tally.collected is None or not tally.tests():
+def _failures(cell: Cell) -> tuple[str, ...] | None:
+    """None where the fault lies with the cell as a whole, so that all of it must run."""
+    failed = tuple(
+        test.id
+        for test in cell.tests
+        if test.outcome in (*FAILURES, Outcome.NOT_RUN) or test.verdict is Verdict.UNEXPECTED
+    )
+    if not cell.tests or (cell.status is Status.FAIL and cell.reason and not _cut_short(cell)):
         return None
-    return tuple(test.id for test in tally.tests() if test.outcome in (*FAILURES, Outcome.NOT_RUN))
+    return failed
+
+
+def _cut_short(cell: Cell) -> bool:
+    return any(test.outcome is Outcome.NOT_RUN for test in cell.tests)

@@ -1,17 +1,22 @@
 """`matrix`: run the cells, print the table and write the reports."""
 
 import argparse
+import contextlib
 import importlib.util
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ascend_matrix.commands import again, options
 from ascend_matrix.errors import UsageError
 from ascend_matrix.report.terminal import print_run
+from ascend_matrix.results.records import Run
 from ascend_matrix.results.verdicts import exit_status
 from ascend_matrix.run.matrix import Executor, Interrupted, run_matrix
+from ascend_matrix.run.output import LATEST
 from ascend_matrix.run.request import RunRequest
-from ascend_matrix.run.schedule import run_sessions
+from ascend_matrix.run.schedule import run_sessions, stored_request
+from ascend_matrix.run.standing import Standing
 from ascend_matrix.terminal import say
 
 
@@ -21,15 +26,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_verbose_option(parser)
     again.add_arguments(parser)
     parser.add_argument("--triton-ascend", metavar="VERSION|WHEEL", help="use this one in every chosen stack")
+    add_ray_option(parser)
+
+
+def add_ray_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ray", metavar="ADDRESS", help="run the cells on this Ray cluster: HOST:PORT, or auto")
 
 
 def run(args: argparse.Namespace) -> int:
-    request = again.continued(args, _request)
-    return run_and_print(request, run_sessions) if args.ray is None else _run_on_ray(request, args.ray, args.cpus)
+    with executor_for(again.continued(args, _request), args.ray, args.cpus) as (request, execute):
+        return run_and_print(request, execute)
 
 
-def _run_on_ray(request: RunRequest, address: str, cpus_for_a_cell: int | None) -> int:
+@contextlib.contextmanager
+def executor_for(
+    request: RunRequest, ray_address: str | None, cpus_for_a_cell: int | None
+) -> Iterator[tuple[RunRequest, Executor]]:
+    """What runs the cells, here or on a cluster, and the request with the CPUs that it has."""
+    if ray_address is None:
+        yield request, run_sessions
+        return
     if not importlib.util.find_spec("ray"):
         raise UsageError("--ray needs Ray, in the cluster's own release. Install ascend-matrix with its `ray` extra.")
     # Under `uv run`, Ray would otherwise send the working folder and build an environment from it on every node.
@@ -37,9 +53,9 @@ def _run_on_ray(request: RunRequest, address: str, cpus_for_a_cell: int | None) 
     from ascend_matrix.fleet import cluster, dispatch, shipment
 
     packed = shipment.pack(request)
-    with cluster.joined(address) as nodes:
+    with cluster.joined(ray_address) as nodes:
         executor = dispatch.RayExecutor(nodes=nodes, shipment=packed, most=cpus_for_a_cell)
-        return run_and_print(replace(request, cpus=sum(node.cpus for node in nodes)), executor)
+        yield replace(request, cpus=sum(node.cpus for node in nodes)), executor
 
 
 def _request(args: argparse.Namespace) -> RunRequest:
@@ -53,11 +69,16 @@ def _request(args: argparse.Namespace) -> RunRequest:
 
 def run_and_print(request: RunRequest, execute: Executor) -> int:
     if request.only is not None and not request.cells:
-        say("No test failed in that run, so there is nothing to rerun.")
-        return 0
+        say("No test failed in those cells of that run, so there is nothing to rerun. Its exit status stands.")
+        earlier = request.out or LATEST
+        return _status(Standing(stored_request(earlier), earlier).run(), request)
     try:
         result = run_matrix(request, execute)
     except Interrupted as interruption:
         result = interruption.run
-    print_run(result)
+    print_run(result, verbose=request.verbose)
+    return _status(result, request)
+
+
+def _status(result: Run, request: RunRequest) -> int:
     return exit_status(result, npu_required=request.evidence == "npu")

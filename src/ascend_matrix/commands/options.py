@@ -131,7 +131,7 @@ def request_from(args: argparse.Namespace, existing: Stack | None = None) -> Run
         out=args.out,
         full=args.full,
         sample=args.sample,
-        strict=getattr(args, "strict", False),
+        **{name: getattr(args, name, False) for name in ("strict", "verbose")},
         pytest_args=args.pytest_args,
         run_skipped=args.run_skipped,
         cpus=args.cpus or cpus_here(),

@@ -3,39 +3,54 @@
 import argparse
 from pathlib import Path
 
+from ascend_matrix.commands import options
 from ascend_matrix.report.terminal import print_run
 from ascend_matrix.report.write import draw_reports, write_reports
 from ascend_matrix.results.folders import adopt_logs, load_source
 from ascend_matrix.results.records import Run
-from ascend_matrix.results.store import load_run, results_file
+from ascend_matrix.results.store import load_run, results_file, save_run
+from ascend_matrix.run.as_options import verb_of
 from ascend_matrix.run.output import LATEST, claimed
+from ascend_matrix.run.schedule import REQUEST_FILE, stored_request
+from ascend_matrix.run.standing import Standing
 from ascend_matrix.terminal import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("results", nargs="?", type=Path, help=f"a results folder; default: --out, else {LATEST}")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: the results folder itself")
+    options.add_verbose_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     source = results_file(args.results or args.out or LATEST)
+    if not source.exists() and (source.parent / REQUEST_FILE).exists():
+        _recover(source.parent)
     if args.results and args.out and args.out.resolve() != source.resolve().parent:
         result = load_source(source, args.out)
         with claimed(args.out) as out:
-            publish(result, out)
+            publish(result, out, args.verbose)
         return 0
     result = load_run(source)
     draw_reports(result, source.parent)
-    _show(result, source.parent)
+    _show(result, source.parent, args.verbose)
     return 0
 
 
-def publish(result: Run, out: Path) -> None:
+def _recover(folder: Path) -> None:
+    """A run that was killed wrote no results.json, but its logs hold each test that had finished."""
+    with claimed(folder, resume=True):
+        request = stored_request(folder)
+        save_run(Standing(request, folder).run(), folder)
+    say(f"This run was cut short. `ascend-matrix {verb_of(request)} --resume --out {folder}` finishes it.")
+
+
+def publish(result: Run, out: Path, verbose: bool = False) -> None:
     """Write and print a run that was put together from `load_source`."""
     write_reports(adopt_logs(result, out), out)
-    _show(result, out)
+    _show(result, out, verbose)
 
 
-def _show(result: Run, folder: Path) -> None:
+def _show(result: Run, folder: Path, verbose: bool) -> None:
     say(f"Reports: {folder / 'index.html'}")
-    print_run(result)
+    print_run(result, verbose=verbose)

@@ -1,19 +1,23 @@
-"""Show how far a run is, from what its sessions put on disk: live bars in a terminal, else plain lines."""
+"""Show how far a run is, from what its sessions put on disk: each stack's verdict, and live bars in a terminal."""
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from ascend_matrix.plan.cells import PlannedCell
+from ascend_matrix.results.advice import advise_stack
 from ascend_matrix.results.records import Cell
 from ascend_matrix.results.verdicts import tally
 from ascend_matrix.run.cell_folder import CellFolder
+from ascend_matrix.run.request import RunRequest
 from ascend_matrix.terminal import printable
 
+# What the report and nox leave of a default run's 60 lines.
+_MOST_LINES = 6
 _SECONDS_BETWEEN_LINES = 30
 _SECONDS_BETWEEN_BARS = 1
 
@@ -29,16 +33,19 @@ def note(out: Path, text: str) -> None:
 
 
 class Display:
-    def __init__(self, out: Path, cells: Sequence[PlannedCell], judged: Callable[[PlannedCell], Cell]) -> None:
-        self._out, self._judged = out, judged
-        self._waiting = {cell.name: (cell, CellFolder(out, cell)) for cell in cells}
-        self._total = len(cells)
+    def __init__(self, request: RunRequest, out: Path, judged: Callable[[PlannedCell], Cell]) -> None:
+        self._out, self._judged, self._verbose = out, judged, request.verbose
+        self._cells = request.cells
+        self._waiting = {cell.name: (cell, CellFolder(out, cell)) for cell in self._cells}
+        self._stacks = len({cell.stack.id for cell in self._cells})
+        self._lines_left = _MOST_LINES
         _notes(out).touch()
         self._notes_read = _notes(out).stat().st_size
         self._live = sys.stderr.isatty()
         columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         # No refresh thread: this process forks.
         self._bars = Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False)
+        self._whole = self._bars.add_task("starting", total=len(self._cells))
         self._tasks: dict[str, TaskID] = {}
         self._counted_at = time.monotonic()
 
@@ -53,29 +60,48 @@ class Display:
             self._bars.stop()
 
     def _line(self, text: str) -> None:
-        self._bars.console.print(printable(text), markup=False, highlight=False, emoji=False, soft_wrap=True)
+        if self._verbose or self._lines_left > 0:
+            self._lines_left -= 1
+            self._bars.console.print(printable(text), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def update(self) -> None:
         news = _notes(self._out).read_bytes()[self._notes_read :].rpartition(b"\n")[0]
         if news:
             self._notes_read += len(news) + 1
-            self._line(news.decode(errors="replace"))
+            for line in news.decode(errors="replace").splitlines():
+                self._noted(line)
         due = time.monotonic() - self._counted_at > (_SECONDS_BETWEEN_BARS if self._live else _SECONDS_BETWEEN_LINES)
         for name, (cell, folder) in list(self._waiting.items()):
             if folder.done.exists():
-                self._finished(name, self._judged(cell))
-            elif due and folder.passes():
+                self._finished(cell)
+            elif due and (self._live or self._verbose) and folder.passes():
                 self._running(name, folder)
         if due:
             self._counted_at = time.monotonic()
             self._bars.refresh()
 
-    def _finished(self, name: str, cell: Cell) -> None:
-        del self._waiting[name]
-        if name in self._tasks:
-            self._bars.remove_task(self._tasks.pop(name))
-        counts = "".join(f", {count} {word}" for word, count in tally(cell.tests).items())
-        self._line(f"[{self._total - len(self._waiting)}/{self._total}] {name}: {cell.status}{counts}")
+    def _noted(self, line: str) -> None:
+        # With more stacks, the lines are kept for their verdicts.
+        if self._verbose or self._stacks == 1:
+            self._line(line)
+        else:
+            self._bars.update(self._whole, description=line[: self._bars.console.width // 2 + 20])
+
+    def _finished(self, planned: PlannedCell) -> None:
+        del self._waiting[planned.name]
+        done = len(self._cells) - len(self._waiting)
+        self._bars.update(self._whole, description="cells", completed=done)
+        if planned.name in self._tasks:
+            self._bars.remove_task(self._tasks.pop(planned.name))
+        if self._verbose:
+            cell = self._judged(planned)
+            counts = "".join(f", {count} {word}" for word, count in tally(cell.tests).items())
+            self._line(f"[{done}/{len(self._cells)}] {planned.name}: {cell.status}{counts}")
+        stack = planned.stack.id
+        # The last verdict comes with the report.
+        if self._waiting and not any(cell.stack.id == stack for cell, _ in self._waiting.values()):
+            advice = advise_stack([self._judged(cell) for cell in self._cells if cell.stack.id == stack])
+            self._line(f"{stack}: {advice.verdict.value}. {advice.reason}")
 
     def _running(self, name: str, folder: CellFolder) -> None:
         counts = folder.tally()

@@ -7,10 +7,10 @@ import shlex
 from dataclasses import replace
 
 from ascend_matrix.cli import VIA_NOX
-from ascend_matrix.files import bundled
 from ascend_matrix.index import variables_without_secrets, without_secrets
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.results.records import Cell, Evidence, Provenance, Severity, Status
+from ascend_matrix.run.as_options import as_options, verb_of
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.setting import Setting
 from ascend_matrix_plugin.cell_spec import DEFAULT_CHIP
@@ -26,26 +26,14 @@ def effective_variables(request: RunRequest, cell: PlannedCell) -> dict[str, str
 
 
 def _rerun(request: RunRequest, cell: PlannedCell, evidence: Evidence) -> str:
-    stack, suite = cell.stack, request.suite
-    verb = "here" if stack.existing else "matrix"
-    words = ["nox", "-s", verb, "--"] if os.environ.get(VIA_NOX) else ["ascend-matrix", verb]
-    options = {
-        "config": None if request.config.parent == bundled() else request.config,
-        "python": stack.existing,
-        "cann": stack.pins.cann if stack.existing and stack.pins.cann else None,
-        "stack": None if stack.existing else stack.id,
-        "triton-ascend": None if stack.lock or stack.existing else stack.wheel or stack.pins.triton_ascend,
-        "variant": cell.variant.name,
-        "chip": cell.chip,
-        "suite": None if suite.path == bundled() / "tests" else suite.path,
-        "evidence": evidence.value if evidence in (Evidence.HOST, Evidence.NPU) else None,
-        "timeout": None if request.timeout == RunRequest.timeout else f"{request.timeout:g}",
-    }
-    pairs = [*options.items(), *(("with", entry) for entry in suite.extra)]
-    pairs += [("cann-prefix", prefix) for prefix in request.cann_prefixes] + [("lock-dir", request.lock_dir)]
-    words += [f"--{option}={value}" for option, value in pairs if value is not None]
-    words += ["--full"] * request.full + ["--run-skipped"] * request.run_skipped
-    return without_secrets(shlex.join(words))
+    alone = replace(request.narrowed([cell]), pytest_args=(), retries=0, deadline=RunRequest.deadline, strict=False)
+    if evidence is Evidence.NPU:
+        alone = replace(alone, evidence="npu")
+    elif evidence is Evidence.HOST:
+        # Where this machine keeps CANN and its leases is of no use on a colleague's.
+        alone = replace(alone, evidence="host", cann_prefixes=(), lock_dir=None)
+    command = ["nox", "-s", verb_of(alone), "--"] if os.environ.get(VIA_NOX) else ["ascend-matrix", verb_of(alone)]
+    return without_secrets(shlex.join([*command, *as_options(alone)]))
 
 
 def unstarted(request: RunRequest, cell: PlannedCell, reason: str, status: Status = Status.NOT_RUN) -> Cell:

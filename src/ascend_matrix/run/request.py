@@ -1,6 +1,7 @@
 """Everything that one run is asked to do."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -27,6 +28,9 @@ class RunRequest:
     # At most this many cases of each test function.
     sample: int | None = None
     strict: bool = False
+    # The stacks include the newest release on the user's indexes, which no configuration lists.
+    newest: bool = False
+    verbose: bool = False
     pytest_args: tuple[str, ...] = ()
     run_skipped: bool = False
     timeout: float = 300
@@ -53,6 +57,17 @@ class RunRequest:
     @property
     def filtered(self) -> bool:
         return bool(self.pytest_args or self.sample) or self.only is not None or self.suite.path != self.suite.root
+
+    def narrowed(self, cells: Sequence[PlannedCell]) -> "RunRequest":
+        """The request of these cells alone, which are of one stack and chip."""
+        stack, chip = cells[0].stack, cells[0].chip
+        return replace(
+            self,
+            stacks=(replace(stack, chips=(chip,) if chip else ()),),
+            variants=tuple(cell.variant for cell in cells),
+            shard=None,
+            newest=self.newest and stack.lock is None,
+        )
 
     def only_for(self, cell: PlannedCell) -> tuple[str, ...] | None:
         return None if self.only is None else self.only[cell.name]

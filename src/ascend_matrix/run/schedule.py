@@ -1,6 +1,7 @@
 """Hand the stacks to `nox -j`."""
 
 import collections
+import importlib.metadata
 import os
 import sys
 import tempfile
@@ -19,6 +20,9 @@ from ascend_matrix.run.request import RunRequest
 
 NOX_LOG = Path("logs", "nox.log")
 REQUEST_FILE = Path("logs", "request.json")
+# A session leaves it beside its request, once it knows that nox runs it as asked.
+STARTED_FILE = "started"
+_TESTED_NOX = "2026.8.10"
 _REQUEST = TypeAdapter(RunRequest)
 
 
@@ -65,10 +69,24 @@ def run_sessions(request: RunRequest, out: Path, keep_going: Callable[[], bool])
     env = {name: value for name, value in os.environ.items() if not name.startswith("NOX")}
     env |= {"ASCEND_MATRIX_OUT": str(out), "ASCEND_MATRIX_STACKS": " ".join(map(str, _order(request)))}
     noxfile = Path(__file__).with_name("stack_sessions.py")
-    command = [sys.executable, "-m", "nox", "-f", str(noxfile), "-j", str(sessions_at_once(request)), "--nocolor"]
+    jobs = sessions_at_once(request)
+    command = [sys.executable, "-m", "nox", "-f", str(noxfile), "-j", str(jobs), "--nocolor"]
     with tempfile.TemporaryDirectory(prefix="ascend-matrix-") as private:
         replace_file(private / REQUEST_FILE, dump_request(request))
-        env["ASCEND_MATRIX_REQUEST_IN"] = private
+        env |= {"ASCEND_MATRIX_REQUEST_IN": private, "ASCEND_MATRIX_PARALLEL_FOR": str(os.getpid()) if jobs > 1 else ""}
         with supervised([*command, "--envdir", str(out / "logs")], out / NOX_LOG, env) as process:
             while not ended_within(process, 0.25) and keep_going():
                 pass
+            if process.returncode is not None and not Path(private, STARTED_FILE).exists():
+                raise UsageError(_nox_has_changed(out / NOX_LOG))
+
+
+def _nox_has_changed(log: Path) -> str:
+    said = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-3:]
+    return "\n".join(
+        [
+            f"nox {importlib.metadata.version('nox')} started no stack as asked. Its -j is experimental and may have "
+            f"changed: upgrade ascend-matrix, or install nox=={_TESTED_NOX}. {log} ends:",
+            *said,
+        ]
+    )

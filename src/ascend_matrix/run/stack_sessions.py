@@ -13,11 +13,15 @@ out = Path(os.environ["ASCEND_MATRIX_OUT"])
 @nox.parametrize("number", os.environ["ASCEND_MATRIX_STACKS"].split())
 def stack(session: nox.Session, number: str) -> None:
     # Imported here, which spares the scheduling nox the cost.
-    from ascend_matrix.run.schedule import stored_request
+    from ascend_matrix.run.schedule import STARTED_FILE, stored_request
     from ascend_matrix.run.stack_cells import run_stack
     from ascend_matrix_plugin.lifeline import end_with_parent
 
     end_with_parent()
+    if str(os.getppid()) == os.environ["ASCEND_MATRIX_PARALLEL_FOR"]:
+        session.error("-j did not give this session a process of its own")
     session.chdir(session.invoked_from)
-    request = stored_request(Path(os.environ["ASCEND_MATRIX_REQUEST_IN"]))
+    private = Path(os.environ["ASCEND_MATRIX_REQUEST_IN"])
+    (private / STARTED_FILE).touch()
+    request = stored_request(private)
     run_stack(request, request.stacks[int(number)], out)
