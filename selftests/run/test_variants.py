@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from ascend_matrix.files import bundled
+from ascend_matrix.plan.config import load_config
 from selftests.support.projects import FIRST, by_id, cells_in, write_suite
 
 CONFTEST = """
@@ -107,4 +108,4 @@ def test_a_test_that_sets_a_flag_neither_misses_it_nor_poisons_the_others(run):
 def test_nox_lists_a_session_for_each_stack():
     listing = nox("-l").stdout
     assert "* matrix" in listing and f"- stack({FIRST})" in listing
-    assert listing.count("- stack(") == 8
+    assert listing.count("- stack(") == len(load_config(bundled() / "matrix.toml").stacks)

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ascend_matrix_plugin.evidence import Evidence
+
 DEFAULT_CHIP = "Ascend910B4"
 EXECUTORS = ("auto", "hivm", "linalg")
 # In a launch option, this stands for the path of the release's device library.
@@ -13,7 +15,7 @@ LIBDEVICE = "{libdevice}"
 
 @dataclass(frozen=True, kw_only=True)
 class CellSpec:
-    evidence: str
+    evidence: Evidence
     suite_root: str
     outside_suite: bool
     # The folder for this process's events and fault logs.
@@ -41,4 +43,5 @@ class CellSpec:
 
     @classmethod
     def load(cls, path: Path) -> "CellSpec":
-        return cls(**json.loads(path.read_bytes()))
+        given = json.loads(path.read_bytes())
+        return cls(**given | {"evidence": Evidence(given["evidence"])})

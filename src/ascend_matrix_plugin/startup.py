@@ -42,14 +42,14 @@ def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
     elif not spec.outside_suite:
         # The working folder comes first otherwise, and may hold another suite's test_common.
         sys.path.insert(0, str(Path(__file__).parents[1]))
-    outcomes = Outcomes(missing_names_are_unavailable=spec.outside_suite)
+    outcomes = Outcomes(missing_names_are_unavailable=spec.outside_suite, compile_only=not spec.evidence.runs_kernels)
     selection = Selection(spec)
     config.pluginmanager.register(outcomes)
     config.pluginmanager.register(selection)
     config.pluginmanager.register(FlagScopes(spec.flag_variables))
     if spec.evidence == "npu":
         config.pluginmanager.import_plugin("ascend_matrix_plugin.devices")
-    host = _host_settings(spec) if spec.evidence == "host" else None
+    host = _host_settings(spec) if spec.evidence.on_cpu else None
     # It would take over our fault log. Not by `-p no:`, which makes a suite's faulthandler_timeout an unknown option.
     config.pluginmanager.set_blocked("faulthandler")
     config.pluginmanager.register(Stream(spec, selection))

@@ -10,8 +10,7 @@ from dataclasses import replace
 from ascend_matrix.commands import again, options
 from ascend_matrix.errors import UsageError
 from ascend_matrix.report.terminal import print_run
-from ascend_matrix.results.records import Run
-from ascend_matrix.results.verdicts import exit_status
+from ascend_matrix.results.exit_reasons import exit_status
 from ascend_matrix.run.matrix import Executor, Interrupted, run_matrix
 from ascend_matrix.run.output import LATEST
 from ascend_matrix.run.request import RunRequest
@@ -71,14 +70,13 @@ def run_and_print(request: RunRequest, execute: Executor) -> int:
     if request.only is not None and not request.cells:
         say("No test failed in those cells of that run, so there is nothing to rerun. Its exit status stands.")
         earlier = request.out or LATEST
-        return _status(Standing(stored_request(earlier), earlier).run(), request)
+        asked = replace(stored_request(earlier), strict=request.strict, expectations=request.expectations)
+        return exit_status(Standing(asked, earlier).run())
     try:
         result = run_matrix(request, execute)
     except Interrupted as interruption:
         result = interruption.run
     print_run(result, verbose=request.verbose)
-    return _status(result, request)
-
-
-def _status(result: Run, request: RunRequest) -> int:
-    return exit_status(result, npu_required=request.evidence == "npu")
+    if request.only is not None and not request.resume:
+        say("`ascend-matrix merge RUN RERUN` folds this rerun into its run, keeping both attempts.")
+    return exit_status(result)

@@ -17,6 +17,7 @@ from ascend_matrix.plan.suite import Suite, bundled_suite
 from ascend_matrix.run.budget import cpus_here
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix_plugin.cell_spec import EXECUTORS
+from ascend_matrix_plugin.evidence import REQUESTABLE
 
 _A_MONTH = 30 * 24 * 3600
 
@@ -55,7 +56,7 @@ def add_cell_options(parser: argparse.ArgumentParser) -> None:
     add("--with", dest="extra", action="append", default=[], metavar="PACKAGE", help="also install this (repeatable)")
     add("--full", action="store_true", help="every dtype and shape of the bundled suite")
     add("--out", type=Path, metavar="DIR", help="default: a new folder in results/, linked as results/latest")
-    add("--evidence", type=str.lower, choices=["auto", "host", "npu"], help="default: auto, the best that is here")
+    add("--evidence", type=str.lower, choices=["auto", *map(str, REQUESTABLE)], help="default: auto, the best here")
     add("--executor", type=str.lower, choices=EXECUTORS, help="what `host` runs; default: auto, hivm where it can")
     add("--sample", type=_number(int, 1, 1_000_000), metavar="N", help="only N cases of each test function")
     add("--timeout", type=_number(float, 0.1, _A_MONTH), metavar="SECONDS", help="for a test (default: 300)")
@@ -131,7 +132,8 @@ def request_from(args: argparse.Namespace, existing: Stack | None = None) -> Run
         out=args.out,
         full=args.full,
         sample=args.sample,
-        **{name: getattr(args, name, False) for name in ("strict", "verbose")},
+        strict=getattr(args, "strict", False),
+        verbose=getattr(args, "verbose", False),
         pytest_args=args.pytest_args,
         run_skipped=args.run_skipped,
         cpus=args.cpus or cpus_here(),

@@ -9,16 +9,15 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ascend_matrix.files import digest_of, home, replace_file
+from ascend_matrix.files import home, replace_file
 from ascend_matrix.index import without_secrets
 from ascend_matrix.lab.leases import Lease
 from ascend_matrix.plan.cells import PlannedCell
-from ascend_matrix.results.records import Cell, Evidence
+from ascend_matrix.results.records import RawCell
 from ascend_matrix.results.verdicts import FAILURES
 from ascend_matrix.run import pytest_command
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.events import DEADLINE, ENDING_FILE, Pass, read_pass
-from ascend_matrix.run.exposure import exposed_folder
 from ascend_matrix.run.processes import ended_within, supervised
 from ascend_matrix.run.provenance import effective_variables
 from ascend_matrix.run.request import RunRequest
@@ -37,7 +36,7 @@ class CellRun:
     request: RunRequest
     planned: PlannedCell
     setting: Setting
-    header: Cell
+    header: RawCell
     folder: CellFolder
     cpus: int
     lease: Lease | None
@@ -47,8 +46,8 @@ class CellRun:
         deadline = time.monotonic() + self.request.deadline
         earlier = self.folder.passes()
         with tempfile.TemporaryDirectory(prefix="ascend-matrix-") as scratch:
-            kept = self._kept_kernel_cache()
-            trouble = self._complete(self.request.only_for(self.planned), kept or Path(scratch), deadline)
+            # Triton's cache is never kept: its key omits a kernel's global constants, the flags, CANN and the driver.
+            trouble = self._complete(self.request.only_for(self.planned), Path(scratch, "first"), deadline)
             for retry in range(1, self.request.retries + 1):
                 attempts = self.folder.tally().attempts
                 failing = [t for t, tries in attempts.items() if tries[-1].outcome in FAILURES and len(tries) <= retry]
@@ -59,14 +58,6 @@ class CellRun:
             # A resume that had nothing to run must not forget how pytest ended.
             return trouble or self._trouble(last, unfinished=False)
         return trouble
-
-    def _kept_kernel_cache(self) -> Path | None:
-        """On the host we know all that a kernel depends on, so its cache can serve the next run too."""
-        if self.header.evidence is not Evidence.HOST or self.setting.derived is None:
-            return None
-        cell = self.header
-        key = digest_of(cell.provenance.variables, cell.chip, cell.compiler, cell.variant, exposed_folder().name)
-        return self.setting.derived / "triton" / key
 
     def _complete(
         self, only: tuple[str, ...] | None, cache: Path, deadline: float, retrying: bool = False
@@ -103,9 +94,9 @@ class CellRun:
         request, setting, provenance = self.request, self.setting, self.header.provenance
         workers = len(self.lease.chips) if self.lease else min(self.cpus, MAX_WORKERS, len(only or ()) or self.cpus)
         threads = max(1, self.cpus // workers)
-        events = self.folder.new_pass()
+        events, tools = self.folder.new_pass(), setting.compilers
         spec = CellSpec(
-            evidence=self.header.evidence.value,
+            evidence=self.header.evidence,
             suite_root=str(request.suite.root),
             outside_suite=not request.suite.is_bundled,
             events=str(events),
@@ -117,8 +108,8 @@ class CellRun:
             only=None if only is None else list(only),
             done=done,
             chip=self.header.chip,
-            compiler_bin=str(setting.compiler_bin) if setting.compiler_bin else None,
-            lowering_bin=str(setting.lowering_bin or ""),
+            compiler_bin=str(tools.compiler_bin) if tools.compiler_bin else None,
+            lowering_bin=str(tools.lowering_bin or ""),
             cache=str(cache / "host" if empty else home() / "host"),
             threads=threads,
             executor=request.executor,
@@ -129,13 +120,16 @@ class CellRun:
             **effective_variables(request, self.planned),
             **(self.lease.environ if self.lease else {}),
             "TRITON_CACHE_DIR": str(cache),
+            **({} if spec.evidence.runs_kernels else {"TRITON_COMPILE_ONLY": "1"}),
         }
         env = pytest_command.environment(setting.environ, variables, setting.libraries, threads, request.full)
         with contextlib.ExitStack() as held:
             # In its default place, pytest would spend its end on deleting the temporary folders of other runs.
             temporary = held.enter_context(tempfile.TemporaryDirectory(prefix="pytest-", ignore_cleanup_errors=True))
             arguments = (f"--basetemp={temporary}", *request.pytest_args)
-            command = pytest_command.command(setting.python, request.suite, events / "spec.json", workers, arguments)
+            command = pytest_command.command(
+                setting.environment.python, request.suite, events / "spec.json", workers, arguments
+            )
             process = held.enter_context(supervised(command, self.folder.log, env, cwd=request.suite.project))
             watch = _Silence(events, request.timeout + _SILENCE_SECONDS)
             while not ended_within(process, 0.5):

@@ -10,19 +10,17 @@ from pathlib import Path
 from ascend_matrix.files import replace_file
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.plan.names import file_name
-from ascend_matrix.results.records import Attempt, CaseResult, Cell, Outcome, Verdict
-from ascend_matrix.results.store import dump_cell, load_cell
+from ascend_matrix.results.records import Attempt, Outcome, RawCase, RawCell
+from ascend_matrix.results.store import dump_cell, load_raw_cell
 from ascend_matrix.run.events import Pass, read_pass
-
-_DISK_FULL = "No space left on device"
 
 
 @dataclass(frozen=True)
 class Tally:
     collected: dict[str, str] | None
-    attempts: dict[str, list[CaseResult]]
-    # Failures of a full disk. They say nothing about the test or file, which --resume must run again.
-    spoiled: dict[str, CaseResult]
+    attempts: dict[str, list[RawCase]]
+    # Failures of a full disk or a download. They say nothing about the test or file, which --resume must run again.
+    spoiled: dict[str, RawCase]
 
     @property
     def missing(self) -> list[str]:
@@ -32,9 +30,9 @@ class Tally:
     def complete(self) -> bool:
         return self.collected is not None and not self.missing
 
-    def tests(self) -> tuple[CaseResult, ...]:
+    def tests(self) -> tuple[RawCase, ...]:
         collected = self.collected or {}
-        found = {test: replace(result, outcome=Outcome.NOT_RUN, kind="") for test, result in self.spoiled.items()}
+        found = dict(self.spoiled)
         found |= {test: _last(attempts) for test, attempts in self.attempts.items()}
         return tuple(
             found.get(test) or _not_run(test, collected[test])
@@ -42,14 +40,14 @@ class Tally:
         )
 
 
-def _last(attempts: list[CaseResult]) -> CaseResult:
+def _last(attempts: list[RawCase]) -> RawCase:
     history = [Attempt(outcome=a.outcome, message=a.message, kind=a.kind, duration=a.duration) for a in attempts]
     return replace(attempts[-1], attempts=tuple(history)) if len(attempts) > 1 else attempts[0]
 
 
-def _not_run(test: str, feature: str) -> CaseResult:
+def _not_run(test: str, feature: str) -> RawCase:
     message = "collected, but the run ended before it had a result; --resume runs it"
-    return CaseResult(id=test, feature=feature, outcome=Outcome.NOT_RUN, verdict=Verdict.UNEXPECTED, message=message)
+    return RawCase(id=test, feature=feature, outcome=Outcome.NOT_RUN, message=message)
 
 
 class CellFolder:
@@ -60,11 +58,11 @@ class CellFolder:
         # Present once this run has nothing more to do for the cell.
         self.done = self.path / "done"
 
-    def header(self) -> Cell | None:
+    def header(self) -> RawCell | None:
         path = self.path / "cell.json"
-        return load_cell(path) if path.exists() else None
+        return load_raw_cell(path) if path.exists() else None
 
-    def write_header(self, cell: Cell) -> None:
+    def write_header(self, cell: RawCell) -> None:
         replace_file(self.path / "cell.json", dump_cell(replace(cell, logs=self.relative)))
         self.log.touch()
 
@@ -78,28 +76,28 @@ class CellFolder:
 
     def tally(self) -> Tally:
         collected: dict[str, str] | None = None
-        attempts: dict[str, list[CaseResult]] = defaultdict(list)
-        spoiled: dict[str, CaseResult] = {}
+        attempts: dict[str, list[RawCase]] = defaultdict(list)
+        spoiled: dict[str, RawCase] = {}
         for one in map(read_pass, self.passes()):
             spoiled = {test: result for test, result in spoiled.items() if test not in one.imported}
             if one.collected is not None:
                 collected = (collected or {}) | one.collected
             for result in (*one.results.values(), *_imported_at_last(one, attempts)):
-                if _DISK_FULL in result.message:
+                if result.outcome is Outcome.NOT_RUN:
                     spoiled[result.id] = result
                 else:
                     attempts[result.id].append(result)
         return Tally(collected, dict(attempts), spoiled)
 
-    def read(self) -> Cell | None:
+    def read(self) -> RawCell | None:
         header = self.header()
         return header and replace(header, tests=self.tally().tests())
 
 
-def _imported_at_last(one: Pass, earlier: dict[str, list[CaseResult]]) -> list[CaseResult]:
+def _imported_at_last(one: Pass, earlier: dict[str, list[RawCase]]) -> list[RawCase]:
     """Files that failed to import before, and did import in this pass."""
     return [
-        CaseResult(id=file, feature=file, outcome=Outcome.PASSED, verdict=Verdict.OK)
+        RawCase(id=file, feature=file, outcome=Outcome.PASSED)
         for file in sorted(one.imported & earlier.keys() - one.results.keys())
         if earlier[file][-1].outcome is not Outcome.PASSED
     ]

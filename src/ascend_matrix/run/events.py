@@ -9,20 +9,20 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from ascend_matrix.results.records import CaseResult, Outcome, Verdict
+from ascend_matrix.results.records import Outcome, RawCase
 from ascend_matrix_plugin.stream_limits import MAX_DETAIL, shortened
 
 # Written by the runner once pytest has ended by itself, or at a limit. An interrupted pass has none.
 ENDING_FILE = "ending"
 DEADLINE = "deadline"
-_RESULT = TypeAdapter(CaseResult)
+_RESULT = TypeAdapter(RawCase)
 
 
 @dataclass
 class Pass:
     # Test id -> feature, in the order of collection. None until a worker has collected.
     collected: dict[str, str] | None = None
-    results: dict[str, CaseResult] = field(default_factory=dict)
+    results: dict[str, RawCase] = field(default_factory=dict)
     imported: set[str] = field(default_factory=set)
     a_process_died: bool = False
     ending: str | None = None
@@ -58,16 +58,15 @@ def read_pass(folder: Path) -> Pass:
     return found
 
 
-def _result(event: dict[str, Any]) -> CaseResult:
-    fields = {**event, "verdict": Verdict.OK}
+def _result(event: dict[str, Any]) -> RawCase:
     try:
-        return _RESULT.validate_python(fields)
+        return _RESULT.validate_python(event)
     except ValidationError:
         # Another suite may well use the property name "accuracy" for figures of its own.
-        return _RESULT.validate_python(fields | {"accuracy": ()})
+        return _RESULT.validate_python(event | {"accuracy": ()})
 
 
-def _death(start: dict[str, Any], fault_log: Path, ending: str | None) -> CaseResult | None:
+def _death(start: dict[str, Any], fault_log: Path, ending: str | None) -> RawCase | None:
     trace = fault_log.read_text(encoding="utf-8", errors="replace") if fault_log.exists() else ""
     trace = trace.partition("\nExtension modules:")[0]
     if trace.startswith("Timeout ("):
@@ -80,11 +79,10 @@ def _death(start: dict[str, Any], fault_log: Path, ending: str | None) -> CaseRe
         outcome, kind, message = Outcome.CRASHED, "crash", "the worker exited, or was killed, as when memory runs out"
     else:
         return None
-    return CaseResult(
+    return RawCase(
         id=start["id"],
         feature=start["feature"],
         outcome=outcome,
-        verdict=Verdict.OK,
         kind=kind,
         message=message,
         detail=shortened(trace, MAX_DETAIL),

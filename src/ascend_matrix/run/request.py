@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from ascend_matrix.plan.cells import PlannedCell, plan_cells, shard_of
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite
 from ascend_matrix.plan.variants import Variant
+from ascend_matrix_plugin.evidence import Evidence
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +22,8 @@ class RunRequest:
     expectations: Path | None = None
     # None: a new folder under results/.
     out: Path | None = None
-    evidence: Literal["auto", "host", "npu"] = "auto"
+    # `auto`, or one of the levels that can be asked for.
+    evidence: str = "auto"
     executor: str = "auto"
     full: bool = False
     # At most this many cases of each test function.
@@ -55,6 +56,11 @@ class RunRequest:
         return shard_of(self.planned, *self.shard) if self.shard else self.planned
 
     @property
+    def on_cpu(self) -> bool:
+        """Chips are to be left alone, even where there are some."""
+        return self.evidence != "auto" and Evidence(self.evidence).on_cpu
+
+    @property
     def filtered(self) -> bool:
         return bool(self.pytest_args or self.sample) or self.only is not None or self.suite.path != self.suite.root
 
@@ -68,6 +74,10 @@ class RunRequest:
             shard=None,
             newest=self.newest and stack.lock is None,
         )
+
+    def is_candidate(self, stack: Stack) -> bool:
+        """Another triton-ascend has taken the place of the stack's own."""
+        return stack.wheel is not None or not (stack.lock or stack.existing or self.newest)
 
     def only_for(self, cell: PlannedCell) -> tuple[str, ...] | None:
         return None if self.only is None else self.only[cell.name]

@@ -4,17 +4,22 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from ascend_matrix.errors import UsageError
-from ascend_matrix.results.records import Cell
+from ascend_matrix.results.records import RawCell
 from ascend_matrix.run import provenance
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.request import RunRequest
 
+# The first release did not record these.
+_ADDED_LATER = ("the wheel's sha256", "the executor")
 
-def _asked(cell: Cell) -> dict[str, object]:
+
+def _asked(cell: RawCell) -> dict[str, object]:
     record = cell.provenance
     return {
         **{name.replace("_", "-"): version for name, version in (asdict(cell.pins) if cell.pins else {}).items()},
         "the wheel": record.wheel,
+        "the wheel's sha256": record.wheel_sha256,
+        "--sample": record.sample,
         "the suite": record.suite,
         "the suite's revision": record.suite_revision,
         "the pytest arguments": record.pytest_args,
@@ -25,24 +30,27 @@ def _asked(cell: Cell) -> dict[str, object]:
     }
 
 
-def _found(cell: Cell) -> dict[str, object]:
+def _found(cell: RawCell) -> dict[str, object]:
     return {
         "the evidence": cell.evidence.value,
         "the chip": cell.chip,
         "the compiler": cell.compiler,
+        "the executor": cell.provenance.executor,
+        **{f"the version of {name}": version for name, version in cell.provenance.installed.items()},
         **{f"the build of {name}": build for name, build in cell.provenance.wheel_hashes.items()},
     }
 
 
-def _difference(cell: Cell, before: dict[str, object], now: dict[str, object]) -> str | None:
-    what = next((what for what in before if before[what] != now.get(what)), None)
+def _difference(cell: RawCell, before: dict[str, object], now: dict[str, object]) -> str | None:
+    unrecorded = [what for what in _ADDED_LATER if before.get(what) is None]
+    what = next((what for what in before if before[what] != now.get(what) and what not in unrecorded), None)
     return what and (
         f"Cannot resume {cell.stack}/{cell.variant}: {what} was {before[what]!r} and is now {now.get(what)!r}. "
         "Restore it, or start a new run without --resume."
     )
 
 
-def refusal(earlier: Cell, now: Cell) -> str | None:
+def refusal(earlier: RawCell, now: RawCell) -> str | None:
     return _difference(earlier, _asked(earlier) | _found(earlier), _asked(now) | _found(now))
 
 

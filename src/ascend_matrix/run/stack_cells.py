@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -13,19 +14,21 @@ from ascend_matrix.envs import bytecode
 from ascend_matrix.envs.reuse import Installed, environment
 from ascend_matrix.envs.uv import InstallError
 from ascend_matrix.errors import UsageError
+from ascend_matrix.files import replace_file
 from ascend_matrix.lab.errors import LabError
 from ascend_matrix.lab.leases import Lease, lease
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.plan.stacks import Stack
-from ascend_matrix.results.records import Cell, Evidence, Severity, Status
+from ascend_matrix.results.records import BUILD_FILE, Evidence, RawCell, Severity, Status
 from ascend_matrix.run import provenance
 from ascend_matrix.run.budget import cpus_for_a_cell
 from ascend_matrix.run.cell import CellRun
 from ascend_matrix.run.cell_folder import CellFolder
+from ascend_matrix.run.hardware import find_hardware
 from ascend_matrix.run.progress import note
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.resume import refusal
-from ascend_matrix.run.setting import Setting, find_hardware, prepare
+from ascend_matrix.run.setting import Setting, prepare
 
 
 def run_stack(request: RunRequest, stack: Stack, out: Path) -> None:
@@ -61,9 +64,11 @@ def _run_on(
             earlier = folder.header() if folder.passes() else None
             if earlier and (why := refusal(earlier, header)):
                 # Even if it is complete: its results are not those of what was asked for now.
-                folder.write_header(replace(earlier, status=Status.FAIL, reason=why))
+                folder.write_header(replace(earlier, stopped=Status.FAIL, reason=why))
                 raise UsageError(why)
             folder.write_header(replace(header, duration=earlier.duration) if earlier else header)
+            if "triton-ascend" in setting.environment.distributions:
+                replace_file(folder.path / BUILD_FILE, json.dumps(setting.environment.wheel_files("triton-ascend")))
             if header.evidence is not Evidence.NONE:
                 cpus = cpus_for_a_cell(request, out)
                 # Each chip has one worker, and each worker needs a CPU.
@@ -86,7 +91,7 @@ def _run_cell(
     trouble = run.execute()
     warnings = (*header.warnings, *(held.faults() if held else ()))
     header = replace(header, warnings=warnings, duration=round(header.duration + time.monotonic() - started, 1))
-    folder.write_header(replace(header, status=Status.FAIL, reason=trouble) if trouble else header)
+    folder.write_header(replace(header, stopped=Status.FAIL, reason=trouble) if trouble else header)
 
 
 def give_up(request: RunRequest, cells: Sequence[PlannedCell], out: Path, reason: str, status: Status) -> None:
@@ -98,11 +103,11 @@ def give_up(request: RunRequest, cells: Sequence[PlannedCell], out: Path, reason
         if earlier is None:
             folder.write_header(with_declarations(provenance.unstarted(request, cell, reason, status)))
         elif not folder.tally().complete:
-            folder.write_header(replace(earlier, status=Status.FAIL, reason=reason))
+            folder.write_header(replace(earlier, stopped=Status.FAIL, reason=reason))
         folder.done.touch()
 
 
-def with_declarations(cell: Cell) -> Cell:
+def with_declarations(cell: RawCell) -> RawCell:
     """What is declared and known of a stack shows even where nothing could run."""
     checks = check_declared(cell.pins) if cell.pins else ()
     return replace(cell, checks=checks, warnings=tuple(c.message for c in checks if c.severity is not Severity.OK))
