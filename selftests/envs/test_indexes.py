@@ -2,21 +2,26 @@
 
 import importlib.metadata
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import pytest
 
 from ascend_matrix.envs.install import site_packages
 from ascend_matrix.envs.lock import LockState, lock_state, render_lock
+from ascend_matrix.envs.newest import is_newest, with_newest
 from ascend_matrix.envs.reuse import environment
 from ascend_matrix.envs.uv import InstallError
+from ascend_matrix.errors import UsageError
+from ascend_matrix.files import bundled
 from ascend_matrix.index import VENDOR_INDEX
+from ascend_matrix.plan.config import load_config
 from ascend_matrix.plan.suite import Suite
 from ascend_matrix.results.records import Status
 from selftests.support import loopback_index
 from selftests.support.fake_host import write
 from selftests.support.loopback_index import wheel
 
+RC2 = "ta3.2.0rc2-torch2.6.0-cann8.2.RC1"
 BACKEND = """
 import pathlib, runpy
 def build_wheel(folder, *_, **__):
@@ -133,3 +138,21 @@ def test_stacks_that_start_together_fetch_each_wheel_once(index, stack, tmp_path
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda one: installed(one, tmp_path), stacks))
     assert len(list((tmp_path / "uv").glob("archive-*/*/torch-2.7.1.dist-info"))) == 1
+
+
+def test_the_newest_release_of_any_of_the_users_indexes_gets_its_declared_stack(index, other_index, monkeypatch):
+    config = load_config(bundled() / "matrix.toml")
+    index.wheels |= wheel("triton-ascend", "3.2.2") | wheel("triton-ascend", "3.7.0rc1")
+    assert with_newest(config, [], False, print)[-2:] == config.chosen([RC2, "ta3.2.2-torch2.7.1-cann9.1.0"], False)
+
+    monkeypatch.setenv(VENDOR_INDEX, other_index.url)
+    [(name, data)] = wheel("triton-ascend", "3.6.0.post2").items()
+    other_index.wheels[name.replace("py3-", "cp312-")] = data
+    [newest] = with_newest(config, ["newest"], False, print)
+    assert astuple(newest.pins) == ("3.12", "3.6.0.post2", "2.10.0", "2.10.0.post7", "9.2.0") and is_newest(newest)
+
+    other_index.wheels |= wheel("triton-ascend", "3.8.0")
+    assert with_newest(config, [newest.id], False, print) == (newest,)
+    other_index.failing = {"triton-ascend": 401}
+    with pytest.raises(UsageError, match="401"):
+        with_newest(config, [], False, print)

@@ -24,7 +24,7 @@ def load(tmp_path):
     return write_and_load
 
 
-def test_the_bundled_matrix_has_twenty_default_cells():
+def test_the_bundled_matrix_has_twenty_four_default_cells():
     config = load_config(bundled() / "matrix.toml")
     assert config.stacks[0].id == FIRST
     assert sum(stack.default for stack in config.stacks) * len(config.default_variants) == 24
@@ -58,6 +58,19 @@ def test_axes_expand_without_their_exclusions(load):
     ]
 
 
+def test_spellings_of_one_version_make_one_stack(load):
+    axes = AXES.replace('"3.2.0", "3.2.0RC4"', '"3.2.0RC4", "3.2.0-rc4", "v3.2.0.rc.4", "3.2rc4", "3.2.0"')
+    typed = load(axes.replace("2.7.1.post2", "2.7.1-post2").replace('torch = "2.6.0"', 'torch = "2.6"'))
+    assert {stack.id: stack.pins for stack in typed.stacks} == {stack.id: stack.pins for stack in load(AXES).stacks}
+
+
+def test_the_limit_counts_the_stacks_that_are_left(load):
+    pythons = [f"3.11.{n}" for n in range(5000)]
+    rules = "".join(f'{{ python = "{python}" }}, ' for python in pythons[1:])
+    config = load(AXES.replace('"3.11"', str(pythons)).replace("exclude = [", f"exclude = [{rules}"))
+    assert [stack.id for stack in config.stacks] == [stack.id for stack in load(AXES).stacks]
+
+
 def test_axes_tell_namesakes_apart(load):
     axes = '[[axes]]\npython = "3.11"\ntriton-ascend = "3.2.0"\ncann = "8.5.0"\ntorch-npu = ["2.7.1", "2.7.1.post2"]'
     assert [stack.id for stack in load(axes).stacks] == [f"{FIRST}-npu2.7.1", f"{FIRST}-npu2.7.1.post2"]
@@ -86,7 +99,9 @@ def test_own_variants_extend_the_built_in_ones(load):
         (stack_toml() + '[variants.baseline]\nenv = { A = "1" }', ["built in", "extends"]),
         (AXES.replace('cann = "8.5" ', 'cann = "9.0" '), ["9.0", "matches no combination"]),
         (AXES + stack_toml(), [FIRST, "defined already"]),
-        (AXES.replace('"3.11"', str([f"3.11.{n}" for n in range(100)])), ["800 stacks", "limit is 500"]),
+        (AXES.replace('"3.11"', str([f"3.11.{n}" for n in range(200)])), ["800 stacks", "limit is 500"]),
+        (AXES.replace('"3.11"', str([f"3.11.{n}" for n in range(12501)])), ["100,008 combinations", "limit"]),
+        (stack_toml() + '[suite]\nstand-in-modules = "lib/_C.so"', ["lib/_C.so", "name that Python imports"]),
         ("", ["defines no stack"]),
         ("[stacks", ["not valid TOML"]),
         (stack_toml().encode("utf-16"), ["UTF-8"]),

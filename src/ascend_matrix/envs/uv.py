@@ -14,7 +14,7 @@ from ascend_matrix.results.records import Status
 _VENDOR_WHEELS = ("triton-ascend", "torch-npu")
 # uv passes over a release that it could not get or read, and may then find no solution among the others.
 _NOT_FETCHED = re.compile(
-    r"Failed to (download|fetch)|could not be (fetched|queried)|invalid package format|be downloaded"
+    r"Failed to (download|fetch)|could not be (fetched|queried)|403 Forbidden|invalid package format|be downloaded"
 )
 _ABSENT = re.compile(
     r"no version of (?P<a>[\w.-]+)|(?P<b>[\w.-]+)\S* (was not found in|has no wheels|has no usable wheels)"

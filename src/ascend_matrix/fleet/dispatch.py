@@ -55,13 +55,15 @@ class RayExecutor:
 
     def __call__(self, request: RunRequest, out: Path, keep_going: Callable[[], bool]) -> None:
         store_request(request, out)
-        _Dispatch(self, request, out).run(keep_going)
+        Dispatch(self.nodes, self.most, self.shipment, request, out).run(keep_going)
 
 
-class _Dispatch:
-    def __init__(self, executor: RayExecutor, request: RunRequest, out: Path) -> None:
-        self._executor, self._request, self._out = executor, request, out
-        self._shipment = ray.put(executor.shipment)
+class Dispatch:
+    def __init__(
+        self, nodes: Sequence[Node], most: int | None, shipment: Shipment, request: RunRequest, out: Path
+    ) -> None:
+        self._nodes, self._most, self._request, self._out = nodes, most, request, out
+        self._shipment = ray.put(shipment)
         self._task = ray.remote(run_cell)
         self._streams: dict[Any, _Attempt] = {}
         self._said: set[str] = set()
@@ -85,8 +87,8 @@ class _Dispatch:
 
     def _placed(self) -> dict[str, Placement]:
         alive = cluster.alive()
-        nodes = [node for node in self._executor.nodes if node.id in alive]
-        return place(self._request.cells, self._request.evidence, nodes, self._executor.most)
+        nodes = [node for node in self._nodes if node.id in alive]
+        return place(self._request.cells, self._request.evidence, nodes, self._most)
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:

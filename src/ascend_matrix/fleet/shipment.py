@@ -141,7 +141,8 @@ def relocated(request: RunRequest, root: Path) -> RunRequest:
             replace(stack, wheel=stack.wheel and under(root, stack.wheel), lock=stack.lock and under(root, stack.lock))
             for stack in request.stacks
         ),
-        suite=Suite(
+        suite=replace(
+            suite,
             path=under(root, suite.path),
             project=under(root, suite.project),
             install=moved(suite.install, "/"),

@@ -1,5 +1,6 @@
 """Read matrix.toml."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,12 @@ class Config:
     stand_in_modules: tuple[str, ...]
     images: dict[str, str]
     vendor_index: str | None = field(repr=False)
+
+    def chosen(self, ids: Sequence[str], everything: bool) -> tuple[Stack, ...]:
+        """The stacks that are named, else the default ones or all."""
+        known = {stack.id: stack for stack in self.stacks}
+        named = {pick(name, known, f"stack of {self.path}").id for name in ids}
+        return tuple(stack for stack in self.stacks if (stack.id in named if named else everything or stack.default))
 
 
 def find_config(path: Path | None) -> Path:

@@ -1,19 +1,24 @@
 """The tables of matrix.toml with their keys in one spelling, and axes expanded into stacks.
 
-`nox -l` lists the stacks through this module, so it uses the standard library alone.
+`nox -l` lists the stacks through this module, so it uses only what nox itself needs.
 """
 
 import collections
 import itertools
 import math
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
+
+from packaging.version import Version
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.cann import CannVersion
 
 COMPONENTS = ("python", "triton-ascend", "torch", "torch-npu", "cann")
 MAX_STACKS = 500
+# Of one table of axes, before its exclusions.
+MAX_COMBINATIONS = 100_000
 # The keys of these tables are the user's own names.
 _NAMED = ("stacks", "variants")
 _VERBATIM = ("env", "launch", "pairs", "images")
@@ -42,34 +47,50 @@ def as_list(value: Any) -> list[Any]:
 
 def torch_of(torch_npu: str) -> str:
     """torch_npu is numbered after the torch that it is built for."""
-    return torch_npu.split(".post")[0].split("rc")[0]
+    return Version(torch_npu).base_version
 
 
-def _spelled(component: str, version: str) -> str:
+def _meaning(component: str, version: str) -> str | Version:
+    """Equal for all spellings of one version. As text, it is the normal spelling."""
     if component == "cann":
         return str(CannVersion.parse(version))
-    return version if version.endswith(".whl") else version.strip().lower().removeprefix("v")
+    return version.strip() if component == "python" or version.endswith(".whl") else Version(version)
 
 
 def _combinations(axes: dict[str, Any], where: str) -> list[dict[str, Any]]:
-    lists = {
-        key: list(dict.fromkeys(_spelled(key, v) for v in as_list(axes[key]))) for key in COMPONENTS if key in axes
-    }
-    if (count := math.prod(map(len, lists.values()))) > MAX_STACKS:
-        raise UsageError(f"{where} expands into {count:,} stacks, and the limit is {MAX_STACKS}. Shorten its lists.")
-    settings = {key: value for key, value in axes.items() if key not in (*COMPONENTS, "exclude")}
-    tables = [dict(zip(lists, versions, strict=True)) | settings for versions in itertools.product(*lists.values())]
-    tables = [{"torch": torch_of(table["torch-npu"])} | table for table in tables]
-    kept = tables
+    lists = {key: dict.fromkeys(_meaning(key, v) for v in as_list(axes[key])) for key in COMPONENTS if key in axes}
+    if (count := math.prod(map(len, lists.values()))) > MAX_COMBINATIONS:
+        raise UsageError(
+            f"{where} has {count:,} combinations, and the limit is {MAX_COMBINATIONS:,}. Shorten its lists."
+        )
+    # For each component, the places on its axis that a version stands for.
+    places = {key: {version: {place} for place, version in enumerate(versions)} for key, versions in lists.items()}
+    if "torch" not in lists:
+        places["torch"] = collections.defaultdict(set)
+        for place, version in enumerate(lists["torch-npu"]):
+            places["torch"][Version(torch_of(str(version)))].add(place)
+    excluded: set[tuple[int, ...]] = set()
     for rule in axes.get("exclude", []):
-        barred = {key: [_spelled(key, version) for version in as_list(value)] for key, value in rule.items()}
-        excluded = [table for table in tables if all(table[key] in versions for key, versions in barred.items())]
-        if not excluded:
+        matched: dict[str, Collection[int]] = {key: range(len(versions)) for key, versions in lists.items()}
+        for key, value in rule.items():
+            axis = key if key in lists else "torch-npu"
+            named = (place for version in as_list(value) for place in places[key].get(_meaning(key, version), ()))
+            matched[axis] = {place for place in named if place in matched[axis]}
+        if not all(matched.values()):
             raise UsageError(
                 f"{where}.exclude has {rule}, which matches no combination. Mend its versions or remove it."
             )
-        kept = [table for table in kept if table not in excluded]
-    return kept
+        excluded.update(itertools.product(*matched.values()))
+    if (count := count - len(excluded)) > MAX_STACKS:
+        raise UsageError(f"{where} expands into {count:,} stacks, and the limit is {MAX_STACKS}. Shorten its lists.")
+    settings = {key: value for key, value in axes.items() if key not in (*COMPONENTS, "exclude")}
+    spelled = {key: list(map(str, versions)) for key, versions in lists.items()}
+    tables = [
+        {key: spelled[key][place] for key, place in zip(lists, combination, strict=True)}
+        for combination in itertools.product(*(range(len(versions)) for versions in lists.values()))
+        if combination not in excluded
+    ]
+    return [{"torch": torch_of(table["torch-npu"])} | table | settings for table in tables]
 
 
 def default_id(table: dict[str, Any]) -> str:
