@@ -1,56 +1,101 @@
-"""Draft expectations from a run's unexpected failures, for a person to review."""
+"""Draft expectations from a run's unexpected failures, and bounds for its known ones, for a person to review."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+import tomlkit
+from tomlkit.items import Item, Table
+
+from ascend_matrix.results.bounds import Bound, bound_around
 from ascend_matrix.results.diagnosis import Finding, find_causes
-from ascend_matrix.results.expectations import KINDS
-from ascend_matrix.results.records import Cell, Verdict
-from ascend_matrix.results.verdicts import FAILURES
+from ascend_matrix.results.expectations import KINDS, Expectation, load_expectations
+from ascend_matrix.results.records import FAILURES, OWN_FAULT, CaseResult, Cell, Verdict
 
 _Conditions = dict[str, tuple[str, ...]]
 
 
 def propose(cells: Sequence[Cell]) -> str:
     """TOML under which the run's failures are known, and no test that passed is expected to fail."""
-    failing = {(index, test.id) for index, cell in enumerate(cells) for test in cell.tests if test.outcome in FAILURES}
     sound: dict[str, list[Cell]] = defaultdict(list)
-    for index, cell in enumerate(cells):
+    for cell in cells:
         for test in cell.tests:
-            if (index, test.id) not in failing:
+            if test.outcome not in FAILURES:
                 sound[test.id].append(cell)
     blocks = []
     for finding in find_causes(cells):
         if finding.verdict is not Verdict.UNEXPECTED or not finding.tests:
             continue
         if finding.diagnosis.fault == "lab":
-            blocks.append(f"# Left out as a fault of the lab: {_quote(finding.diagnosis.key_line)}\n")
+            blocks.append(_comment(f"Left out as a fault of the lab: {finding.diagnosis.key_line}"))
+        elif any(test and (test.kind == OWN_FAULT or test.missing_name) for _, test in finding.members):
+            blocks.append(_comment(f"Left out, since it is no fault of the stack: {finding.diagnosis.key_line}"))
         else:
             blocks += _entries(finding, cells, sound)
     return "\n".join(blocks)
 
 
+def with_bounds(path: Path, cells: Sequence[Cell]) -> str:
+    """The file's text, with a bound for each known failure of these cells that has none of its own yet."""
+    entries = [entry for entry in load_expectations(path) if isinstance(entry, Expectation)]
+    document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
+    for entry, table in zip(entries, _value_of("failure", document) or (), strict=True):
+        failures: dict[str, list[CaseResult]] = defaultdict(list)
+        for cell in filter(entry.covers, cells):
+            for test in cell.tests:
+                if test.outcome in FAILURES and entry.applies(test, cell.evidence) and entry.allows(test.kind):
+                    unbounded = list(entry.bounds_of(test.id)) == [entry]
+                    failures[test.id] += [test] if unbounded and not any(entry.excesses(test)) else []
+        _add_bounds(table, {name: bound_around(tests) for name, tests in sorted(failures.items()) if tests})
+    return tomlkit.dumps(document)
+
+
+def _value_of(key: str, table: Mapping[str, Any]) -> Any:
+    return next((value for typed, value in table.items() if typed.strip().lower() == key), None)
+
+
+def _add_bounds(entry: Table, bounds: Mapping[str, Bound]) -> None:
+    keys = {name: bound.model_dump(by_alias=True, exclude_none=True) for name, bound in bounds.items()}
+    if not any(keys.values()):
+        return
+    table = _value_of("bounds", entry)
+    # Blank lines and comments that follow an entry lead up to the next one, so they stay last.
+    body, trailing = (entry if table is None else table).value.body, []
+    while body and body[-1][0] is None:
+        trailing.append(body.pop()[1])
+    if table is None:
+        table = entry["bounds"] = tomlkit.table()
+    for name, values in keys.items():
+        if values:
+            table[name] = tomlkit.inline_table()
+            table[name].update(values)
+    table.value.body.extend((None, item) for item in reversed(trailing))
+
+
 def _entries(finding: Finding, cells: Sequence[Cell], sound: dict[str, list[Cell]]) -> Iterator[str]:
-    places: dict[tuple[str, tuple[str, ...], tuple[tuple[str, str], ...]], list[Cell]] = defaultdict(list)
+    places: dict[tuple[str, tuple[str, ...], str, tuple[tuple[str, str], ...]], list[tuple[Cell, CaseResult]]] = {}
     for index, test in finding.members:
-        if test:
+        if test and test.outcome in FAILURES:
             kinds = {tried.kind for tried in test.history if tried.outcome in FAILURES}
-            cell = cells[index]
-            key = test.id, tuple(sorted(kinds)) if kinds <= set(KINDS) else (), _versions(cell, sound[test.id])
-            places[key].append(cell)
-    tests: dict[str, list[str]] = defaultdict(list)
-    for (name, named_kinds, versions), failed_in in places.items():
+            # What passes on `linalg` must not read as fixed there.
+            executor = test.executor if test.layer == "compiler" and test.executor else ""
+            named_kinds = tuple(sorted(kinds)) if kinds <= set(KINDS) else ()
+            key = test.id, named_kinds, executor, _versions(cells[index], sound[test.id])
+            places.setdefault(key, []).append((cells[index], test))
+    alike: dict[tuple[tuple[str, tuple[str, ...]], ...], dict[str, Bound]] = defaultdict(dict)
+    for (name, named_kinds, executor, versions), failures in places.items():
         others = [cell for cell in sound[name] if set(versions) <= set(_pins(cell).items())]
-        for conditions in _conditions(failed_in, others):
-            lines = [f"{key} = {_quote(version)}\n" for key, version in versions]
-            lines += [
-                _assignment(key, values) for key, values in (conditions | {"kind": named_kinds}).items() if values
-            ]
-            tests["".join(lines)].append(name)
-    reason = _quote(f"REVIEW: {finding.diagnosis.key_line}")
-    for rest, names in tests.items():
-        yield f"# {finding.diagnosis.cause}\n[[failure]]\n{_assignment('test', names)}{rest}reason = {reason}\n"
+        for conditions in _conditions([cell for cell, _ in failures], others):
+            keys: _Conditions = {key: (version,) for key, version in versions}
+            keys |= conditions | {"executor": (executor,) if executor else (), "kind": named_kinds}
+            alike[tuple(keys.items())][name] = bound_around([test for _, test in failures])
+    for shared, bounds in alike.items():
+        entry = tomlkit.table()
+        entry.update({key: _one_or_more(values) for key, values in (("test", tuple(bounds)), *shared) if values})
+        entry["reason"] = f"REVIEW: {_printable(finding.diagnosis.key_line)}"
+        _add_bounds(entry, bounds)
+        yield _comment(finding.diagnosis.cause) + tomlkit.dumps({"failure": [entry]})
 
 
 def _pins(cell: Cell) -> dict[str, str]:
@@ -88,13 +133,14 @@ def _conditions(failed_in: Sequence[Cell], sound: Sequence[Cell]) -> Iterator[_C
         yield {"variant": tuple(names) if by_variant else (), "evidence": (evidence,), "chip": (chip,) if chip else ()}
 
 
-def _assignment(key: str, values: Sequence[str]) -> str:
-    if len(values) == 1:
-        return f"{key} = {_quote(values[0])}\n"
-    return f"{key} = [\n" + "".join(f"    {_quote(value)},\n" for value in values) + "]\n"
+def _one_or_more(values: Sequence[str]) -> Item:
+    return tomlkit.item(values[0]) if len(values) == 1 else tomlkit.item(list(values)).multiline(True)
 
 
-def _quote(text: str) -> str:
-    """A TOML string. JSON's escapes are TOML's too, but for those of surrogates."""
-    characters = (char if char.isprintable() else ascii(char)[1:-1] for char in text)
-    return json.dumps("".join(characters), ensure_ascii=False)
+def _comment(text: str) -> str:
+    return tomlkit.comment(_printable(text)).as_string()
+
+
+def _printable(text: str) -> str:
+    """A comment ends at a line's end, and no TOML can hold half of a surrogate pair."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
