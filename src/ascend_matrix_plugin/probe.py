@@ -13,7 +13,8 @@ import pkgutil
 import shutil
 import sys
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -33,38 +34,48 @@ def resolve(name: str) -> None:
 
 
 def build(part: str) -> None:
-    """Have triton-ascend compile its `helper` or a `launcher`, by its own command line, into the current folder."""
+    """Have triton-ascend compile its `helper` or a `launcher`, as a first launch would, into the current folder."""
     _stand_in_for_torch_npu()
+    target = importlib.import_module("triton.backends.compiler").GPUTarget("npu", "Ascend910B4", 0)
     backends = importlib.import_module("triton.backends").backends
-    driver: Any = importlib.import_module(f"triton.backends.{'huawei' if 'huawei' in backends else 'ascend'}.driver")
-    compile_library = driver._build_npu_ext
+    name = next(name for name, backend in backends.items() if backend.compiler.supports_target(target))
+    driver, utils = (importlib.import_module(f"triton.backends.{name}.{file}") for file in ("driver", "utils"))
+    compile_library = utils._build_npu_ext
 
     def compile_and_stop(*args: Any, **kwargs: Any) -> None:
         shutil.copy(compile_library(*args, **kwargs), f"{part}.so")
         raise _Built
 
-    with mock.patch.object(driver, "_build_npu_ext", compile_and_stop), suppress(_Built):
+    with ExitStack() as patches, suppress(_Built):
+        for module in (driver, utils):
+            patches.enter_context(mock.patch.object(module, "_build_npu_ext", compile_and_stop, create=True))
         if part == "helper":
-            driver.NPUUtils()
+            # Some releases build it only when it is first used.
+            driver.NPUUtils().get_arch()
         else:
-            _build_launcher(driver)
+            _build_launcher(driver, backends[name].compiler(target))
+        raise RuntimeError("this release compiled nothing where earlier ones did")
 
 
-def _build_launcher(driver: Any) -> None:
-    source = SimpleNamespace(constants={}, signature={0: "*fp32", 1: "i32"}, attrs=SimpleNamespace(get_shapes=dict))
-    metadata = SimpleNamespace(
-        debug=False,
-        mix_mode="aiv",
-        parallel_mode="simd",
-        compile_on_910_95=False,
-        force_simt_only=False,
-        shared=0,
-        shared_mem_dynamic_size=0,
-    )
-    # The launcher's source holds the chip's core count.
-    chip = SimpleNamespace(get_aivector_core_num=lambda: 40, get_aicore_num=lambda: 20)
-    # A precompiled header pays off only from the second launcher on.
-    with mock.patch.multiple(driver, create=True, NPUUtils=lambda: chip, _precompile_npu_ext=lambda *_: None):
+class _Metadata(SimpleNamespace):
+    def __getattr__(self, name: str) -> bool:
+        """What only a compiler could tell, such as the size of a workspace, is off."""
+        return False
+
+
+def _kernel(pointer, number):  # type: ignore[no-untyped-def]  # Triton would read annotations as types.
+    pass
+
+
+def _build_launcher(driver: Any, compiler: Any) -> None:
+    triton = importlib.import_module("triton")
+    source = triton.compiler.ASTSource(triton.jit(_kernel), {"pointer": "*fp32", "number": "i32"})
+    compiled = {"target": compiler.target, "mix_mode": "aiv", "coalesce_axis": -1}
+    metadata = _Metadata(**{**vars(compiler.parse_options({})), **compiled})
+    # The launcher's source holds the chip's core count, and may name the helper's file.
+    answers = {"get_aivector_core_num": 40, "get_aicore_num": 20, "get_so_path": "helper.so"}
+    chip = mock.Mock(**{f"{method}.return_value": answer for method, answer in answers.items()})
+    with mock.patch.object(driver, "NPUUtils", lambda: chip):
         driver.NPULauncher(source, metadata)
 
 
@@ -73,6 +84,8 @@ def _stand_in_for_torch_npu() -> None:
     folder = Path(str(importlib.metadata.distribution("torch_npu").locate_file("torch_npu")))
     package = ModuleType("torch_npu")
     package.__file__, package.__path__ = str(folder / "__init__.py"), [str(folder)]
+    package.__spec__ = ModuleSpec("torch_npu", None, origin=package.__file__)
+    package.__spec__.submodule_search_locations = [str(folder)]
     sys.modules["torch_npu"] = package
     vars(package)["version"] = importlib.import_module("torch_npu.version")
 

@@ -13,8 +13,10 @@ from ascend_matrix.results.records import Check, Severity
 
 _TORCH, _TRITON, _TORCH_NPU = (Step("import", name) for name in ("torch", "triton", "torch_npu"))
 # remote_driver.py is a script, which starts work when it is imported.
-_BACKEND_MODULE = re.compile(r"(triton/backends/(?:ascend|huawei)/(?!remote_)[\w/]+?)(?:/__init__)?\.py")
+_BACKEND_MODULE = re.compile(r"(triton/backends/(?!nvidia/|amd/)\w+/(?!remote_)[\w/]+?)(?:/__init__)?\.py")
 _NEEDS_CANN = re.compile(r"lib(hccl|ascendcl|ascend_hal|torch_npu)\.so: cannot open")
+# Some modules ask for the chip as they are imported, which is no fault where there is none.
+_NEEDS_DEVICE = re.compile(rf"0 active drivers|ASCEND_HOME_PATH is not set|{_NEEDS_CANN.pattern}")
 
 
 def check_imports(
@@ -38,7 +40,8 @@ def check_imports(
     yield Check(name="imports", severity=Severity.OK, message=f"{', '.join(others)} and {last} import.")
     if names:
         yield _triton_names(environment, names, [step.subject for step in failures if step.action == "resolve"])
-    if errors := [f"{step.subject} ({key_line(failures[step])})" for step in modules if step in failures]:
+    failed_modules = [m for m in modules if m in failures and (with_torch_npu or not _NEEDS_DEVICE.search(failures[m]))]
+    if errors := [f"{step.subject} ({key_line(failures[step])})" for step in failed_modules]:
         message = f"Modules of triton-ascend's backend do not import here: {'; '.join(errors)}."
         yield Check(name="backend-modules", severity=Severity.WARNING, message=message)
 

@@ -42,7 +42,7 @@ def check_files(environment: Environment) -> Check:
             f"Files of triton-ascend {version} are missing ({_some(missing)}). "
             "Uninstalling upstream triton does that, because the two share a folder."
         )
-    elif strays and not releases.needs_upstream_triton(version):
+    elif strays and not releases.of(version).over_upstream_triton:
         cause = (
             f"{named} shares the folder triton/ with triton-ascend {version}, which cannot load the backends that it "
             f"left there ({_some(strays)}). The default build of torch pulls in upstream triton."

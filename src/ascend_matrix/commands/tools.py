@@ -11,6 +11,7 @@ from ascend_matrix.errors import UsageError
 from ascend_matrix.files import home
 from ascend_matrix.lab.chips import normal_chip_name
 from ascend_matrix.plan.cann import CannVersion
+from ascend_matrix_plugin import releases
 from ascend_matrix_plugin.cell_spec import DEFAULT_CHIP
 
 
@@ -23,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     python = Path(sys.executable)
     try:
-        cann = str(CannVersion.parse(args.cann)) if args.cann else shared_installs.cann_for(args.triton_ascend)
-        release = shared_installs.COMPILER_OF_CANN.get(cann)
+        cann = str(CannVersion.parse(args.cann)) if args.cann else releases.of(args.triton_ascend).cann
+        release = releases.COMPILER_OF_CANN.get(cann)
         paths = {
             "chip": normal_chip_name(args.chip),
             "compiler": release and str(shared_installs.compiler_bin(release, python)),

@@ -9,22 +9,19 @@ from packaging.requirements import Requirement
 from ascend_matrix.envs.uv import uv
 from ascend_matrix.files import digest_of, home, replace_file
 from ascend_matrix.plan.stacks import Stack
-from ascend_matrix_plugin.releases import rank
+from ascend_matrix_plugin import releases
 
-# CANN releases whose compiler is public, as a wheel of ascendnpu-ir.
-COMPILER_OF_CANN = {"8.5.0": "1.0.0", "9.0.0": "1.1.0", "9.1.0": "1.2.0"}
 # Its bishengir-opt lowers every stack's kernels for the CPU.
 LOWERING_RELEASE = "1.2.0"
+COMPILER_OF_CANN = releases.COMPILER_OF_CANN
 
 
 def cann_for(triton_ascend: str) -> str:
-    """The CANN to assume for a release when the user names none: the newest that it was made for."""
-    made_for = {"3.2.2": "9.1.0", "3.2.1": "9.0.0", "3.2.0": "8.5.0", "3.2.0rc3": "8.3.RC1"}
-    return next((cann for since, cann in made_for.items() if rank(triton_ascend) >= rank(since)), "8.2.RC1")
+    return releases.of(triton_ascend).cann
 
 
 def compiler_of(stack: Stack) -> str | None:
-    return stack.ascendnpu_ir or COMPILER_OF_CANN.get(stack.pins.cann)
+    return stack.ascendnpu_ir or releases.COMPILER_OF_CANN.get(stack.pins.cann)
 
 
 def _installed_once(name: str, *arguments: str | Path) -> Path:

@@ -17,12 +17,12 @@ class Variant:
     launch: dict[str, Any] = field(default_factory=dict)
 
     def variables(self, release: str) -> dict[str, str | None]:
-        flags = releases.flags(release)
+        facts = releases.of(release)
         return {
-            **flags.always,
-            releases.BLOCKS_PARALLEL: "1" if self.blocks_parallel else flags.blocks_parallel_off,
+            **facts.variables,
+            releases.BLOCKS_PARALLEL: "1" if self.blocks_parallel else facts.blocks_parallel_off,
             # Any value turns it on, even 0.
-            releases.LINK_LIBDEVICE: "1" if self.extern_libs and flags.links_libdevice else None,
+            releases.LINK_LIBDEVICE: "1" if self.extern_libs and facts.links_libdevice else None,
             **self.env,
         }
 
@@ -30,8 +30,11 @@ class Variant:
         return ({"extern_libs": {"libdevice": LIBDEVICE}} if self.extern_libs else {}) | self.launch
 
     def is_default_of(self, release: str) -> bool:
+        return self.is_default(releases.of(release).blocks_parallel_by_default)
+
+    def is_default(self, blocks_parallel_by_default: bool) -> bool:
         plain = not (self.extern_libs or self.env or self.launch)
-        return plain and self.blocks_parallel == releases.flags(release).blocks_parallel_by_default
+        return plain and self.blocks_parallel == blocks_parallel_by_default
 
 
 BUILT_IN = (

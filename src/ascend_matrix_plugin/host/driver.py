@@ -1,18 +1,21 @@
 """A Triton driver whose device is the CPU."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import torch
-from triton.backends.compiler import GPUTarget
 
-from ..observations import current
-from ..releases import runtime_arguments
+from ..observations import HostGap, current
+from ..releases.seam import Seam, find_seam
 from .cache import Cache
-from .chips import ai_cores, vector_cores
+from .chips import ai_cores
 from .compiler.ascend_compiler import Accepted
+from .launch import extension
+from .launch.arguments import Arguments
 from .launch.runner import Runner
 from .linalg.native import Loader, NativeKernel
 from .settings import HostSettings
@@ -29,13 +32,13 @@ class _Loaded:
         return self._loader.load(self.accepted.linalg)
 
 
-class Utils:
-    """Takes the place of triton-ascend's `NPUUtils`, which needs CANN."""
+class _Helper:
+    """Takes the place of triton-ascend's C++ helper, which needs CANN."""
 
     def __init__(self, chip: str, loader: Loader, kernel_statistics: tuple[int, ...]) -> None:
         self._chip, self._loader, self._statistics = chip, loader, kernel_statistics
 
-    def load_binary(self, name: str, binary: bytes, *_: object) -> tuple[Any, ...]:
+    def load_kernel_binary(self, name: str, binary: bytes, *_: object) -> tuple[Any, ...]:
         loaded = _Loaded(Accepted.from_bytes(binary), self._loader)
         return loaded, loaded, *self._statistics
 
@@ -45,38 +48,44 @@ class Utils:
     def get_aicore_num(self) -> int:
         return ai_cores(self._chip)
 
-    def get_aivector_core_num(self) -> int:
-        return vector_cores(self._chip)
-
-    def get_device_properties(self, device: object) -> dict[str, int]:
-        return {
-            "max_shared_mem": 1,
-            "num_aicore": self.get_aicore_num(),
-            "num_vectorcore": self.get_aivector_core_num(),
-        }
-
     def set_device_limit(self, device: object, kind: str, value: int) -> None:
         """The limits are on stacks and timeouts of the chip."""
 
 
+class _Written(threading.local):
+    """The C++ that the release last wrote for a launcher."""
+
+    text: str | None = None
+
+    def keep(self, text: str) -> Path:
+        self.text = text
+        return Path(extension.__file__)
+
+
 class _Launcher:
-    def __init__(self, runner: Runner, source: Any, metadata: Any) -> None:
-        self._runner, self._positions = runner, runtime_arguments(source)
+    """Runs the Python part of the release's own launcher, and then does what its C++ says."""
+
+    def __init__(self, runner: Runner, own_class: Any, written: _Written, source: Any, metadata: Any) -> None:
+        self._runner, self._own = runner, own_class(source, metadata) if own_class else extension.launch
+        self._arguments = Arguments(source, metadata, written.text)
         self._compile_only = os.environ.get("TRITON_COMPILE_ONLY", "").lower() in ("1", "true")
 
     def __call__(self, *call: Any) -> None:
-        x, y, z, _stream, loaded, _packed, description, on_enter, on_exit, *values = call
-        kernel, seen = loaded.accepted, current()
+        loaded, seen = call[4], current()
+        kernel = loaded.accepted
         seen.kernels.add(kernel.digest)
         if kernel.ub_bits is not None:
             seen.ub_bits = max(seen.ub_bits or 0, kernel.ub_bits)
-        if self._compile_only:
-            return
+        if not self._compile_only:
+            self._own(*call[:4], partial(self._launch, loaded), *call[5:])
+
+    def _launch(self, loaded: _Loaded, call: tuple[Any, ...]) -> None:
+        description, on_enter, on_exit = call[6:9]
         if on_enter is not None:
             on_enter(description)
         with torch._C.DisableTorchFunction():
-            arguments = {name: values[position] for name, position in self._positions.items()}
-            self._runner.launch(kernel, loaded.native, (x, y, z), arguments)
+            if given := self._arguments.convert(call, loaded.accepted.loops_over_blocks):
+                self._runner.launch(loaded.accepted, loaded.native, given.grid, given.arguments)
         if on_exit is not None:
             on_exit(description)
 
@@ -88,12 +97,21 @@ def _run_once(kernel_call: Callable[[], object], quantiles: Sequence[float] | No
 
 
 class HostDriver:
-    def __init__(self, settings: HostSettings, cache: Cache, kernel_statistics: tuple[int, ...]) -> None:
-        self.utils = Utils(settings.chip, Loader(cache, settings.lowering_bin / "bishengir-opt"), kernel_statistics)
-        self.launcher_cls = partial(_Launcher, Runner(settings.threads))
+    def __init__(self, settings: HostSettings, cache: Cache, seam: Seam) -> None:
+        seam = seam if isinstance(seam, Seam) else find_seam()
+        loader, written = Loader(cache, settings.lowering_bin / "bishengir-opt"), _Written()
+        seam.do_without_cann(HostGap)
+        self.utils = seam.use_helper(_Helper(settings.chip, loader, seam.kernel_statistics))
+        self.runner = Runner(settings.threads)
+        self.launcher_cls = partial(_Launcher, self.runner, seam.use_launcher_builder(written.keep), written)
+        self._own_class = seam.driver_class
 
     def get_current_target(self) -> Any:
-        return GPUTarget("npu", os.environ.get("TRITON_ASCEND_ARCH") or self.utils.get_arch(), 0)
+        # Some releases let a variable overrule the chip.
+        return self._own_class.get_current_target(self)
+
+    def map_python_to_cpp_type(self, kind: str) -> Any:
+        return self._own_class.map_python_to_cpp_type(self, kind)
 
     def get_current_device(self) -> int:
         return 0
