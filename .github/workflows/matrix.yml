@@ -89,6 +89,25 @@ jobs:
           name: results-npu-${{ matrix.name }}
           path: results/${{ matrix.name }}
 
+  # Follows the vendor. It stands apart from the table, whose stacks are pinned.
+  newest:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: astral-sh/setup-uv@v9.0.0
+      - run: uvx --from . ascend-matrix matrix --newest --stack newest --evidence host --out results/newest
+      - name: Show the table
+        if: ${{ !cancelled() }}
+        run: cat results/newest/table.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
+        with:
+          name: newest
+          path: results/newest
+
   merge:
     needs: [plan, host, npu]
     if: ${{ !cancelled() && needs.plan.result == 'success' }}

@@ -8,7 +8,7 @@ import pytest
 
 from ascend_matrix.envs.install import site_packages
 from ascend_matrix.envs.lock import LockState, lock_state, render_lock
-from ascend_matrix.envs.newest import is_newest, with_newest
+from ascend_matrix.envs.newest import with_newest
 from ascend_matrix.envs.reuse import environment
 from ascend_matrix.envs.uv import InstallError
 from ascend_matrix.errors import UsageError
@@ -149,7 +149,7 @@ def test_the_newest_release_of_any_of_the_users_indexes_gets_its_declared_stack(
     [(name, data)] = wheel("triton-ascend", "3.6.0.post2").items()
     other_index.wheels[name.replace("py3-", "cp312-")] = data
     [newest] = with_newest(config, ["newest"], False, print)
-    assert astuple(newest.pins) == ("3.12", "3.6.0.post2", "2.10.0", "2.10.0.post7", "9.2.0") and is_newest(newest)
+    assert astuple(newest.pins) == ("3.12", "3.6.0.post2", "2.10.0", "2.10.0.post7", "9.2.0")
 
     other_index.wheels |= wheel("triton-ascend", "3.8.0")
     assert with_newest(config, [newest.id], False, print) == (newest,)

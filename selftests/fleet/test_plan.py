@@ -1,5 +1,7 @@
 import itertools
 import json
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +10,8 @@ import pytest
 
 from ascend_matrix import cli as command_line
 from ascend_matrix.files import bundled
+from ascend_matrix.lab.chips import find_chips
+from ascend_matrix.lab.leases import lease
 from selftests.support import fake_host
 from selftests.support.projects import cells_in, stack_toml
 
@@ -97,7 +101,7 @@ def test_a_docker_line_survives_both_shells(plan, project, tmp_path, monkeypatch
     assert image == "ascendai/cann:8.3.rc1-910b-ubuntu22.04-py3.11"
     assert values("--device")[:3] == ["/dev/davinci4", "/dev/davinci5", "/dev/davinci_manager"]
     wheel = pip()[-1]
-    mounted = {f"{path}:{path}" for path in (project, out, locks)} | {f"{wheel}:{wheel}:ro"}
+    mounted = {f"{path}:{path}" for path in (project, out)} | {f"{wheel}:{wheel}:ro"}
     assert mounted | {"/usr/local/dcmi:/usr/local/dcmi:ro", "ascend-matrix:/root/.cache"} <= set(values("-v"))
     assert Path(wheel).is_file()
     assert locks.stat().st_mode & 0o777 == 0o777
@@ -106,9 +110,54 @@ def test_a_docker_line_survives_both_shells(plan, project, tmp_path, monkeypatch
     assert (asked.stack, asked.out, asked.lock_dir, asked.pytest_args) == (
         ["old"],
         out / "old",
-        locks,
+        None,
         ("-k", "a or $b"),
     )
+
+
+def devices(line):
+    return [name.removeprefix("/dev/") for name in re.findall(r"--device (/\S+)", line)]
+
+
+@pytest.mark.parametrize(
+    ("family", "others"), [("910B", ["devmm_svm"]), ("A3", ["devmm_svm"]), ("950", ["ummu", "uburma"])]
+)
+def test_each_container_gets_its_own_chips_and_its_familys_devices(plan, tmp_path, monkeypatch, family, others):
+    monkeypatch.setenv("PATH", fake_host.container(tmp_path, [2, 3, 10], family)["PATH"])
+    shared = ["davinci_manager", "hisi_hdc", *others]
+    assert list(map(devices, plan("--docker").splitlines())) == [
+        ["davinci2", "davinci10", *shared],
+        ["davinci3", *shared],
+    ]
+    assert devices(plan("--docker", "--evidence=compile")) == []
+
+
+def test_lines_that_share_a_chip_take_turns_with_each_other_and_with_other_runs(plan, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{fake_host.container(tmp_path, [7])['PATH']}")
+    locks, log = tmp_path / "the locks", tmp_path / "log"
+    docker = f"#!/bin/sh\necho start >> {log}; sleep 0.2; echo end >> {log}"
+    fake_host.write(tmp_path / "bin" / "docker", docker).chmod(0o755)
+    lines = plan("--docker", f"--lock-dir={locks}").splitlines()
+    with lease(find_chips(os.environ), 1, locks):
+        started = [subprocess.Popen(["sh", "-c", line]) for line in lines]
+        with pytest.raises(subprocess.TimeoutExpired):
+            started[0].wait(0.5)
+        assert not log.exists()
+    assert [process.wait(60) for process in started] == [0, 0]
+    assert log.read_text().split() == ["start", "end"] * 2
+
+
+def test_a_line_for_another_host_lists_and_locks_the_chips_there(plan, tmp_path, monkeypatch):
+    line = plan("--docker", "--stack=new", "--chip=950PR_9579", f"--lock-dir={tmp_path / 'the locks'}")
+    for name in ("davinci0", "davinci12", "davinci_manager"):
+        fake_host.write(tmp_path / "dev" / name, "")
+    docker = recorder(tmp_path / "bin", "docker")
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    subprocess.run(["sh", "-c", line.replace("/dev/", f"{tmp_path}/dev/")], check=True)
+    given = [Path(value).name for word, value in itertools.pairwise(docker()) if word == "--device"]
+    assert given == ["davinci0", "davinci12", "davinci_manager", "hisi_hdc", "ummu", "uburma"]
+    made = {lock.name: lock.stat().st_mode & 0o777 for lock in (tmp_path / "the locks").iterdir()}
+    assert made == {"davinci0.lock": 0o666, "davinci12.lock": 0o666}
 
 
 def test_the_projects_own_workflows_pass_actionlint(actionlint):

@@ -3,8 +3,9 @@ import os
 import pytest
 
 from ascend_matrix.errors import UsageError
+from ascend_matrix.lab import chips as chips_module
 from ascend_matrix.lab.chips import driver_version, find_chips, normal_chip_name
-from ascend_matrix.lab.errors import LabError
+from ascend_matrix.lab.errors import ChipsBusy, LabError
 from ascend_matrix_plugin import npu_smi
 from selftests.support.fake_host import set_health, write
 
@@ -46,6 +47,46 @@ def test_a_driver_that_fails_is_quoted(tmp_path, monkeypatch):
     assert driver_version() is None
 
 
+def test_a_chip_that_another_container_has_is_busy_and_not_missing(tmp_path, monkeypatch):
+    said = "dcmi model initialized failed, because the device is used. ret is -8020"
+    write(tmp_path / "npu-smi", f"#!/bin/sh\necho {said}; exit 172").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(ChipsBusy, match=r"^The chips are busy.* another container"):
+        find_chips(os.environ)
+
+
+@pytest.fixture
+def cards(tmp_path, monkeypatch):
+    """A host with a card in each slot, given as its N in /dev/davinciN. Its /dev may hold the nodes of others."""
+
+    def install(name, slots, others=()):
+        table = ["\tNPU ID   Chip ID   Chip Logic ID   Chip Name"]
+        for logical, slot in enumerate(slots):
+            table += [f"\t{slot}  0  {logical}  {name}", f"\t{slot}  1  -  Mcu"]
+        answers = {"-m": "\n".join(table)}
+        answers |= {f"-t phyid-remap -p {n}": f"\tNPU ID   :{slot}\n\tChip ID   :0" for slot, n in slots.items()}
+        cases = "".join(f'"info {asked}") echo "{answer}";;\n' for asked, answer in answers.items())
+        write(tmp_path / "npu-smi", f'#!/bin/sh\ncase "$*" in\n{cases}*) exit 215;; esac').chmod(0o755)
+        for number in (*slots.values(), *others, "_manager"):
+            write(tmp_path / "dev" / f"davinci{number}", "")
+        monkeypatch.setattr(chips_module, "DEVICE_FOLDER", tmp_path / "dev")
+        return find_chips({"PATH": str(tmp_path)})
+
+    return install
+
+
+@pytest.mark.parametrize("others", [(), (0, 5)])
+def test_a_pcie_cards_slot_is_not_its_device_number(cards, others):
+    found = cards("Ascend 910B4", {9: 2, 8: 10}, others)
+    assert [(chip.logical_id, chip.physical_id, chip.slot) for chip in found] == [(0, 2, (9, 0)), (1, 10, (8, 0))]
+
+
+def test_the_names_of_overseas_drivers_are_translated(cards):
+    assert [chip.soc for chip in cards("Alan A2G3", {0: 0})] == ["Ascend910B3"]
+    with pytest.raises(LabError, match="does not support the 310P"):
+        cards("Alan I2", {0: 0})
+
+
 def test_the_visible_devices_select_by_logical_id(see_chips):
     see_chips([4, 5, 6])
     assert visible("0,2") == visible("0,2,") == [(0, 4), (2, 6)]
@@ -73,6 +114,7 @@ def test_each_silent_trap_of_the_visible_devices_is_explained(see_chips, setting
     [
         ("ascend910b4", "Ascend910B4"),
         (" Ascend 910b2c", "Ascend910B2C"),
+        ("alan a2g4-1", "Ascend910B4-1"),
         ("910B4-1", "Ascend910B4-1"),
         ("ASCEND910_957B", "Ascend910_957b"),
         ("ascend950pr_9579", "Ascend950PR_9579"),

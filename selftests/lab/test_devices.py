@@ -35,9 +35,9 @@ def test_bystander(number):
 
 @pytest.fixture
 def run(see_chips, tmp_path):
-    def run_pytest(tests, workers, chips=(4, 5)):
+    def run_pytest(tests, workers, chips=(4, 5), conftest=""):
         see_chips(list(chips))
-        write(tmp_path / "conftest.py", CONFTEST)
+        write(tmp_path / "conftest.py", CONFTEST + conftest)
         write(tmp_path / "test_it.py", f"import os, pytest\nfrom torch_npu import npu\n{tests}{BYSTANDERS}")
         plugins = ["-p", "xdist.plugin", "-p", "ascend_matrix_plugin.devices"]
         with lease(find_chips(os.environ), len(chips), tmp_path / "locks") as held:
@@ -100,3 +100,18 @@ def test_more_workers_than_chips_are_refused(run):
     done, seen = run("", workers=3)
     assert (done.returncode, seen) == (pytest.ExitCode.USAGE_ERROR, [])
     assert "3 workers cannot share 2 leased chips" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del session._max_worker_restart",
+        "type(session)._max_worker_restart = property(lambda self: None, lambda self, value: None)",
+    ],
+    ids=["renamed", "ignored"],
+)
+def test_an_xdist_whose_restart_limit_has_changed_is_refused(run, change):
+    hook = "@pytest.hookimpl(tryfirst=True)\ndef pytest_sessionstart(session):\n"
+    hook += f"    if session := session.config.pluginmanager.getplugin('dsession'):\n        {change}\n"
+    done, _ = run("def test_wreck():\n    npu.launch_faulty_kernel(leaves_health='Critical')\n", 1, [4], hook)
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR and "no longer obeys" in done.stderr, done.stdout

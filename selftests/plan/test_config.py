@@ -102,6 +102,7 @@ def test_own_variants_extend_the_built_in_ones(load):
         (AXES.replace('"3.11"', str([f"3.11.{n}" for n in range(200)])), ["800 stacks", "limit is 500"]),
         (AXES.replace('"3.11"', str([f"3.11.{n}" for n in range(12501)])), ["100,008 combinations", "limit"]),
         (stack_toml() + '[suite]\nstand-in-modules = "lib/_C.so"', ["lib/_C.so", "name that Python imports"]),
+        (stack_toml(chip=[f"910_{n}" for n in range(20_000)]), ["20,000 chips", "limit is 100"]),
         ("", ["defines no stack"]),
         ("[stacks", ["not valid TOML"]),
         (stack_toml().encode("utf-16"), ["UTF-8"]),

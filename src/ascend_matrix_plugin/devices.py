@@ -17,6 +17,10 @@ _FAULT = re.compile(r"error code is:? ?507\d{3}|The Inner error is reported as a
 _PIN = "import os; os.environ.update(channel.receive()); channel.send(os.getpid())"
 _FAULTED = pytest.StashKey[bool]()
 _EXIT_AFTER_FAULT = 75
+_XDIST_CHANGED = (
+    "This pytest-xdist no longer obeys `_max_worker_restart`, so a worker could land on a broken chip. "
+    "Upgrade ascend-matrix, or install an earlier pytest-xdist."
+)
 
 
 class DeviceFault(RuntimeError):
@@ -33,12 +37,16 @@ class _Pool:
         self._workers: dict[str, tuple[str, int]] = {}
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
+    def pytest_xdist_setupnodes(self, config: pytest.Config, specs: list[Any]) -> None:
+        if not hasattr(config.pluginmanager.getplugin("dsession"), "_max_worker_restart"):
+            raise pytest.UsageError(_XDIST_CHANGED)
         if len(specs) > len(self._free):
             raise pytest.UsageError(f"{len(specs)} workers cannot share {len(self._free)} leased chips. Leave out -n.")
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
+        if not self._free:
+            raise pytest.UsageError(_XDIST_CHANGED)
         # The worker has not even imported pytest yet, so no conftest can reach a device first.
         logical_id = self._free.pop(0)
         channel = gateway.remote_exec(_PIN)

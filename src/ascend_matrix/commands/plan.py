@@ -3,13 +3,11 @@
 import argparse
 import json
 import os
-from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
 
 from ascend_matrix.commands import options
 from ascend_matrix.fleet.docker import docker_lines
-from ascend_matrix.fleet.jobs import near, plan_jobs
+from ascend_matrix.fleet.jobs import plan_jobs
 from ascend_matrix.fleet.placement import labels_for
 from ascend_matrix.lab.cann import find_installs
 from ascend_matrix.lab.chips import Chip, find_chips
@@ -17,7 +15,6 @@ from ascend_matrix.lab.errors import LabError
 from ascend_matrix.results.records import Run
 from ascend_matrix.results.store import save_run
 from ascend_matrix.run.output import RESULTS, claimed
-from ascend_matrix.run.request import RunRequest
 from ascend_matrix.terminal import printable, say
 
 
@@ -37,8 +34,7 @@ def run(args: argparse.Namespace) -> int:
     request = options.request_from(args)
     if args.json or args.docker:
         chips = _chips_here()
-        more = tuple(_passed_on(args, request))
-        jobs = list(plan_jobs(request, options.config_from(args), chips[0].soc if chips else None, more))
+        jobs = list(plan_jobs(request, options.config_from(args), chips[0].soc if chips else None, args.cpus))
         if args.json:
             print(json.dumps({"include": list(map(asdict, jobs))}))
         else:
@@ -58,13 +54,3 @@ def _chips_here() -> tuple[Chip, ...]:
         return find_chips(os.environ)
     except LabError:
         return ()
-
-
-def _passed_on(args: argparse.Namespace, request: RunRequest) -> Iterator[str]:
-    """The options that hold for every job."""
-    values = [(name, getattr(args, name)) for name in ("evidence", "timeout", "deadline", "retries", "cpus")]
-    values += [("suite", args.suite and near(Path(args.suite).absolute()))]
-    values += [("with", entry) for entry in args.extra] + [("cann-prefix", path) for path in request.cann_prefixes]
-    yield from (f"--{name}={value}" for name, value in values if value is not None)
-    yield from ["--full"] * args.full + ["--run-skipped"] * args.run_skipped
-    yield from ("--", *args.pytest_args) if args.pytest_args else ()

@@ -23,10 +23,6 @@ _ID = re.compile(rf"{_NAME}(?:-ta(?P<release>\d[\w.]*)-torch.*)?", re.IGNORECASE
 _PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 
 
-def is_newest(stack: Stack) -> bool:
-    return stack.lock is None and _ID.fullmatch(stack.id) is not None
-
-
 def with_newest(config: Config, ids: Sequence[str], everything: bool, say: Callable[[str], None]) -> tuple[Stack, ...]:
     """The chosen stacks and the newest. An earlier newest stack's id names its release, for reruns."""
     own = {stack.id for stack in config.stacks}

@@ -17,7 +17,7 @@ from ascend_matrix.fleet.placement import Node, Placement, place
 from ascend_matrix.fleet.shipment import Shipment
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.cells import PlannedCell
-from ascend_matrix.results.records import Status
+from ascend_matrix.results.records import Evidence, Status
 from ascend_matrix.run import provenance
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.progress import note
@@ -102,12 +102,9 @@ class Dispatch:
         if placement.lacking:
             self._say_once(f"{cell.stack.id}: falling back to the host. {placement.lacking}")
         alone = replace(
-            self._request,
-            stacks=(replace(cell.stack, chips=(cell.chip,) if cell.chip else ()),),
-            variants=(cell.variant,),
-            shard=None,
+            self._request.narrowed([cell]),
             # Without chips from Ray, a cell must not take those that it finds.
-            evidence=self._request.evidence if placement.on_npu else "host",
+            evidence=self._request.evidence if placement.on_npu or self._request.on_cpu else Evidence.HOST.value,
             cpus=placement.workers,
         )
         order = Order(

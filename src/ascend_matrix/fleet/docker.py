@@ -2,21 +2,23 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ascend_matrix.envs.own_wheel import own_files, own_wheel
 from ascend_matrix.envs.requirements import local_paths
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import PACKAGE, digest_of, home
-from ascend_matrix.fleet.jobs import Job
+from ascend_matrix.fleet.jobs import Job, family_of
 from ascend_matrix.index import VENDOR_INDEX
-from ascend_matrix.lab.chips import Chip
-from ascend_matrix.lab.leases import DEFAULT_LOCK_DIR
+from ascend_matrix.lab.chips import DEVICE_FOLDER, Chip
+from ascend_matrix.lab.leases import DEFAULT_LOCK_DIR, lock_file
 from ascend_matrix.run.request import RunRequest
 
-_DEVICES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
-_EVERY_CHIP = "$(printf -- '--device %s ' /dev/davinci[0-9]*)"
+_RUN = "docker run --rm --init"
+_EVERY_CHIP = "/dev/davinci[0-9]*"
+_DEVICES: tuple[str, ...] = ("davinci_manager", "hisi_hdc", "devmm_svm")
+_DEVICES_OF_A_950 = ("davinci_manager", "hisi_hdc", "ummu", "uburma")
 _DRIVER = (
     "/usr/local/dcmi",
     "/usr/local/bin/npu-smi",
@@ -31,20 +33,40 @@ _SETTINGS = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_TORCH_BACKEND", VENDOR_IND
 def docker_lines(jobs: Sequence[Job], request: RunRequest, chips: Sequence[Chip], out: Path) -> list[str]:
     wheel = own_wheel(home() / "wheels" / digest_of([path.read_bytes() for path in own_files().values()]))
     locks = request.lock_dir or DEFAULT_LOCK_DIR
-    volumes = ["ascend-matrix:/root/.cache", _same(wheel, ":ro"), *map(_same, (*_outermost(request, out), locks))]
+    volumes = ["ascend-matrix:/root/.cache", _same(wheel, ":ro"), *map(_same, _outermost(request, out))]
     shared = ["-w", str(Path.cwd()), *(word for volume in volumes for word in ("-v", volume))]
     shared += [word for name in _SETTINGS for word in ("-e", name)]
-    # Docker would make a missing folder itself, for root alone.
-    start = f"mkdir -p {shlex.quote(str(out))} && mkdir -p -m 777 {shlex.quote(str(locks))} && docker run --rm --init"
-    start += "" if request.evidence == "host" else f" {_hardware(chips)}"
-    return [f"{start} {shlex.join([*shared, *_inside(job, wheel, out / job.name, locks)])}" for job in jobs]
+    lines = []
+    for job, own in zip(jobs, _dealt(chips, jobs), strict=True):
+        rest = shlex.join([*shared, *_inside(job, wheel, out / job.name)])
+        run = f"{_RUN} {rest}" if request.on_cpu else _on_chips(job, own, locks, rest)
+        # Docker would make a missing folder itself, for root alone.
+        lines.append(f"mkdir -p {shlex.quote(str(out))} && {run}")
+    return lines
 
 
-def _hardware(chips: Sequence[Chip]) -> str:
-    """Where no chip is in sight, the line is for another host, whose shell must list them."""
-    numbered = [f"--device /dev/davinci{chip.physical_id}" for chip in chips] or [_EVERY_CHIP]
-    driver = [f"-v {_same(Path(path), ':ro')}" for path in _DRIVER]
-    return " ".join([*numbered, *(f"--device {device}" for device in _DEVICES), *driver])
+def _dealt(chips: Sequence[Chip], jobs: Sequence[Job]) -> Iterator[Sequence[Chip]]:
+    """An equal share of the chips for each job. Where there are too few, jobs take turns on one."""
+    for number in range(len(jobs)):
+        yield chips[number % len(chips) :: len(jobs)] if chips else ()
+
+
+def _on_chips(job: Job, chips: Sequence[Chip], locks: Path, rest: str) -> str:
+    """The driver binds a chip to a container for that container's whole life, so the lease is taken outside it."""
+    folder = shlex.quote(str(locks))
+    if chips:
+        # In the shell's order of names, as below, so that no two lines wait for each other.
+        held = " ".join(f"flock {shlex.quote(name)}" for name in sorted(str(lock_file(c, locks)) for c in chips))
+        numbered = " ".join(f"--device /dev/davinci{chip.physical_id}" for chip in chips)
+    else:
+        # The line is for another host, whose shell must list the chips.
+        held = f'set -- && for n in {_EVERY_CHIP}; do set -- "$@" flock {folder}/"${{n#/dev/}}".lock; done && "$@"'
+        numbered = f"$(printf -- '--device %s ' {_EVERY_CHIP})"
+    others = _DEVICES_OF_A_950 if family_of(chips[0].soc if chips else job.chip) == "950" else _DEVICES
+    if (DEVICE_FOLDER / others[0]).exists():
+        others = tuple(name for name in others if (DEVICE_FOLDER / name).exists())
+    mounts = [*(f"--device /dev/{name}" for name in others), *(f"-v {_same(Path(path), ':ro')}" for path in _DRIVER)]
+    return f"(umask 0 && mkdir -p {folder} && {held} {_RUN} {numbered} {' '.join(mounts)} {rest})"
 
 
 def _same(path: Path, mode: str = "") -> str:
@@ -63,10 +85,10 @@ def _outermost(request: RunRequest, out: Path) -> list[Path]:
     return sorted(path for path in paths if paths.isdisjoint(path.parents))
 
 
-def _inside(job: Job, wheel: Path, out: Path, locks: Path) -> list[str]:
+def _inside(job: Job, wheel: Path, out: Path) -> list[str]:
     if job.image is None:
         raise UsageError(f"There is no official image for {job.chip}. Name one for {job.stack} in [images].")
-    run = ["ascend-matrix", "matrix", f"--out={out}", f"--lock-dir={locks}", *job.args]
+    run = ["ascend-matrix", "matrix", f"--out={out}", *job.args]
     # The container runs as root, and what it leaves must be the caller's to merge and delete.
     script = f"pip install --quiet {shlex.quote(str(wheel))} && {shlex.join(run)}; status=$?; "
     script += f"chown -R {os.getuid()}:{os.getgid()} {shlex.quote(str(out))}; exit $status"

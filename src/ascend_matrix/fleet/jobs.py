@@ -4,15 +4,14 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from ascend_matrix.errors import UsageError
-from ascend_matrix.files import bundled
 from ascend_matrix.plan.cann import CannVersion
 from ascend_matrix.plan.config import Config
 from ascend_matrix.plan.names import file_name, pick
 from ascend_matrix.plan.stacks import Stack
+from ascend_matrix.run.as_options import as_options
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix_plugin.cell_spec import DEFAULT_CHIP
 
@@ -34,32 +33,30 @@ class Job:
     args: tuple[str, ...]
 
 
-def plan_jobs(request: RunRequest, config: Config, chip_here: str | None, more: tuple[str, ...]) -> Iterator[Job]:
+def plan_jobs(request: RunRequest, config: Config, chip_here: str | None, cpus: int | None) -> Iterator[Job]:
     images = _own_images(config)
-    for (stack, chip), cells in itertools.groupby(request.cells, key=lambda cell: (cell.stack, cell.chip)):
-        variants = tuple(cell.variant.name for cell in cells)
-        chosen = [f"--stack={stack.id}", *(f"--variant={name}" for name in variants), *[f"--chip={chip}"] * bool(chip)]
-        if config.path.parent != bundled() or Path.cwd() == bundled():
-            chosen.insert(0, f"--config={near(config.path)}")
+    for (stack, chip), group in itertools.groupby(request.cells, key=lambda cell: (cell.stack, cell.chip)):
+        cells = list(group)
+        # Each job's host has a lock folder of its own.
+        args = as_options(replace(request.narrowed(cells), lock_dir=None))
         yield Job(
             name=file_name(f"{stack.id}-{chip}" if chip else stack.id),
             stack=stack.id,
             python=stack.pins.python,
             cann=stack.pins.cann,
             chip=chip,
-            variants=variants,
+            variants=tuple(cell.variant.name for cell in cells),
             image=images.get(stack.id) or images.get(stack.pins.cann) or official_image(stack, chip or chip_here),
-            args=(*chosen, *more),
+            args=(f"--cpus={cpus}", *args) if cpus else tuple(args),
         )
 
 
-def near(path: Path) -> Path:
-    """CI checks a project out to another place for each job."""
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+def family_of(chip: str | None) -> str | None:
+    return next((tag for pattern, tag in _IMAGE_FAMILIES.items() if re.match(pattern, chip or DEFAULT_CHIP)), None)
 
 
 def official_image(stack: Stack, chip: str | None) -> str | None:
-    family = next((tag for pattern, tag in _IMAGE_FAMILIES.items() if re.match(pattern, chip or DEFAULT_CHIP)), None)
+    family = family_of(chip)
     # Every CANN has an image with Python 3.11. Where a stack needs another, uv fetches it.
     since = {"3.10": "8.5.0", "3.12": "9.0.0"}.get(python := ".".join(stack.pins.python.split(".")[:2]))
     if not since or CannVersion.parse(stack.pins.cann) < CannVersion.parse(since):

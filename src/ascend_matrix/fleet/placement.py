@@ -11,6 +11,7 @@ from ascend_matrix.lab.chips import Chip, normal_chip_name
 from ascend_matrix.plan.cann import CannVersion
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.run.cell import MAX_WORKERS
+from ascend_matrix_plugin.evidence import Evidence
 
 _CANN_LABEL = "cann-"
 # Ray sets this one itself, but only where CANN was sourced before `ray start`.
@@ -88,7 +89,7 @@ def _where(cell: PlannedCell, evidence: str, nodes: Sequence[Node]) -> Placement
     seen = f"The nodes are: {'; '.join(map(str, nodes))}." if nodes else "None is left."
     if not able:
         return Placement(nodes=(), on_npu=False, lacking=f"No node can run {wheel.name if wheel else 'it'}. {seen}")
-    if evidence == "host":
+    if evidence != "auto" and Evidence(evidence).on_cpu:
         return Placement(nodes=_alike(able, on_npu=False), on_npu=False)
     if fitting := [node for node in able if node.chips and cann in node.canns and cell.chip in (None, node.soc)]:
         return Placement(nodes=_alike(fitting, on_npu=True), on_npu=True)

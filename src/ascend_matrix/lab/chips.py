@@ -1,15 +1,20 @@
 """The chips of this machine, and the names of chips."""
 
+import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ascend_matrix.errors import UsageError
-from ascend_matrix.lab.errors import LabError
+from ascend_matrix.lab.errors import ChipsBusy, LabError
 from ascend_matrix_plugin import npu_smi
 from ascend_matrix_plugin.npu_smi import VISIBLE_DEVICES, NpuSmiError, Slot
 
+DEVICE_FOLDER = Path("/dev")
+# What drivers for overseas markets call the 910B and the 310P.
+_OVERSEAS = {r"(alan[ _-]?)?a2g": "910B", r"(alan[ _-]?)?i2$": "310P"}
 _NAME = re.compile(r"(?:ascend[ _-]?)?(?P<model>[1-9]\d\d[a-z0-9]{0,8})(?P<bin>[-_][a-z0-9]{1,8})?", re.I | re.ASCII)
 _FAMILIES = ("Ascend310", "Ascend310B", "Ascend910", "Ascend910B", "Ascend910C", "Ascend950")
 _NO_310P = "triton-ascend does not support the 310P. It needs a 910B (A2), an A3 or a 950"
@@ -47,8 +52,15 @@ def find_chips(environ: Mapping[str, str]) -> tuple[Chip, ...]:
         rows = _mapping(npu_smi.ask(environ, "-m"))
         if not rows:
             raise LabError("No NPU: `npu-smi info -m` lists no chip. A container needs --device /dev/davinciN.")
-        return tuple(_chip(index, rows[index], environ) for index in _visible(environ.get(VISIBLE_DEVICES), len(rows)))
+        numbers = _device_numbers(rows, environ)
+        visible = _visible(environ.get(VISIBLE_DEVICES), len(rows))
+        return tuple(_chip(index, numbers[index], rows[index], environ) for index in visible)
     except NpuSmiError as error:
+        if re.search(r"device is used|ret is -8020", str(error)):
+            raise ChipsBusy(
+                f"The chips are busy: the driver has given one of them to another container ({error}). Run again "
+                "once that container has ended, or give this one only chips that no other has."
+            ) from error
         raise LabError(f"No NPU: {error}.") from error
 
 
@@ -61,7 +73,9 @@ def driver_version() -> str | None:
 
 
 def _spelled(text: str) -> str | None:
-    found = _NAME.fullmatch(text.strip())
+    for overseas, usual in _OVERSEAS.items():
+        text = re.sub(f"^{overseas}", usual, text.strip(), flags=re.IGNORECASE)
+    found = _NAME.fullmatch(text)
     return f"Ascend{found['model'].upper()}{(found['bin'] or '').lower()}" if found else None
 
 
@@ -77,14 +91,30 @@ def _mapping(table: str) -> list[dict[str, str]]:
             *ids, name = line.split(maxsplit=len(columns) - 1) or [""]
             if len(ids) == len(columns) - 1 and all(map(str.isdecimal, ids)) and name.strip().lower() != "mcu":
                 rows.append(dict(zip(columns, (*ids, name.strip()), strict=True)))
-    return sorted(rows, key=lambda row: int(row.get("Chip Logic ID", _physical_id(row))))
+    return sorted(rows, key=lambda row: int(row.get("Chip Logic ID", row["NPU ID"])))
 
 
-def _physical_id(row: Mapping[str, str]) -> int:
-    return int(row.get("Chip Phy-ID", row["NPU ID"]))
+def _slot(row: Mapping[str, str]) -> Slot:
+    return int(row["NPU ID"]), int(row["Chip ID"])
 
 
-def _chip(logical_id: int, row: Mapping[str, str], environ: Mapping[str, str]) -> Chip:
+def _device_numbers(rows: Sequence[Mapping[str, str]], environ: Mapping[str, str]) -> list[int]:
+    """Each chip's N in /dev/davinciN. The NPU ID will not do: on a PCIe card it is the slot."""
+    names = (node.name.removeprefix("davinci") for node in DEVICE_FOLDER.glob("davinci*"))
+    present = sorted(int(name) for name in names if name.isdecimal())
+    if len(present) == len(rows):
+        # The driver numbers chips and their nodes in the same order.
+        return present
+    by_slot = {}
+    for number in present:
+        # It refuses the node of a chip that is not ours.
+        with contextlib.suppress(NpuSmiError, KeyError):
+            answer = npu_smi.ask(environ, "-t", "phyid-remap", "-p", str(number))
+            by_slot[_slot(dict(re.findall(r"(NPU ID|Chip ID)\s*:\s*(\d+)", answer)))] = number
+    return [by_slot.get(_slot(row), int(row.get("Chip Phy-ID", row["NPU ID"]))) for row in rows]
+
+
+def _chip(logical_id: int, physical_id: int, row: Mapping[str, str], environ: Mapping[str, str]) -> Chip:
     soc = _spelled(row["Chip Name"]) or row["Chip Name"]
     if soc.startswith("Ascend310P"):
         raise LabError(f"This machine has an {soc}: {_NO_310P}.")
@@ -94,8 +124,7 @@ def _chip(logical_id: int, row: Mapping[str, str], environ: Mapping[str, str]) -
         board = npu_smi.ask(environ, "-t", "board", "-i", row["NPU ID"], *on_card)
         if model := re.search(r"^\s*NPU Name\s*:\s*(\w+)", board, re.MULTILINE):
             soc = f"{soc}_{model[1].lower()}"
-    slot = int(row["NPU ID"]), int(row["Chip ID"])
-    return Chip(logical_id=logical_id, physical_id=_physical_id(row), soc=soc, slot=slot)
+    return Chip(logical_id=logical_id, physical_id=physical_id, soc=soc, slot=_slot(row))
 
 
 def _visible(setting: str | None, count: int) -> list[int]:

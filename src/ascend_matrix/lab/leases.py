@@ -74,13 +74,17 @@ def lease(
         time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
+def lock_file(chip: Chip, folder: Path) -> Path:
+    return folder / f"davinci{chip.physical_id}.lock"
+
+
 def _try_to_lock(chip: Chip, folder: Path, locks: ExitStack) -> bool:
     try:
         with suppress(FileExistsError):
             folder.mkdir(parents=True)
             # Not sticky: with fs.protected_regular, that keeps users from opening each other's lock files.
             folder.chmod(0o777)
-        locks.enter_context(FileLock(folder / f"davinci{chip.physical_id}.lock", timeout=0, mode=0o666))
+        locks.enter_context(FileLock(lock_file(chip, folder), timeout=0, mode=0o666))
     except Timeout:
         return False
     except OSError as error:

@@ -16,6 +16,8 @@ from ascend_matrix.plan.tables import as_list
 from ascend_matrix_plugin.evidence import SUFFICIENT
 
 T = TypeVar("T")
+# The compilers know about 40.
+MAX_CHIPS = 100
 
 
 def exact_version(text: str) -> str:
@@ -45,6 +47,13 @@ def _variable(name: str) -> str:
     return name
 
 
+def _few_chips(names: list[str]) -> list[str]:
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) > MAX_CHIPS:
+        raise ValueError(f"That is {len(distinct):,} chips, and the limit is {MAX_CHIPS}. Shorten the list")
+    return distinct
+
+
 def _sufficient(word: str) -> str:
     if word.strip().lower() not in SUFFICIENT:
         raise ValueError(f"Write {' or '.join(repr(level.value) for level in SUFFICIENT)}")
@@ -64,6 +73,7 @@ Cann = Annotated[str, AfterValidator(lambda text: str(CannVersion.parse(text)))]
 Variable = Annotated[str, AfterValidator(_variable)]
 Module = Annotated[str, AfterValidator(_module)]
 OneOrMore = Annotated[list[T], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
+Chips = Annotated[OneOrMore[str], AfterValidator(_few_chips)]
 Filled = Field(min_length=1)
 
 
@@ -73,7 +83,7 @@ class _Table(BaseModel):
 
 class _StackSettings(_Table):
     default: bool = Field(default=True, description="false: runs only with --all or --stack")
-    chip: OneOrMore[str] = Field(default=[], description="The chips to compile for, one cell each")
+    chip: Chips = Field(default=[], description="The chips to compile for, one cell each")
     ascendnpu_ir: Exact | None = Field(
         default=None, description="The compiler to use on the host, in place of this CANN's"
     )
@@ -139,7 +149,7 @@ class PolicyTable(_Table):
 class MatrixFile(_Table):
     model_config = ConfigDict(title="matrix.toml")
 
-    chip: OneOrMore[str] = Field(default=[], description="For stacks that name none")
+    chip: Chips = Field(default=[], description="For stacks that name none")
     vendor_index: str | None = Field(default=None, description="Asked for the vendor's wheels that your index lacks")
     images: dict[str, str] = Field(
         default={}, description="A CANN version or stack id, and the container image to use for it"
