@@ -52,6 +52,8 @@ class KernelView:
     unlaunched: tuple[Defined, ...]
     # Kernels of the other run that this one lacks.
     gone: tuple[Kernel, ...] = ()
+    # The other run has notes for at least one of these cells.
+    compared: bool = False
 
 
 def kernel_view(cells: Sequence[Cell], results: Path = Path(), before: Sequence[Cell] = ()) -> KernelView:
@@ -74,6 +76,7 @@ def kernel_view(cells: Sequence[Cell], results: Path = Path(), before: Sequence[
         tuple(sorted((KernelRow(tuple(row)) for row in rows.values()), key=_urgency)),
         tuple(kernel for kernel in defined if (kernel.file, kernel.name) not in reached),
         tuple(gone.values()),
+        any(cell.key in earlier for cell in cells),
     )
 
 
