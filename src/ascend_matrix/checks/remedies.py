@@ -45,13 +45,13 @@ class Installer:
     def install_triton_ascend(self, version: str, wheel: str | None = None) -> tuple[str, ...]:
         """Install it so that its files end up on top."""
         requirement = f"./{wheel}" if wheel else f"triton-ascend=={version}"
-        index = ""
-        if releases.on_vendor_index_only(version):
-            # Unlike pip, uv would take each package from the first index that has any version of it.
-            strategy = "" if self.has_pip else " --index-strategy unsafe-best-match"
-            index = f"{strategy} --extra-index-url {_vendor_index()}"
-        alone = self.install("--no-deps", "--force-reinstall", requirement) + index
-        return (self.install(requirement) + index, alone) if releases.needs_upstream_triton(version) else (alone,)
+        alone = self.install("--no-deps", "--force-reinstall", requirement)
+        if not releases.of(version).over_upstream_triton:
+            return (alone,)
+        # Unlike pip, uv would take each package from the first index that has any version of it.
+        strategy = "" if self.has_pip else " --index-strategy unsafe-best-match"
+        index = "" if wheel else f"{strategy} {_vendor_index(releases.of(version).on_vendor_index_only)}"
+        return self.install(requirement) + index, alone + index
 
     def _pip(self, *arguments: str) -> str:
         return shlex.join((str(self.python), "-m", "pip", *arguments))
@@ -84,10 +84,12 @@ def fresh_install(pins: Pins, wheel: str | None = None) -> tuple[str, ...]:
     )
 
 
-def _vendor_index() -> str:
-    """The user's setting as a shell word. Left to the shell, since the address may hold a password."""
+def _vendor_index(required: bool) -> str:
+    """The option for the user's setting. Left to the shell, since the address may hold a password."""
+    if not required:
+        return f'${{{VENDOR_INDEX}:+"--extra-index-url=${VENDOR_INDEX}"}}'
     hint = "" if os.environ.get(VENDOR_INDEX) else ":?set it to the index that the triton-ascend install guide names"
-    return f'"${{{VENDOR_INDEX}{hint}}}"'
+    return f'--extra-index-url "${{{VENDOR_INDEX}{hint}}}"'
 
 
 def fitting_torch_npu(environment: Environment, cann: ActiveCann) -> tuple[str, ...]:

@@ -1,9 +1,11 @@
-"""`doctor`: check an existing environment, without changing it."""
+"""`doctor`: check an existing environment without changing it, or read a pasted log."""
 
 import argparse
+import contextlib
 import json
 import os
 import shutil
+import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -12,16 +14,23 @@ from pathlib import Path
 from ascend_matrix.checks.all_checks import check_declared, check_installed, is_broken
 from ascend_matrix.checks.environment import inspect_environment
 from ascend_matrix.checks.machine import check_cann, check_devices
+from ascend_matrix.checks.pasted import read_pasted
+from ascend_matrix.errors import UsageError
 from ascend_matrix.lab.cann import find_installs
 from ascend_matrix.plan.declared import described
 from ascend_matrix.results.records import Check, Severity
 from ascend_matrix.terminal import printable
 
+MAX_LOG_BYTES = 10_000_000
 _INDENT = " " * 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    subject = parser.add_mutually_exclusive_group()
+    subject.add_argument(
+        "--log", metavar="FILE", help="read a traceback, a build log, `pip list` or collect_env; - for standard input"
+    )
+    subject.add_argument(
         "--python",
         type=Path,
         default=Path("python3"),
@@ -35,6 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    return _check_environment(args) if args.log is None else _check_log(args.log, args.json)
+
+
+def _check_environment(args: argparse.Namespace) -> int:
     environment = inspect_environment(args.python)
     cann, cann_check = check_cann(environment, os.environ, find_installs(args.cann_prefix))
     pins = environment.pins(str(cann.version) if cann else "")
@@ -45,29 +58,59 @@ def run(args: argparse.Namespace) -> int:
         report = {"python": str(environment.python), "pins": asdict(pins), "broken": broken, "checks": findings}
         print(json.dumps(report, indent=2))
     else:
-        print(printable("\n".join((f"{environment.python}: {described(pins)}", *_lines(checks)))))
+        ending = (
+            "The environment is broken. Mend the findings in their order, then run doctor again."
+            if broken
+            else "Nothing is broken, as far as checks without a kernel can see. `ascend-matrix here` runs kernels."
+        )
+        print(printable("\n".join((f"{environment.python}: {described(pins)}", *_lines(checks), "", ending))))
     return int(broken)
+
+
+def _check_log(file: str, as_json: bool) -> int:
+    reading = read_pasted(_read(file))
+    checks = reading.checks
+    broken = any(check.severity in (Severity.BROKEN, Severity.INCOMPATIBLE) for check in checks)
+    if as_json:
+        found = {"pins": asdict(reading.pins), "versions": reading.versions}
+        print(json.dumps({"log": file, **found, "broken": broken, "checks": list(map(asdict, checks))}, indent=2))
+        return int(broken)
+    if broken:
+        ending = "This rests on the text alone. `ascend-matrix doctor` on that machine checks the environment itself."
+    else:
+        clean = "No version that it names is known to clash with another. " if len(reading.versions) > 1 else ""
+        ending = (
+            f"{clean}ascend-matrix does not know of a cause in this text; run `ascend-matrix doctor` on that machine."
+        )
+    print(printable("\n".join((f"Versions found: {reading.found or 'none'}", *_lines(checks), "", ending))))
+    return int(broken)
+
+
+def _read(file: str) -> str:
+    name = "The standard input" if file == "-" else file
+    try:
+        with contextlib.nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:
+            content = stream.read(MAX_LOG_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}. Name a text file, or - for standard input.") from error
+    if len(content) > MAX_LOG_BYTES:
+        raise UsageError(f"{name} is larger than the limit of {MAX_LOG_BYTES:,} bytes. Give the part around the error.")
+    text = content.decode("utf-8-sig", errors="replace")
+    if "\0" in text[:100]:
+        raise UsageError(f"{name} is not UTF-8 text. Unpack it, or save it as UTF-8.")
+    if not text.strip():
+        raise UsageError(f"{name} is empty. Give a traceback, a build log, or the output of `pip list`.")
+    return text
 
 
 def _lines(checks: Sequence[Check]) -> Iterator[str]:
     width = min(shutil.get_terminal_size((120, 0)).columns, 120)
+    wrapper = textwrap.TextWrapper(width, _INDENT, _INDENT, break_long_words=False, break_on_hyphens=False)
     for check in checks:
         yield ""
         yield f"{check.severity.value.upper()}: {check.name}"
-        yield textwrap.fill(
-            check.message,
-            width,
-            initial_indent=_INDENT,
-            subsequent_indent=_INDENT,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+        yield from map(wrapper.fill, check.message.split("\n"))
         if check.severity is not Severity.OK:
             yield from (f"{_INDENT}source: {source}" for source in check.sources)
         # Never wrapped, so that they can be pasted.
         yield from (f"{_INDENT}$ {command}" for command in check.remedy)
-    yield ""
-    if is_broken(checks):
-        yield "The environment is broken. Mend the findings in their order, then run doctor again."
-    else:
-        yield "Nothing is broken, as far as checks without a kernel can see. `ascend-matrix here` runs kernels."

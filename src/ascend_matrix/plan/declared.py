@@ -145,12 +145,6 @@ INCOMPATIBILITIES = (
     ),
 )
 
-# What users of a triton-ascend release meet on a chip, whatever the other components are.
-CAUTIONS = {
-    "3.2.0": "Processes that start together on an empty Triton cache write its precompiled header with no lock, and "
-    "g++ then crashes at random. Launch one kernel in one process first, or give each its own TRITON_CACHE_DIR.",
-}
-
 
 @cache
 def declarations() -> tuple[Declaration, ...]:

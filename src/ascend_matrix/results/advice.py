@@ -1,5 +1,6 @@
 """What to do with each stack of a run, in words. A verdict rests on the stack's own cells alone."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,6 @@ from ascend_matrix.plan.pins import Pins
 from ascend_matrix.results.advice_faults import BASELINE, Fault, Flag, Harm, faults_of, flags_to_leave_off
 from ascend_matrix.results.diagnosis import diagnose
 from ascend_matrix.results.records import Cell, Evidence, Outcome, Severity, Status, Verdict
-
-_STRENGTH = (Evidence.NPU, Evidence.HOST, Evidence.CUDA, Evidence.NONE)
 
 
 class Use(str, Enum):
@@ -63,7 +62,7 @@ def merit(advice: Advice) -> tuple[object, ...]:
     """Higher is better. Passes count before faults, since a stack that lacks a feature cannot get it wrong."""
     return (
         -list(Use).index(advice.verdict),
-        -_STRENGTH.index(advice.evidence),
+        advice.evidence.strength,
         advice.compiled,
         advice.passed,
         -sum(fault.harm is Harm.WRONG for fault in advice.faults),
@@ -74,9 +73,8 @@ def merit(advice: Advice) -> tuple[object, ...]:
 
 def advise_stack(cells: Sequence[Cell]) -> Advice:
     """For the judged cells of one stack. Only those with its strongest evidence count."""
-    evidence = min((cell.evidence for cell in cells), key=_STRENGTH.index)
-    strongest = [cell for cell in cells if cell.evidence is evidence]
-    plain = [cell for cell in strongest if cell.variant == BASELINE] or strongest
+    strongest = strongest_of(cells)
+    plain = plain_of(strongest)
     weakest = min(plain, key=_passes)
     faults = faults_of(plain)
     verdict, reason = _to_avoid(cells, plain) or _unmeasured(plain, faults) or _measured(plain, faults)
@@ -85,7 +83,7 @@ def advise_stack(cells: Sequence[Cell]) -> Advice:
         pins=weakest.pins,
         verdict=verdict,
         reason=reason,
-        evidence=evidence,
+        evidence=weakest.evidence,
         compiled=all(map(_had_a_compiler, plain)),
         passed=_passes(weakest),
         total=len(weakest.tests),
@@ -95,8 +93,18 @@ def advise_stack(cells: Sequence[Cell]) -> Advice:
     )
 
 
+def strongest_of(cells: Sequence[Cell]) -> list[Cell]:
+    strength = max(cell.evidence.strength for cell in cells)
+    return [cell for cell in cells if cell.evidence.strength == strength]
+
+
+def plain_of(cells: Sequence[Cell]) -> Sequence[Cell]:
+    """Those under `baseline` or, in a run without it, all."""
+    return [cell for cell in cells if cell.variant == BASELINE] or cells
+
+
 def _passes(cell: Cell) -> int:
-    return sum(test.outcome is Outcome.PASSED and test.launches != 0 for test in cell.tests)
+    return sum(test.outcome is Outcome.PASSED and not test.passed_without_kernel for test in cell.tests)
 
 
 def _had_a_compiler(cell: Cell) -> bool:
@@ -115,7 +123,8 @@ def _to_avoid(cells: Sequence[Cell], plain: Sequence[Cell]) -> tuple[Use, str] |
     # The host cannot see these, and only kernels that ran on a chip overrule them.
     if not any(cell.evidence is Evidence.NPU and _passes(cell) for cell in cells):
         for check in (check for cell in cells for check in cell.checks if check.severity is Severity.INCOMPATIBLE):
-            return Use.AVOID, _sentence(check.message)
+            # Its reason in C++ stays with the check; the verdict keeps the subject and the consequence.
+            return Use.AVOID, re.sub(r": .*, so ", ": ", _sentence(check.message))
     for cell in plain:
         if cell.status is Status.BROKEN:
             diagnosis = diagnose(cell.reason or "")
@@ -147,29 +156,33 @@ def _measured(plain: Sequence[Cell], faults: Sequence[Fault]) -> tuple[Use, str]
         return Use.AVOID, f"No kernel gave a right result on the {weakest.chip}."
     passed = f"{_passes(weakest):,} of {_counted(len(weakest.tests), 'test')} passed"
     if doubts := _doubts(plain, faults):
-        return Use.WITH_CARE, f"{passed}, but {' and '.join(doubts[:2])}."
+        return Use.WITH_CARE, f"{passed}, but {' and '.join(doubts)}."
     return Use.USE, f"{passed}, and no result was wrong{' beyond its last digits' if faults else ''}."
 
 
 def _doubts(plain: Sequence[Cell], faults: Sequence[Fault]) -> list[str]:
-    """What keeps a stack from a plain "use", the weightiest first."""
+    """What keeps a stack from a plain "use": what was not checked, and the weightiest thing that was found."""
     tests = [test for cell in plain for test in cell.tests]
     harms = Counter(fault.harm for fault in faults)
     outcomes = Counter(outcome for _, outcome in {(test.id, test.outcome) for test in tests})
     flaky = {test.id for test in tests if test.verdict is Verdict.FLAKY}
     suspected = any(check.name == "suspected-incompatibility" for cell in plain for check in cell.checks)
-    doubts = {
-        "no Ascend compiler checked them": not all(map(_had_a_compiler, plain)),
+    unchecked = {
         "it probably fails with this CANN": suspected,
-        f"{_counted(harms[Harm.WRONG], 'known fault')} can give wrong results silently": harms[Harm.WRONG],
-        f"{_counted(harms[Harm.REFUSED], 'known fault')} can stop a kernel": harms[Harm.REFUSED],
-        f"{_counted(len(flaky), 'test')} gave differing results": flaky,
+        "no Ascend compiler checked them": not all(map(_had_a_compiler, plain)),
         "pytest itself failed": any(cell.status is Status.FAIL and cell.reason for cell in plain),
         f"{_counted(outcomes[Outcome.NOT_RUN], 'test')} did not run": outcomes[Outcome.NOT_RUN],
-        "some failed through a fault of the machine": any(test.verdict is Verdict.UNEXPECTED for test in tests),
+        "only a part of the suite ran": any(cell.filtered for cell in plain),
+    }
+    found = {
+        f"{_counted(harms[Harm.WRONG], 'known fault')} can be silently wrong": harms[Harm.WRONG],
+        f"{_counted(harms[Harm.REFUSED], 'known fault')} can stop a kernel": harms[Harm.REFUSED],
+        f"{_counted(len(flaky), 'test')} gave differing results": flaky,
+        "some failed through no fault of the stack": any(
+            test.verdict is Verdict.UNEXPECTED and test.outcome is not Outcome.NOT_RUN for test in tests
+        ),
         f"it lacks what {_counted(outcomes[Outcome.UNAVAILABLE], 'test')} asked for": outcomes[Outcome.UNAVAILABLE],
         f"{_counted(outcomes[Outcome.COMPILED], 'test')} only compiled": outcomes[Outcome.COMPILED],
         "some passed with a warning that --strict refuses": any(test.hazards for test in tests),
-        "only a part of the suite ran": any(cell.filtered for cell in plain),
     }
-    return [doubt for doubt, applies in doubts.items() if applies]
+    return [doubt for doubts in (unchecked, found) for doubt in [text for text in doubts if doubts[text]][:1]]

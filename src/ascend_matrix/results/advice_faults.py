@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from ascend_matrix.results.diagnosis import Finding, find_causes
-from ascend_matrix.results.records import CaseResult, Cell, Outcome, Verdict
-from ascend_matrix.results.verdicts import FAILURES
+from ascend_matrix.results.records import FAILURES, OWN_FAULT, CaseResult, Cell, Outcome, Verdict
 
 BASELINE = "baseline"
 # An error up to this, absolute or relative, leaves the first three digits of a result right.
@@ -79,7 +78,7 @@ def faults_of(cells: Sequence[Cell]) -> tuple[Fault, ...]:
 def _fault(finding: Finding, cells: Sequence[Cell]) -> Fault | None:
     tests = [test for _, test in finding.members if test and test.outcome in FAILURES]
     diagnosis = finding.diagnosis
-    if not tests or diagnosis.fault == "lab":
+    if not tests or diagnosis.fault == "lab" or all(map(_says_nothing_of_the_stack, tests)):
         return None
     return Fault(
         harm=min(map(harm_of, tests), key=list(Harm).index),
@@ -88,8 +87,12 @@ def _fault(finding: Finding, cells: Sequence[Cell]) -> Fault | None:
         tests=tuple(finding.tests),
         variants=tuple(dict.fromkeys(cells[index].variant for index in finding.cells)),
         known=finding.verdict is Verdict.KNOWN,
-        layer=tests[0].layer,
+        layer=diagnosis.layer,
     )
+
+
+def _says_nothing_of_the_stack(test: CaseResult) -> bool:
+    return test.kind == OWN_FAULT or (test.kind == "mismatch" and test.launches == 0)
 
 
 def _weight(fault: Fault) -> tuple[object, ...]:

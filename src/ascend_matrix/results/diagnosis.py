@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ascend_matrix.files import read_toml
-from ascend_matrix.results.records import CaseResult, Cell, Outcome, Verdict
-from ascend_matrix.results.verdicts import FAILURES
+from ascend_matrix.results.records import FAILURES, OWN_FAULT, CaseResult, Cell, Outcome, Verdict
 
 KEY_LINE_CHARACTERS = 300
 # Wrong numbers in a few features are a few faults. In more features than this, they probably have one cause.
@@ -25,6 +24,7 @@ _COMPILER_ERROR = re.compile(
 )
 # Triton's front end quotes the kernel, puts a caret under the place, and then gives the reason.
 _AFTER_CARET = re.compile(r"^ *\^\n(?=\S)", re.MULTILINE)
+_STAGE = re.compile(r"\[Convert(TritonIRToLinalgIR|LinalgRToBinary)\] encounters error")
 _LOCATION = re.compile(r"^(?:E   +)?(?:loc\(.{0,300}?\): )?")
 _PARTICULARS = re.compile(r"(?:/[\w.+-]+){2,}|\b0x[0-9a-f]+|[-+]?(?:\d[\d,.]*(?:e[-+]?\d+)?|\binf\b|\bnan\b)")
 
@@ -38,6 +38,8 @@ class Diagnosis:
     remedy: str
     # The signature only wraps another error, so its key line tells one cause from another.
     wrapper: bool = False
+    # The part of the stack to report it to: `compiler` or `lowering`. Its remedy then says so.
+    layer: str | None = None
 
 
 class Member(NamedTuple):
@@ -69,21 +71,33 @@ class Finding:
         return sorted({member.cell for member in self.members})
 
 
+class _Knowledge(NamedTuple):
+    signatures: list[tuple[re.Pattern[str], Diagnosis]]
+    kinds: dict[str, Diagnosis]
+    # By layer: where to report a fault in it.
+    reports: dict[str, str]
+
+
 @cache
-def _knowledge() -> tuple[list[tuple[re.Pattern[str], Diagnosis]], dict[str, Diagnosis]]:
+def _knowledge() -> _Knowledge:
     data = read_toml(Path(__file__).with_name("signatures.toml"))
     signatures = [(re.compile(entry.pop("pattern")), Diagnosis(**entry)) for entry in data["signature"]]
-    return signatures, {kind: Diagnosis(**entry, wrapper=True) for kind, entry in data["kind"].items()}
+    kinds = {kind: Diagnosis(**entry, wrapper=True) for kind, entry in data["kind"].items()}
+    return _Knowledge(signatures, kinds, data["report"])
 
 
 @lru_cache(maxsize=1024)
 def diagnose(text: str) -> Diagnosis | None:
     """What an error text means, if it holds a known signature."""
-    for pattern, diagnosis in _knowledge()[0]:
+    return next(diagnoses(text), None)
+
+
+def diagnoses(text: str) -> Iterator[Diagnosis]:
+    """Every known signature in a text, the most telling first."""
+    for pattern, diagnosis in _knowledge().signatures:
         if found := pattern.search(text):
             inner = _COMPILER_ERROR.search(text, found.end()) if diagnosis.wrapper else None
-            return replace(diagnosis, key_line=_line_at(text, (inner or found).start()))
-    return None
+            yield replace(diagnosis, key_line=_line_at(text, (inner or found).start()))
 
 
 def _line_at(text: str, position: int) -> str:
@@ -93,13 +107,35 @@ def _line_at(text: str, position: int) -> str:
 
 
 def diagnose_test(test: CaseResult) -> Diagnosis:
+    diagnosis, kinds = _by_symptom(test), _knowledge().kinds
+    if test.objection:
+        kind = "unknown_name" if test.missing_name else "beyond_bound"
+        diagnosis = replace(kinds[kind], key_line=test.objection, wrapper=False)
+        diagnosis = replace(diagnosis, cause=diagnosis.cause.format(what=test.missing_name or test.expected))
+    elif test.verdict is Verdict.KNOWN and test.expected:
+        # Someone has traced this one already, so their reason replaces our guess.
+        diagnosis = Diagnosis(key_line=diagnosis.key_line, fault="stack", cause=test.expected, remedy="")
+    if diagnosis.fault == "stack" and (layer := _layer(test)):
+        return replace(diagnosis, layer=layer, remedy=f"{diagnosis.remedy} {_knowledge().reports[layer]}".strip())
+    return diagnosis
+
+
+def _layer(test: CaseResult) -> str | None:
+    if test.kind == "compile" and (stage := _STAGE.search(test.message)):
+        return "compiler" if stage[1] == "LinalgRToBinary" else "lowering"
+    # What fails on the compiler's input is not the compiler's fault, whether or not the stack has one.
+    return test.layer or ("lowering" if test.executor == "linalg" and test.kind in ("mismatch", "launch") else None)
+
+
+def _by_symptom(test: CaseResult) -> Diagnosis:
     # A flaky test's last attempt may be the one that passed.
     failure = next((tried for tried in reversed(test.history) if tried.outcome in FAILURES), test)
     message = failure.message.strip()
-    if known := diagnose(message + "\n" + _SOURCE_LINE.sub("", test.detail)):
-        return known
-    by_kind = _knowledge()[1]
     kind = "not_run" if failure.outcome is Outcome.NOT_RUN else failure.kind
+    if kind != OWN_FAULT and (known := diagnose(message + "\n" + _SOURCE_LINE.sub("", test.detail))):
+        return known
+    by_kind = _knowledge().kinds
+    kind = "no_kernel" if kind == "mismatch" and test.launches == 0 else kind
     inner = (_AFTER_CARET.search(message) or _COMPILER_ERROR.search(message)) if kind == "compile" else None
     key_line = _line_at(message, inner.end() if inner else 0) or failure.outcome.value
     return replace(by_kind.get(kind, by_kind["exception"]), key_line=key_line)
@@ -108,7 +144,7 @@ def diagnose_test(test: CaseResult) -> Diagnosis:
 def find_causes(cells: Sequence[Cell]) -> list[Finding]:
     """The findings of a run: unexpected ones first, and the widest first among those."""
     members: dict[tuple[Verdict, str], list[Member]] = defaultdict(list)
-    diagnoses: dict[tuple[Verdict, str], Diagnosis] = {}
+    first: dict[tuple[Verdict, str], Diagnosis] = {}
     failures = list(_failures(cells))
     mismatching = {feature for member, _, diagnosis in failures if (feature := _wrong_numbers_of(member, diagnosis))}
     for member, verdict, diagnosis in failures:
@@ -116,12 +152,12 @@ def find_causes(cells: Sequence[Cell]) -> list[Finding]:
             distinction = feature if len(mismatching) <= WIDESPREAD_FEATURES else ""
         else:
             distinction = _PARTICULARS.sub("#", diagnosis.key_line) if diagnosis.wrapper else ""
-        key = verdict, diagnosis.cause + distinction
+        key = verdict, f"{diagnosis.cause} {diagnosis.layer} {distinction}"
         members[key].append(member)
-        diagnoses.setdefault(key, diagnosis)
+        first.setdefault(key, diagnosis)
     ranked = sorted(members.items(), key=lambda item: (_URGENCY.index(item[0][0]), -len(item[1])))
     return [
-        Finding(number, key[0], diagnoses[key], tuple(group), _rerun(cells[group[0].cell], group[0].test))
+        Finding(number, key[0], first[key], tuple(group), _rerun(cells[group[0].cell], group[0].test))
         for number, (key, group) in enumerate(ranked)
     ]
 
@@ -138,11 +174,7 @@ def _failures(cells: Sequence[Cell]) -> Iterator[tuple[Member, Verdict, Diagnosi
             yield Member(index, None), Verdict.UNEXPECTED, diagnosis
         for test in cell.tests:
             if test.verdict in _URGENCY:
-                diagnosis = diagnose_test(test)
-                if test.verdict is Verdict.KNOWN and test.expected:
-                    # Someone has traced this one already, so their reason replaces our guess.
-                    diagnosis = Diagnosis(key_line=diagnosis.key_line, fault="stack", cause=test.expected, remedy="")
-                yield Member(index, test), test.verdict, diagnosis
+                yield Member(index, test), test.verdict, diagnose_test(test)
 
 
 def _rerun(cell: Cell, test: CaseResult | None) -> str:
