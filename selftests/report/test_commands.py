@@ -108,7 +108,12 @@ def test_different_builds_of_a_wheel_are_neither_merged_nor_shipped(command, tmp
         ("qualify --candidate 3.2.0 --baseline nowhere", "neither a version nor a wheel"),
         ("qualify --candidate . --baseline old", "neither results.json nor a wheel"),
         ("qualify --candidate 3.2.0 --candidate new --baseline old", "Only results folders"),
-        ("qualify --candidate new --baseline old --variant typo", "no cell of the chosen"),
+        ("qualify --candidate new --baseline old --variant typo", "not a known variant of new"),
+        ("qualify --candidate new", "Give both"),
+        ("qualify --resume --out old", "no `qualify` to continue"),
+        ("bisect 3.2.0", "at least two builds"),
+        ("bisect 3.2.0 typo", "neither a version nor a wheel"),
+        ("bisect 3.2.0 3.2.1 --regressed-in old", "No test regressed in old"),
     ],
 )
 def test_wrong_usage_is_refused_before_anything_is_written(command, tmp_path, line, told):

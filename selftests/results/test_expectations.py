@@ -58,6 +58,7 @@ def test_cann_ranges_follow_the_vendors_order():
 
 def test_every_condition_must_hold(load):
     conditions = 'torch-npu = "2.7.1.post2"\ncann = "8.5"\nvariant = ["baseline"]\nevidence = "host"\nchip = "*910B*"'
+    conditions += '\ncompiler = "<1.2"'
     (entry,) = load(ENTRY + conditions)
     usual = cell()
     assert entry.covers(usual)
@@ -68,6 +69,8 @@ def test_every_condition_must_hold(load):
         {"pins": replace(PINS, cann="9.0.0")},
         {"pins": replace(PINS, torch_npu="2.7.1")},
         {"pins": None},
+        {"compiler": "1.2.0"},
+        {"compiler": None},
     ):
         assert not entry.covers(replace(usual, **change)), change
 
@@ -85,6 +88,12 @@ def test_a_file_as_people_save_it(load):
         (ENTRY + "torch = 2.7", ["torch = 2.7", "quotes"]),
         (ENTRY + 'torch = "=>2.7"', ['torch = "=>2.7"', ">=3.2.0rc4"]),
         (ENTRY + 'cann = "~=8.5"', ['cann = "~=8.5"', "8.3.RC1"]),
+        (ENTRY + "max-error = -1", ["max-error = -1", "greater than or equal to 0"]),
+        (ENTRY + "max-error = nan", ["max-error = nan", "finite"]),
+        (ENTRY + "bounds = {a = {max-eror = 1}}", ["bounds.a", "`max-error`"]),
+        (ENTRY + 'executor = "host"', ["`host` is not known"]),
+        ('[[excuse]]\nreason = "why"', ["[[excuse]] 1", "`kind` is missing"]),
+        ('[excuse]\nreason = "why"', ["Start each entry with [[excuse]]"]),
         (ENTRY + "variant = []", ["variant = []"]),
         (ENTRY + 'torch-npu = "1"\ntorch_npu = "2"', ["twice"]),
         ('[[failure]]\ntest = "a"', ["`reason` is missing"]),

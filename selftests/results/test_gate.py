@@ -4,18 +4,23 @@ import pytest
 
 from ascend_matrix.plan.policy import Policy
 from ascend_matrix.results.expectations import Expectation
-from ascend_matrix.results.gate import Side, qualify
-from ascend_matrix.results.records import Accuracy, Attempt, Evidence, Outcome, Provenance, Status
+from ascend_matrix.results.gate import WARNING_KINDS, Side, qualify
+from ascend_matrix.results.records import Accuracy, Attempt, Evidence, Failure, Hazard, Outcome, Provenance, Status
 from selftests.support.records import PINS, case, cell, run, unstarted
 
 HOST = Policy(min_evidence="host")
 KNOWN = [Expectation(tests=("known",), reason="traced")]
 FLAKE = case("t", attempts=(Attempt(outcome=Outcome.FAILED), Attempt(outcome=Outcome.PASSED)))
 GOOD = cell(case())
+OVERRUN = (Hazard(kind="overrun", message="it reads 4 bytes past x"),)
 
 
 def judged(before, after, policy=HOST, **fields):
-    return qualify(Side("new", run(*after, **fields)), Side("old", run(*before)), policy)
+    # Two runs are never equal to the last field, as one folder on both sides is.
+    earlier = (replace(one, duration=1) for one in before)
+    result = qualify(Side("new", run(*after, **fields)), Side("old", run(*earlier)), policy)
+    assert kinds(result.gate.warnings) <= set(WARNING_KINDS)
+    return result
 
 
 def kinds(items):
@@ -23,7 +28,9 @@ def kinds(items):
 
 
 def around(test):
-    return [cell(case(), *([test] if test else []), expectations=KNOWN if test and test.id == "known" else ())]
+    return [
+        cell(case(launches=1), *([test] if test else []), expectations=KNOWN if test and test.id == "known" else ())
+    ]
 
 
 @pytest.mark.parametrize(
@@ -38,6 +45,11 @@ def around(test):
         (case("t"), case("t", "skipped"), "weaker_evidence", False),
         (case("t"), case("t", "compiled"), "weaker_evidence", False),
         (case("known", "failed"), case("known", "skipped"), "weaker_evidence", False),
+        (case("t", launches=1), case("t", launches=0), "weaker_evidence", False),
+        (case("t"), case("t", "error", kind="own_fault"), "weaker_evidence", False),
+        (case("t", "error", kind="own_fault"), case("t"), "added", True),
+        (case("t", launches=1), case("t", launches=1, hazards=OVERRUN), "new_hazard", False),
+        (case("t", launches=1, hazards=OVERRUN), case("t", launches=1, hazards=OVERRUN), None, True),
         (case("t"), None, "vanished", False),
         (case("t"), case("t", "not_run"), "vanished", False),
         (case("t"), FLAKE, "new_flake", False),
@@ -63,13 +75,15 @@ def test_each_change_of_a_test(before, after, change, ships):
 def test_an_unexplained_failure_on_both_sides_warns():
     cells = around(case("t", "failed"))
     gate = judged(cells, cells).gate
-    assert (gate.ship, kinds(gate.warnings)) == (True, {"still_failing"})
+    assert (gate.ship, kinds(gate.warnings)) == (True, {"still_failing", "failing_cell"})
 
 
 def test_the_headline_says_what_a_pass_rests_on():
     npu = replace(GOOD, evidence=Evidence.NPU)
     assert "host evidence only" in judged([GOOD], [GOOD]).gate.headline
-    assert judged([npu], [GOOD, npu], Policy()).gate.headline == "Verdict: ship new against old, on npu evidence."
+    assert judged([npu], [GOOD, npu], Policy()).gate.headline == (
+        "Verdict: ship new against old, on npu evidence. Compared 1 of 1 tests in 1 of 1 cells."
+    )
     assert "part of the suite" in judged([GOOD], [replace(GOOD, filtered=True)]).gate.headline
     assert kinds(judged([GOOD], [GOOD], Policy()).gate.reasons) == {"evidence"}
     assert kinds(judged([GOOD], [replace(GOOD, evidence=Evidence.CUDA)]).gate.reasons) == {"evidence"}
@@ -96,6 +110,13 @@ def test_a_required_cell_that_did_not_run_blocks(before, after):
 def test_what_else_keeps_a_run_from_counting():
     failing = [cell(case(outcome="failed"))]
     assert kinds(judged(failing, failing).gate.reasons) == {"nothing_passed"}
+    idle = [cell(case(launches=0))]
+    assert kinds(judged(idle, idle).gate.reasons) == {"no_kernel"}
+    ours = around(case("t", "error", kind="own_fault"))
+    assert kinds(judged(ours, ours).gate.reasons) == {"own_fault"}
+    compiled = [cell(case(outcome="compiled"), evidence=Evidence.COMPILE)]
+    assert kinds(judged(compiled, [GOOD]).gate.reasons) == {"evidence"}
+    assert kinds(judged(compiled, compiled).gate.reasons) == {"evidence", "nothing_passed"}
     assert kinds(judged([GOOD], [GOOD], interrupted=True).gate.reasons) == {"not_run"}
     assert kinds(judged([GOOD], [GOOD], planned=("s/baseline", "s/other")).gate.reasons) == {"not_run"}
     assert judged([GOOD], [GOOD], planned=("s/baseline",)).gate.ship
@@ -165,3 +186,69 @@ def test_worse_figures_warn(ulp, stand_in, bits, flagged):
     after = case(accuracy=(replace(figure, max_ulp=ulp, stand_in=stand_in),), ub_bits=bits)
     gate = judged([cell(case(accuracy=(figure,), ub_bits=100))], [cell(after)]).gate
     assert (gate.ship, kinds(gate.warnings)) == (True, flagged)
+
+
+WRONG = {"wrong_values": 100, "total_values": 999, "worst_error": 3e-4, "digest": "a"}
+UNSEEDED = WRONG | {"digest": None}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "blocker"),
+    [
+        (WRONG, {}, None),
+        (WRONG, {"worst_error": 2e-4, "digest": "b"}, None),
+        (WRONG, {"worst_error": 3.1e-4, "digest": "b"}, "worsened"),
+        (WRONG, {"wrong_values": 101, "worst_error": 1e-4, "digest": "b"}, "worsened"),
+        (WRONG, {"non_finite_values": 1, "digest": "b"}, "worsened"),
+        (WRONG, {"overrun_bytes": 4}, "worsened"),
+        (WRONG, {"digest": "b"}, "changed_kind"),
+        (WRONG, {"total_values": 64, "wrong_values": 1}, "changed_kind"),
+        (WRONG, dict.fromkeys(WRONG), "changed_kind"),
+        (UNSEEDED, {"wrong_values": 110}, None),
+        (UNSEEDED, {"wrong_values": 130}, "worsened"),
+        ({"key_line": "/a/k.mlir:3: no sort"}, {"key_line": "/b/k.mlir:4: no sort"}, None),
+        ({"key_line": "/a/k.mlir:3: no sort"}, {"key_line": "NameError: x"}, "changed_kind"),
+    ],
+)
+def test_a_known_failure_may_not_get_worse(before, after, blocker):
+    sides = (around(case("known", "failed", failure=Failure(**figures))) for figures in (before, before | after))
+    assert kinds(judged(*sides).gate.reasons) == {blocker} - {None}
+
+
+def test_a_failure_beyond_its_bound_blocks_against_results_without_figures():
+    bounded = [Expectation(tests=("known",), reason="traced", max_error=1e-4)]
+    after = cell(case(), case("known", "failed", failure=Failure(**WRONG, key_line="off")), expectations=bounded)
+    (reason,) = judged(around(case("known", "failed")), [after]).gate.reasons
+    assert (reason.kind, reason.after) == ("worsened", "failed (mismatch, unexpected): off")
+
+
+def on(executor, outcome="passed", name="known", stand_ins=(), **fields):
+    return case(name, outcome, executor=executor, launches=1, stand_ins=stand_ins, **fields)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change", "ships"),
+    [
+        (on("hivm", "failed", layer="compiler"), on("linalg"), "not_comparable", True),
+        (on("hivm", "failed", layer="lowering"), on("linalg"), "fixed", True),
+        (on("linalg"), on("hivm", "failed", layer="compiler"), "not_comparable", True),
+        (case("known", kernels="recorded before executors"), on("hivm", "failed"), "not_comparable", True),
+        (on("linalg", name="t"), on("hivm", "failed", "t", layer="compiler"), "not_comparable", False),
+        (on("linalg"), on("hivm", "failed", layer="lowering"), "regressed", False),
+        (on("hivm", "failed"), on("hivm", stand_ins=("ldexp",)), "not_comparable", True),
+        (on("hivm", stand_ins=("ldexp",)), on("hivm", "failed"), "not_comparable", True),
+        (on("hivm", stand_ins=("sin",)), on("hivm", "failed", stand_ins=("cos",)), "regressed", False),
+        (on("hivm", name="t"), on("linalg", name="t"), "not_comparable", True),
+        (on("linalg", name="t"), on("hivm", name="t"), None, True),
+    ],
+)
+def test_results_on_other_executors_or_stand_ins_are_not_comparable(before, after, change, ships):
+    result = judged(around(before), around(after))
+    assert (kinds(result.diff.changes), result.gate.ship) == ({change} - {None}, ships)
+
+
+def test_a_refusal_is_not_fixed_by_having_no_compiler():
+    for message, change in (("bishengir-compile: no sort", "not_comparable"), ("CompilationError", "fixed")):
+        before = around(case("known", "failed", kind="compile", message=message))
+        after = [replace(one, compiler=None) for one in around(on("linalg"))]
+        assert kinds(judged(before, after).diff.changes) == {change, "weaker_evidence"}

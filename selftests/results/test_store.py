@@ -35,8 +35,8 @@ def test_a_run_comes_back_as_it_was_and_fits_the_schema(result, tmp_path):
 
 
 def test_a_cell_with_nan_comes_back(tmp_path):
-    (tmp_path / "cell.json").write_bytes(store.dump_cell(cell(case(accuracy=(replace(ASIN, max_ulp=math.nan),)))))
-    assert math.isnan(store.load_cell(tmp_path / "cell.json").tests[0].accuracy[0].max_ulp)
+    (tmp_path / "cell.json").write_bytes(store.dump_cell(cell(case(accuracy=(replace(ASIN, max_ulp=math.nan),))).raw()))
+    assert math.isnan(store.load_raw_cell(tmp_path / "cell.json").tests[0].accuracy[0].max_ulp)
 
 
 def test_the_contracts_fields_are_always_written(tmp_path):
@@ -77,7 +77,14 @@ def test_format_1_is_still_read_judged_and_drawn(tmp_path):
     expectations = load_expectations(FORMAT_1 / "expectations.toml")
     assert any(test.verdict is Verdict.KNOWN for one in stored.cells for test in one.tests)
     for one in stored.cells:
-        again = judge(one, expectations)
+        again = judge(one.raw(), expectations)
         assert (again.status, [test.verdict for test in again.tests]) == (one.status, [t.verdict for t in one.tests])
     write_reports(stored, tmp_path)
     assert "libdevice.asin" in (tmp_path / "table.md").read_text()
+
+
+def test_the_first_releases_record_of_a_running_cell_is_still_read(tmp_path):
+    written = json.loads((FORMAT_1 / "results.json").read_bytes())["cells"][0]
+    for status, stopped in (("pass", None), ("broken", "broken")):
+        (tmp_path / "cell.json").write_text(json.dumps(written | {"status": status, "tests": []}))
+        assert store.load_raw_cell(tmp_path / "cell.json").stopped == stopped

@@ -1,13 +1,13 @@
-from dataclasses import replace
-
 import pytest
 
-from ascend_matrix.results.expectations import Expectation
-from ascend_matrix.results.records import Attempt, Check, Evidence, Outcome, Severity, Status
-from ascend_matrix.results.verdicts import exit_status, judge, mark_effects
-from selftests.support.records import case, cell, run, unstarted
+from ascend_matrix.results.across_cells import judge_together, mark_effects
+from ascend_matrix.results.expectations import Excuse, Expectation
+from ascend_matrix.results.records import Attempt, Check, Evidence, Failure, Outcome, Severity, Status
+from ascend_matrix.results.verdicts import judge
+from selftests.support.records import case, cell, unstarted
 
 MISMATCH = Expectation(tests=("known*",), reason="it loses precision", kinds=("mismatch",))
+ANY = Expectation(tests=("t",), reason="it fails")
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_verdict_and_status(name, outcome, kind, verdict, status):
     judged = cell(case(name, outcome, kind=kind), case(), expectations=[MISMATCH])
     assert (judged.tests[0].verdict, judged.status) == (verdict, status)
     assert judged.tests[0].expected == (MISMATCH.reason if name == "known" else None)
-    assert judge(judged, [MISMATCH]) == judged
+    assert judge(judged.raw(), [MISMATCH]) == judged
 
 
 @pytest.mark.parametrize(
@@ -63,6 +63,13 @@ def test_what_keeps_a_cell_from_passing():
     assert cell(case(), compiler=None).status == "partial"
     assert cell(case(), compiler=None, evidence=Evidence.NPU).status == "pass"
     assert cell(case(), status=Status.FAIL, reason="pytest broke").reason == "pytest broke"
+    assert cell(case(launches=0), case("t", "failed", launches=1), expectations=[ANY]).reason.endswith("a kernel")
+    assert cell(case(launches=0), case("t", launches=1)).status == "pass"
+    assert cell(case(), case("t", "skipped", kind="host_gap")).status == "partial"
+    assert cell(case(), evidence=Evidence.COMPILE).status == "partial"
+    assert cell(case(), pytest_status=1).status == "fail"
+    assert cell(case(), case("t", "failed"), pytest_status=1, expectations=[ANY]).status == "partial"
+    assert cell(case(), case("t", "error", kind="own_fault"), expectations=[ANY]).status == "fail"
     assert unstarted("broken").status == "broken"
 
 
@@ -73,19 +80,65 @@ def test_an_effect_is_measured_on_shared_tests_only():
         cell(case("a", kernels="1"), case("b", kernels="9"), variant="changed"),
         cell(case("a"), variant="unmeasured"),
         cell(case("a", kernels="9"), variant="changed", chip="another"),
+        cell(case("a", kernels="9", executor="linalg"), variant="fell back"),
     ]
-    assert [marked.effect for marked in mark_effects(cells)] == [None, False, True, None, None]
+    assert [marked.effect for marked in mark_effects(cells)] == [None, False, True, None, None, None]
 
 
-def test_exit_status():
-    good = run(cell(case()), unstarted(stack="t"))
-    assert exit_status(good, npu_required=False) == 0
-    assert exit_status(good, npu_required=True) == 1
-    assert exit_status(replace(good, interrupted=True), npu_required=False) == 1
-    for bad in (
-        [unstarted()],
-        [cell(case(outcome="skipped"))],
-        [cell(case()), unstarted("broken")],
-        [cell(case()), cell()],
-    ):
-        assert exit_status(run(*bad), npu_required=False) == 1
+@pytest.mark.parametrize(
+    ("bound", "figures", "objection"),
+    [
+        ({"max_error": 3e-4, "max_wrong_values": 9}, {"wrong_values": 9, "worst_error": 3e-4}, None),
+        ({"max_error": 3e-4}, {"wrong_values": 9, "worst_error": 1e3}, "error: 1000, where the bound is 0.0003"),
+        ({"max_error": 3e-4}, {"wrong_values": 9, "worst_error": float("nan")}, "error: nan"),
+        ({"max_wrong_values": 9}, {"wrong_values": 10}, "wrong values: 10"),
+        ({"max_error": 3e-4}, {"wrong_values": 9, "non_finite_values": 1}, "infinities: 1"),
+        ({"max_error": 3e-4, "max_non_finite_values": 1}, {"wrong_values": 1, "non_finite_values": 1}, None),
+        ({"max_error": 3e-4}, {}, "no such figure"),
+        ({"max_wrong_values": 9}, {"wrong_values": 1, "overrun_bytes": 4}, "overrun: 4"),
+        ({"max_overrun_bytes": 4}, {"overrun_bytes": 4}, None),
+        ({"message": "of * values"}, {}, None),
+        ({"message": "overflow"}, {}, "does not hold"),
+        ({"bounds": {"t": {"max-error": 1}, "other": {"max-error": 0}}}, {"wrong_values": 1, "worst_error": 1.0}, None),
+        ({"bounds": {"t": {"max-error": 1}}, "max_error": 9}, {"wrong_values": 1, "worst_error": 2.0}, "bound is 1"),
+    ],
+)
+def test_a_failure_is_known_only_within_its_bound(bound, figures, objection):
+    entry = Expectation(tests=("t",), reason="traced", **bound)
+    failing = case("t", "failed", failure=Failure(**figures))
+    (test,) = cell(failing, expectations=[entry]).tests
+    assert test.verdict == ("unexpected" if objection else "known")
+    assert test.bound and (objection or "") in (test.objection or "")
+    assert cell(failing, expectations=[entry, ANY]).tests[0].verdict == "known"
+
+
+def test_an_expectation_for_one_executor():
+    entry = Expectation(tests=("t",), reason="miscompiled", executors=("hivm",))
+
+    def verdict(outcome, executor, **fields):
+        return cell(case("t", outcome, executor=executor), expectations=[entry], **fields).tests[0].verdict
+
+    assert (verdict("failed", "hivm"), verdict("passed", "hivm")) == ("known", "fixed")
+    assert (verdict("failed", "linalg"), verdict("passed", "linalg")) == ("unexpected", "ok")
+    assert (verdict("failed", None), verdict("failed", None, evidence=Evidence.NPU)) == ("unexpected", "known")
+
+
+@pytest.mark.parametrize(
+    ("asker", "elsewhere", "status"),
+    [
+        ("t.py::a", case("t.py::a", "unavailable", missing_name="tl.x"), "fail"),
+        ("t.py::a", case("t.py::a", "unavailable", missing_name="tl.y"), "fail"),
+        ("t.py::a", case("t.py::a", "skipped"), "fail"),
+        ("t.py::a", case("t.py::a"), "partial"),
+        ("t.py", case("t.py::a"), "partial"),
+        ("t.py", case("t.py", "unavailable", missing_name="tl.x"), "fail"),
+    ],
+)
+def test_a_name_that_no_stack_has_is_the_suites_fault(asker, elsewhere, status):
+    tests = case(), case(asker, "unavailable", missing_name="tl.x")
+    (alone,) = judge_together([cell(*tests)])
+    assert (alone.status, "has tl.x" in alone.tests[1].objection) == ("fail", True)
+    assert judge_together([alone, cell(elsewhere, stack="other")])[0].status == status
+    assert judge_together([cell(*tests)], shard=True)[0].status == "partial"
+    excused = cell(*tests, expectations=[Excuse(kinds=("unavailable",), reason="it needs the next release")])
+    assert judge_together([excused])[0].status == "partial"

@@ -4,6 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from ascend_matrix.commands import options
 from ascend_matrix.commands.report import publish
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.names import pick
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("after", metavar="B", help="likewise; the changes are from A to B")
     parser.add_argument("--results", type=Path, default=LATEST, metavar="DIR", help=f"default: {LATEST}")
     parser.add_argument("--out", type=Path, metavar="DIR", help="also write B's reports there, with the changes")
+    options.add_verbose_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -28,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     diff = diff_pairs(pair_cells(before.cells, after.cells, {}), before=args.before, after=args.after)
     if args.out:
         with claimed(args.out) as out:
-            publish(replace(after, gate=None, diff=diff), out)
+            publish(replace(after, gate=None, diff=diff), out, args.verbose)
     else:
         print_diff(diff)
     return 0

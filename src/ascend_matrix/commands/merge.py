@@ -1,19 +1,23 @@
-"""`merge`: join the results folders of several hosts or shards."""
+"""`merge`: join the results folders of several hosts or shards, or of a run and its `--failed` reruns."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
+from ascend_matrix.commands import options
 from ascend_matrix.commands.report import publish
 from ascend_matrix.errors import UsageError
+from ascend_matrix.results.exit_reasons import exit_status
 from ascend_matrix.results.folders import load_source
-from ascend_matrix.results.merge import inconsistencies, join_runs, missing_cells
-from ascend_matrix.results.verdicts import exit_status
+from ascend_matrix.results.merge import inconsistencies, join_runs
 from ascend_matrix.run.output import claimed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("results", nargs="+", type=Path, help="results folders")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder in results/")
+    options.add_strict_option(parser)
+    options.add_verbose_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -21,6 +25,7 @@ def run(args: argparse.Namespace) -> int:
     if conflicts := inconsistencies(joined.cells):
         told = "; ".join(f"{conflict.message} (compare {' and '.join(conflict.cells)})" for conflict in conflicts)
         raise UsageError(f"The folders conflict: {told}. Leave one out, or run it again.")
+    joined = replace(joined, strict=joined.strict or args.strict)
     with claimed(args.out) as out:
-        publish(joined, out)
-    return 1 if missing_cells(joined) else exit_status(joined, npu_required=False)
+        publish(joined, out, args.verbose)
+    return exit_status(joined)

@@ -1,43 +1,67 @@
 """What changed between two runs, or two stacks."""
 
-import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from ascend_matrix.results.pairing import STRENGTH, Pair
-from ascend_matrix.results.records import CaseResult, Cell, Change, ChangeKind, Diff, Evidence, Outcome, Status, Verdict
-from ascend_matrix.results.verdicts import FAILURES
+from ascend_matrix.results.build_diff import IrComparer, build_changes
+from ascend_matrix.results.case_diff import CasePair, Difference, described
+from ascend_matrix.results.pairing import Pair
+from ascend_matrix.results.records import Cell, Change, ChangeKind, Diff, Evidence, Status, Verdict
 
-# Inputs are seeded, so an error moves only when the code does. The margin leaves out a changed rounding.
-ULP_GROWTH = 1.25
-ULP_MARGIN = 0.5
-# How much an outcome says about a kernel.
-_DEPTH = {Outcome.SKIPPED: 0, Outcome.UNAVAILABLE: 0, Outcome.COMPILED: 1} | dict.fromkeys(
-    (Outcome.PASSED, *FAILURES), 2
-)
-_Difference = tuple[ChangeKind, str]
+# A build that breaks every kernel is explained by the first of them.
+MAX_IR_DIFFS = 200
+_SHOWN_WITH_IR = {
+    ChangeKind.REGRESSED,
+    ChangeKind.WORSENED,
+    ChangeKind.CHANGED_KIND,
+    ChangeKind.NEW_HAZARD,
+    ChangeKind.LESS_ACCURATE,
+}
 
 
 def diff_pairs(pairs: Sequence[Pair], *, before: str, after: str) -> Diff:
-    cells: dict[tuple[ChangeKind, str | None, str | None, str], dict[str, None]] = defaultdict(dict)
+    """The cells' logs, where `load_source` has found them, give the files and the IR that differ."""
+    first: dict[tuple[ChangeKind, str | None, str], tuple[Change, CasePair | None]] = {}
+    cells: dict[tuple[ChangeKind, str | None, str], dict[str, None]] = {}
     for pair in pairs:
-        for kind, message in _cell_changes(pair):
-            cells[kind, None, None, message][pair.cell.name] = None
-        for old, new in pair.comparisons():
-            for test, kind, message in _test_changes(old, new):
-                cells[kind, test.id, test.feature, message][new.name] = None
-    order = list(ChangeKind)
-    changes = [
-        Change(kind=kind, test=test, feature=feature, message=message, cells=tuple(names))
-        for (kind, test, feature, message), names in sorted(cells.items(), key=lambda item: order.index(item[0][0]))
-    ]
-    components = (_components(old, new) for pair in pairs for old, new in pair.comparisons())
+        for change, case in _changes(pair):
+            key = change.kind, change.test, change.message
+            first.setdefault(key, (change, case))
+            cells.setdefault(key, {})[change.cells[0]] = None
+    order, comparer, changes, explained = list(ChangeKind), IrComparer(), [], 0
+    for key in sorted(first, key=lambda key: order.index(key[0])):
+        change, case = first[key]
+        ir = None
+        if case and change.test and change.kind in _SHOWN_WITH_IR and explained < MAX_IR_DIFFS:
+            ir = comparer.first_difference(change.test, case.old, case.new)
+            explained += ir is not None
+        sides = (described(case.before), described(case.after)) if case else ("", "")
+        changes.append(replace(change, cells=tuple(cells[key]), before=sides[0], after=sides[1], ir=ir))
+    comparisons = [both for pair in pairs for both in pair.comparisons()]
     return Diff(
-        before=before, after=after, components=tuple(dict.fromkeys(filter(None, components))), changes=tuple(changes)
+        before=before,
+        after=after,
+        components=tuple(dict.fromkeys(filter(None, (_components(*both) for both in comparisons)))),
+        builds=build_changes(comparisons),
+        changes=tuple(changes),
     )
 
 
-def _cell_changes(pair: Pair) -> Iterator[_Difference]:
+def _changes(pair: Pair) -> Iterator[tuple[Change, CasePair | None]]:
+    for kind, message in _cell_changes(pair):
+        yield Change(kind=kind, message=message, cells=(pair.cell.name,)), None
+    for old, new in pair.comparisons():
+        earlier, later = ({test.id: test for test in cell.tests} for cell in (old, new))
+        for name, test in (earlier | later).items() if new.evidence is not Evidence.NONE else ():
+            if old.evidence is Evidence.NONE and test.verdict is Verdict.OK:
+                continue
+            case = CasePair(earlier.get(name), later.get(name), old, new)
+            for kind, message in case.differences():
+                told = message if kind is ChangeKind.LESS_ACCURATE else f"{test.feature}: {message}"
+                yield Change(kind=kind, test=name, feature=test.feature, message=told, cells=(new.name,)), case
+
+
+def _cell_changes(pair: Pair) -> Iterator[Difference]:
     if not pair.after:
         yield ChangeKind.VANISHED, "the cell is gone"
         return
@@ -51,82 +75,16 @@ def _cell_changes(pair: Pair) -> Iterator[_Difference]:
     elif old.evidence is Evidence.NONE and new.evidence is not Evidence.NONE:
         kind = ChangeKind.FIXED if old.status is Status.BROKEN else ChangeKind.ADDED
         yield kind, f"the cell was {old.status}, now {new.status}"
-    elif STRENGTH[new.evidence] < STRENGTH[old.evidence]:
+    elif new.evidence.strength < old.evidence.strength:
         yield ChangeKind.WEAKER_EVIDENCE, f"the evidence was {old.evidence}, now {new.evidence}"
-    elif new.evidence is old.evidence is Evidence.HOST and old.compiler and not new.compiler:
+    elif new.evidence.on_cpu and old.evidence.on_cpu and old.compiler and not new.compiler:
         yield ChangeKind.WEAKER_EVIDENCE, "an Ascend compiler checked the kernels, and now none does"
+    elif _runs_hivm(old) and new.evidence is Evidence.HOST and new.provenance.executor == "linalg":
+        yield ChangeKind.WEAKER_EVIDENCE, "the compiler's output was run, and now only its input is"
 
 
-def _test_changes(old: Cell, new: Cell) -> Iterator[tuple[CaseResult, ChangeKind, str]]:
-    if new.evidence is Evidence.NONE:
-        return
-    earlier, later = ({test.id: test for test in cell.tests} for cell in (old, new))
-    for name, test in (earlier | later).items():
-        before, after = earlier.get(name), later.get(name)
-        if before is None and old.evidence is Evidence.NONE and test.verdict is Verdict.OK:
-            continue
-        if kind := classify(before, after):
-            yield test, kind, f"{test.feature}: was {_state(before)}, now {_state(after)}"
-        if before and after and old.evidence is new.evidence:
-            yield from ((test, *difference) for difference in _figure_changes(before, after))
-
-
-def classify(before: CaseResult | None, after: CaseResult | None) -> ChangeKind | None:
-    if after is None or after.outcome is Outcome.NOT_RUN:
-        return ChangeKind.VANISHED
-    was_flaky = before is not None and before.verdict is Verdict.FLAKY
-    if after.verdict is Verdict.FLAKY:
-        return ChangeKind.STILL_FAILING if was_flaky else ChangeKind.NEW_FLAKE
-    if after.outcome in FAILURES:
-        return _classify_failure(before, after)
-    if before is None or before.outcome is Outcome.NOT_RUN:
-        return ChangeKind.ADDED
-    if _DEPTH[after.outcome] < _DEPTH[before.outcome]:
-        return ChangeKind.REGRESSED if after.outcome is Outcome.UNAVAILABLE else ChangeKind.WEAKER_EVIDENCE
-    if before.outcome in FAILURES or was_flaky:
-        return ChangeKind.FIXED
-    return ChangeKind.ADDED if _DEPTH[after.outcome] > _DEPTH[before.outcome] else None
-
-
-def _classify_failure(before: CaseResult | None, after: CaseResult) -> ChangeKind:
-    if before and (before.outcome is Outcome.PASSED or before.verdict is Verdict.FLAKY):
-        return ChangeKind.REGRESSED
-    if before and before.outcome in FAILURES:
-        same = (before.outcome, before.kind) == (after.outcome, after.kind)
-        return ChangeKind.STILL_FAILING if same else ChangeKind.CHANGED_KIND
-    if before and before.outcome is Outcome.COMPILED and after.kind == "compile":
-        return ChangeKind.REGRESSED
-    return ChangeKind.ADDED if after.verdict is Verdict.KNOWN else ChangeKind.NEW_FAILURE
-
-
-def _state(test: CaseResult | None) -> str:
-    if test is None:
-        return "absent"
-    if test.verdict is Verdict.FLAKY:
-        return "flaky"
-    if test.outcome not in FAILURES:
-        return test.outcome.value
-    return f"{test.outcome} ({', '.join(filter(None, (test.kind, test.verdict.value)))})"
-
-
-def _figure_changes(before: CaseResult, after: CaseResult) -> Iterator[_Difference]:
-    earlier = {(entry.function, entry.dtype): entry for entry in before.accuracy if not entry.stand_in}
-    for new in after.accuracy if after.outcome is Outcome.PASSED else ():
-        old = earlier.get((new.function, new.dtype))
-        if old and not new.stand_in and _is_worse(old.max_ulp, new.max_ulp):
-            yield (
-                ChangeKind.LESS_ACCURATE,
-                f"{new.function} in {new.dtype}: the largest error was {old.max_ulp:.3g} ULP, now {new.max_ulp:.3g}",
-            )
-    if before.ub_bits and after.ub_bits and after.ub_bits > before.ub_bits:
-        yield (
-            ChangeKind.MORE_BUFFER,
-            f"{after.feature}: took {before.ub_bits:,} bits of the unified buffer, now {after.ub_bits:,}",
-        )
-
-
-def _is_worse(old_ulp: float, new_ulp: float) -> bool:
-    return new_ulp > old_ulp * ULP_GROWTH + ULP_MARGIN or (math.isnan(new_ulp) and math.isfinite(old_ulp))
+def _runs_hivm(cell: Cell) -> bool:
+    return any(test.executor == "hivm" for test in cell.tests)
 
 
 def _components(old: Cell, new: Cell) -> str:

@@ -92,6 +92,10 @@ class Excuse(Entry):
 
     kinds: Annotated[Texts, among(*EXCUSABLE_IN_A_TEST, *EXCUSABLE_IN_A_CELL)] = Field(alias="kind")
 
+    def excuses_cell(self, kind: str) -> bool:
+        """An entry that names tests says nothing of a whole cell."""
+        return kind in self.kinds and self.tests == ("*",)
+
 
 class _File(Table):
     failure: list[Expectation] = Field(default=[])

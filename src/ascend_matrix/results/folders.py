@@ -20,17 +20,29 @@ def load_source(path: Path, out: Path | None) -> Run:
 
 
 def _anchor_logs(cells: Iterable[Cell], folder: Path) -> Iterable[Cell]:
-    for cell in cells:
-        logs = (folder / cell.logs).resolve() if cell.logs and cell.logs.isprintable() else folder
+    def anchored(name: str | None) -> str | None:
+        logs = (folder / name).resolve() if name and name.isprintable() else folder
         # Results come from other machines, and must not make us copy what lies outside their folder.
-        yield replace(cell, logs=str(logs) if folder in logs.parents and logs.is_dir() else None)
+        return str(logs) if folder in logs.parents and logs.is_dir() else None
+
+    for cell in cells:
+        yield replace(cell, logs=anchored(cell.logs), rerun_logs=tuple(filter(None, map(anchored, cell.rerun_logs))))
 
 
 def adopt_logs(run: Run, out: Path) -> Run:
-    cells = []
-    for number, cell in enumerate(run.cells, 1):
-        logs = cell.logs and f"logs/{number}-{Path(cell.logs).parent.name}-{Path(cell.logs).name}"
-        if cell.logs and logs:
-            shutil.copytree(cell.logs, out / logs, symlinks=True)
-        cells.append(replace(cell, logs=logs))
+    def adopted(source: str, number: str) -> str:
+        logs = f"logs/{number}-{Path(source).parent.name}-{Path(source).name}"
+        # A resumed run has copied them before.
+        shutil.rmtree(out / logs, ignore_errors=True)
+        shutil.copytree(source, out / logs, symlinks=True)
+        return logs
+
+    cells = (
+        replace(
+            cell,
+            logs=cell.logs and adopted(cell.logs, str(number)),
+            rerun_logs=tuple(adopted(logs, f"{number}.{turn}") for turn, logs in enumerate(cell.rerun_logs, 2)),
+        )
+        for number, cell in enumerate(run.cells, 1)
+    )
     return replace(run, cells=tuple(cells))

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.results.across_cells import judge_together
+from ascend_matrix.results.coverage import code_that_differs
+from ascend_matrix.results.fold import fold
 from ascend_matrix.results.records import Cell, Evidence, Reason, Run, Status
 
 
@@ -15,33 +17,39 @@ def missing_cells(run: Run) -> list[str]:
     return [name for name in run.planned if name not in present]
 
 
-def select_cells(run: Run, stacks: Sequence[str], variants: Sequence[str] = ()) -> Run:
-    """The part of a run that holds these stacks and variants. An empty choice takes all."""
+def select_cells(run: Run, stacks: Sequence[str], variants: Sequence[str] = (), chips: Sequence[str] = ()) -> Run:
+    """The part of a run that holds these stacks, variants and chips. An empty choice takes all."""
 
-    def chosen(stack: str, variant: str) -> bool:
-        choices = ((stack, stacks), (variant, variants))
-        return all(not names or name.lower() in map(str.lower, names) for name, names in choices)
+    def chosen(parts: Sequence[str]) -> bool:
+        return all(not names or part in names for part, names in zip(parts, (stacks, variants, chips), strict=False))
 
     return replace(
         run,
-        cells=tuple(cell for cell in run.cells if chosen(cell.stack, cell.variant)),
-        planned=tuple(name for name in run.planned if chosen(*f"{name}/".split("/")[:2])),
+        cells=tuple(cell for cell in run.cells if chosen(cell.key)),
+        planned=tuple(name for name in run.planned if chosen(name.split("/"))),
     )
 
 
 def join_runs(runs: Mapping[str, Run]) -> Run:
-    """Join runs, given by the names that errors should call them. Two accounts of one cell must agree."""
+    """Join runs, given by the names that errors should call them.
+
+    A `--failed` rerun is folded into the cell that it repeats. Any other two accounts of one cell must agree.
+    """
+    accounts = [(source, run.started, cell) for source, run in runs.items() for cell in run.cells]
+    accounts.sort(key=lambda account: (True, account[1]) if account[2].provenance.only_failed else (False, ""))
     kept: dict[tuple[str, ...], tuple[str, Cell]] = {}
-    for source, run in runs.items():
-        for cell in run.cells:
-            # A cell that could not start yields to any that did; `broken` is a measurement, and stays.
-            level = cell.status if cell.evidence is Evidence.NONE else cell.evidence
-            first_source, first = kept.setdefault((*cell.key, level), (source, cell))
-            if difference := _disagreement(first, cell):
-                raise UsageError(
-                    f"{first_source} and {source} conflict: both hold {cell.name} with {cell.evidence} evidence, "
-                    f"and {difference}. Leave one of them out."
-                )
+    for source, _, cell in accounts:
+        # A cell that could not start yields to any that did; `broken` is a measurement, and stays.
+        key = (*cell.key, cell.status if cell.evidence is Evidence.NONE else cell.evidence)
+        first_source, first = kept.setdefault(key, (source, cell))
+        repeats = cell.provenance.only_failed and first is not cell
+        if difference := _other_subject(first, cell) or (None if repeats else _other_results(first, cell)):
+            raise UsageError(
+                f"{first_source} and {source} conflict: both hold {cell.name} with {cell.evidence} evidence, "
+                f"and {difference}. Leave one of them out."
+            )
+        if repeats:
+            kept[key] = first_source, fold(first, cell)
     started = {cell.key for _, cell in kept.values() if cell.status is not Status.NOT_RUN}
     cells = [cell for _, cell in kept.values() if cell.status is not Status.NOT_RUN or cell.key not in started]
     planned = tuple(dict.fromkeys(name for run in runs.values() for name in run.planned))
@@ -60,17 +68,25 @@ def join_runs(runs: Mapping[str, Run]) -> Run:
     )
 
 
-def _disagreement(first: Cell, second: Cell) -> str | None:
+def _other_subject(first: Cell, second: Cell) -> str | None:
+    one, other = first.provenance, second.provenance
     if first.pins != second.pins:
         return "their pins differ"
-    if first.provenance.wheel_hashes != second.provenance.wheel_hashes:
+    if one.wheel_hashes != other.wheel_hashes or len({one.wheel_sha256, other.wheel_sha256} - {None}) > 1:
         return "they ran different builds of a wheel"
-    if first.provenance.suite_revision != second.provenance.suite_revision:
-        return "they ran different revisions of the suite"
+    if len({one.executor, other.executor} - {None}) > 1:
+        return f"they ran with --executor {one.executor} and {other.executor}"
+    changed = code_that_differs(first, second)
+    return changed and f"they ran different revisions of {changed}"
+
+
+def _other_results(first: Cell, second: Cell) -> str | None:
     one, other = ({test.id: f"{test.outcome} ({test.verdict})" for test in cell.tests} for cell in (first, second))
     for test in one | other:
         if one.get(test) != other.get(test):
             return f"{test} is {one.get(test, 'absent')} in one and {other.get(test, 'absent')} in the other"
+    if bool(first.stopped) != bool(second.stopped):
+        return f"only one of them finished: {first.reason if first.stopped else second.reason}"
     return None
 
 
@@ -100,5 +116,9 @@ def _identities(cell: Cell) -> Iterator[tuple[str, str, object]]:
         for name, digest in provenance.wheel_hashes.items():
             version = provenance.installed.get(name) or getattr(cell.pins, name.replace("-", "_"), "")
             yield "mixed_builds", f"builds of {name} {version} for Python {python} on {cell.arch}", digest
+        if provenance.wheel_sha256:
+            yield "mixed_builds", f"files named {provenance.wheel}", provenance.wheel_sha256
     if provenance.suite_revision and cell.tests:
         yield "mixed_suites", "revisions of the suite", provenance.suite_revision
+    for path, digest in provenance.project_files.items():
+        yield "mixed_suites", f"revisions of {path}", digest

@@ -4,9 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ascend_matrix.results.records import Cell, Evidence
-
-STRENGTH = {level: level.strength for level in Evidence}
+from ascend_matrix.results.records import Cell
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ def _pair_places(before: Sequence[Cell], after: Sequence[Cell]) -> Iterator[Pair
 
 def _by_place(cells: Sequence[Cell], variant: str) -> dict[tuple[str, str], tuple[Cell, ...]]:
     places: dict[tuple[str, str], tuple[Cell, ...]] = {}
-    for cell in sorted(cells, key=lambda cell: -STRENGTH[cell.evidence]):
+    for cell in sorted(cells, key=lambda cell: -cell.evidence.strength):
         if cell.variant == variant:
             places[cell.chip, cell.arch] = (*places.get((cell.chip, cell.arch), ()), cell)
     return places

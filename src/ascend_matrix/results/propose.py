@@ -84,11 +84,11 @@ def _entries(finding: Finding, cells: Sequence[Cell], sound: dict[str, list[Cell
             key = test.id, named_kinds, executor, _versions(cells[index], sound[test.id])
             places.setdefault(key, []).append((cells[index], test))
     alike: dict[tuple[tuple[str, tuple[str, ...]], ...], dict[str, Bound]] = defaultdict(dict)
-    for (name, named_kinds, executor, versions), failures in places.items():
+    for (name, named_kinds, on, versions), failures in places.items():
         others = [cell for cell in sound[name] if set(versions) <= set(_pins(cell).items())]
         for conditions in _conditions([cell for cell, _ in failures], others):
             keys: _Conditions = {key: (version,) for key, version in versions}
-            keys |= conditions | {"executor": (executor,) if executor else (), "kind": named_kinds}
+            keys |= conditions | {"executor": (on,) if on else (), "kind": named_kinds}
             alike[tuple(keys.items())][name] = bound_around([test for _, test in failures])
     for shared, bounds in alike.items():
         entry = tomlkit.table()

@@ -42,10 +42,6 @@ def load_run(path: Path) -> Run:
     return _validate(_RUN, document, path)
 
 
-def load_cell(path: Path) -> Cell:
-    return _validate(_CELL, _read_json(path), path)
-
-
 def load_raw_cell(path: Path) -> RawCell:
     document = _read_json(path)
     if isinstance(document, dict) and document.get("status", Status.PASS) != Status.PASS:
@@ -64,7 +60,7 @@ def save_run(run: Run, folder: Path) -> None:
     replace_file(folder / RESULTS_FILE, content.getvalue())
 
 
-def dump_cell(cell: Cell | RawCell) -> bytes:
+def dump_cell(cell: RawCell) -> bytes:
     return _dump(cell)
 
 

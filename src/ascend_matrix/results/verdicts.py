@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from ascend_matrix.results.expectations import EXCUSABLE_IN_A_CELL, Entry, Excuse, Expectation
 from ascend_matrix.results.records import FAILURES as FAILURES
@@ -15,7 +14,6 @@ from ascend_matrix.results.records import (
     Outcome,
     RawCase,
     RawCell,
-    Run,
     Severity,
     Status,
     Verdict,
@@ -28,9 +26,8 @@ _PARTIAL_WORDS = ("known", "flaky", "fixed", "unavailable", "compiled")
 _PYTEST_FAILED = 1
 
 
-def judge(cell: RawCell | Cell, expectations: Iterable[Entry]) -> Cell:
+def judge(cell: RawCell, expectations: Iterable[Entry]) -> Cell:
     """Give each test its verdict, and the cell its status."""
-    cell = cell.raw() if isinstance(cell, Cell) else cell
     entries = [entry for entry in expectations if entry.covers(cell)]
     excuses = [entry for entry in entries if isinstance(entry, Excuse)]
     failures = [entry for entry in entries if isinstance(entry, Expectation)]
@@ -43,7 +40,7 @@ def judge(cell: RawCell | Cell, expectations: Iterable[Entry]) -> Cell:
         reason=reason,
         tests=tests,
         unmatched=tuple(", ".join(entry.tests) for entry in unmatched),
-        excused=tuple(kind for kind in EXCUSABLE_IN_A_CELL if any(kind in entry.kinds for entry in excuses)),
+        excused=tuple(kind for kind in EXCUSABLE_IN_A_CELL if any(entry.excuses_cell(kind) for entry in excuses)),
     )
 
 
@@ -147,9 +144,3 @@ def mark_effects(cells: Iterable[Cell]) -> tuple[Cell, ...]:
     from ascend_matrix.results import across_cells
 
     return across_cells.mark_effects(cells)
-
-
-def exit_status(run: Run, npu_required: bool) -> int:
-    from ascend_matrix.results import exit_reasons
-
-    return exit_reasons.exit_status(replace(run, npu_required=npu_required))

@@ -1,0 +1,86 @@
+"""How much a verdict compared, and each way in which that is less than it seems."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from ascend_matrix.results.case_diff import depth
+from ascend_matrix.results.pairing import Pair
+from ascend_matrix.results.reasons import about
+from ascend_matrix.results.records import Cell, Reason, Status
+
+# Each kind of warning that limits a verdict, as the headline says it.
+CAVEATS = {
+    "filtered": "Only a part of the suite was selected.",
+    "default_size": "The suite ran at its default size, not with --full.",
+    "same_build": "Both sides ran the same build.",
+    "other_suite": "The sides ran different revisions of the suite or the project.",
+    "failing_cell": "A cell fails on both sides.",
+}
+
+
+@dataclass(frozen=True)
+class Coverage:
+    # Tests with a result on both sides, of those that either side has.
+    tests: int
+    of_tests: int
+    # Passes among those that launched no kernel.
+    idle: int
+    cells: int
+    of_cells: int
+
+    def __str__(self) -> str:
+        idle = f"; {self.idle:,} of them passed with no kernel" if self.idle else ""
+        return f"Compared {self.tests:,} of {self.of_tests:,} tests in {self.cells:,} of {self.of_cells:,} cells{idle}."
+
+
+def coverage(pairs: Sequence[Pair], left_out: Collection[str]) -> Coverage:
+    compared: set[str] = set()
+    idle: set[str] = set()
+    cells = 0
+    for pair in pairs:
+        shared: set[str] = set()
+        for old, new in pair.comparisons():
+            measured = {test.id for test in old.tests if depth(test) == 2}
+            both = [test for test in new.tests if test.id in measured and depth(test) == 2]
+            shared |= {test.id for test in both}
+            idle |= {test.id for test in both if test.passed_without_kernel}
+        cells += bool(shared)
+        compared |= shared
+    known = {test.id for pair in pairs for cell in (*pair.before, *pair.after) for test in cell.tests}
+    return Coverage(len(compared), len(known), len(idle), cells, len(pairs) + len(left_out))
+
+
+def is_default_size(cell: Cell) -> bool:
+    return cell.provenance.suite == "bundled" and not cell.provenance.full
+
+
+def limits(pairs: Sequence[Pair], left_out: Collection[str]) -> Iterator[Reason]:
+    if left_out:
+        yield Reason(
+            kind="partial_matrix", message="the cell is in the matrix, and was left out", cells=tuple(left_out)
+        )
+    for old, new in (both for pair in pairs for both in pair.comparisons() if both[0].tests and both[1].tests):
+        for side, cell in (("candidate", new), ("baseline", old)):
+            if cell.filtered:
+                yield about(new, "filtered", f"only a part of the suite was selected for the {side}")
+            if is_default_size(cell):
+                yield about(new, "default_size", f"the {side} ran the suite at its default size, not with --full")
+        if _is_same_build(old, new):
+            yield about(new, "same_build", "both sides ran the same build of triton-ascend, so no change was tested")
+        if changed := code_that_differs(old, new):
+            yield about(new, "other_suite", f"the sides ran different revisions of {changed}")
+        if old.status is new.status is Status.FAIL:
+            yield about(new, "failing_cell", "the cell is `fail` on both sides")
+
+
+def _is_same_build(old: Cell, new: Cell) -> bool:
+    was, now = (cell.provenance.wheel_hashes.get("triton-ascend") for cell in (old, new))
+    return was == now and (was is not None or old == new)
+
+
+def code_that_differs(one: Cell, other: Cell) -> str | None:
+    """The suite, or a file of the project that both cells used."""
+    first, second = one.provenance, other.provenance
+    if first.suite_revision != second.suite_revision:
+        return "the suite"
+    return next((path for path, was in first.project_files.items() if second.project_files.get(path, was) != was), None)
