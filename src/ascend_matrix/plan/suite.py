@@ -21,6 +21,8 @@ class Suite:
     # Requirements and project folders that belong in the lock, and those of this run alone.
     install: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
+    # Modules that need a native NPU library, which the host executor replaces.
+    stand_in_modules: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.path.exists():

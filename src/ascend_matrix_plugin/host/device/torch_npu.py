@@ -1,112 +1,44 @@
-"""A stand-in for the `torch_npu` package and `torch.npu`: one device, on which every launch is synchronous."""
+"""Puts together the stand-ins for `torch_npu` and for CANN's `tbe`."""
 
 import importlib.metadata
-import re
+import importlib.util
 import sys
-import time
-from contextlib import nullcontext
+import unittest
 from importlib.machinery import ModuleSpec
-from types import ModuleType, SimpleNamespace
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import Any
 
 import torch
 
 from ...observations import HostGap
-from ..chips import ai_cores, vector_cores
-from . import tensors
+from ..chips import ai_cores, memory_bytes, vector_cores
+from . import generators, names, placement, references, registrations, runtime, stand_ins
+from .stand_ins import StandIn
+
+# Plain Python, which tests build on. It comes from the installed wheel.
+_TEST_HELPERS = ("torch_npu.testing.testcase", "torch_npu.testing.common_utils", "torch_npu.testing.decorator")
 
 
-class _StandIn(ModuleType):
-    """Nearly any name exists, so that importing it works. Calling one that we lack is the host executor's gap."""
-
-    def __init__(self, name: str, **members: Any) -> None:
-        super().__init__(name)
-        vars(self).update(members, __path__=[], __spec__=ModuleSpec(name, None, is_package=True))
-
-    def __getattr__(self, name: str) -> Any:
-        # Some operators and classes that users call start with an underscore. Other such names are Python's probes.
-        if re.match(r"_(?!npu_|[A-Z])", name):
-            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        if name == "transfer_to_npu":
-            # Importing it is what redirects CUDA calls.
-            raise HostGap(f"{self.__name__}.{name}")
-        return _StandIn(f"{self.__name__}.{name}")
-
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise HostGap(self.__name__)
-
-
-class _Submodules:
-    """Keeps `import torch_npu.x` from reaching the real package, which needs CANN."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        loader: Any = self
-        return ModuleSpec(name, loader, is_package=True) if name.startswith("torch_npu.") else None
-
-    def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return _StandIn(spec.name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        """There is nothing to run."""
-
-
-def _nothing(*args: Any, **kwargs: Any) -> None:
-    """With one synchronous device there is nothing to wait for, to select or to free."""
-
-
-class _Event:
-    wait = synchronize = _nothing
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self.record()
-
-    def record(self, stream: object = None) -> None:
-        self._seconds = time.perf_counter()
-
-    def query(self) -> bool:
-        return True
-
-    def elapsed_time(self, end: "_Event") -> float:
-        return 1000 * (end._seconds - self._seconds)
-
-
-class _Stream:
-    npu_stream = 0
-    __init__ = synchronize = wait_stream = wait_event = _nothing
-
-    def query(self) -> bool:
-        return True
-
-    def record_event(self, event: _Event | None = None) -> _Event:
-        event = event or _Event()
-        event.record()
-        return event
-
-
-def _device_functions(chip: str) -> dict[str, Any]:
-    stream = _Stream()
-    cores = {"cube_core_num": ai_cores(chip), "vector_core_num": vector_cores(chip)}
-    properties = SimpleNamespace(name=chip, total_memory=32 << 30, **cores)
-    return {
-        **dict.fromkeys(
-            ("set_device", "set_stream", "synchronize", "empty_cache", "init", "set_compile_mode"), _nothing
-        ),
-        **dict.fromkeys(("is_available", "is_initialized", "is_bf16_supported"), lambda: True),
-        **dict.fromkeys(("current_stream", "default_stream"), lambda device=None: stream),
-        **dict.fromkeys(("device", "stream"), lambda selected: nullcontext()),
-        # Random tensors for the device are drawn from the CPU's generator.
-        **dict.fromkeys(("manual_seed", "manual_seed_all"), torch.default_generator.manual_seed),
-        "get_rng_state": lambda device=None: torch.get_rng_state(),
-        "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
-        "_is_in_bad_fork": lambda: False,
-        "is_current_stream_capturing": lambda: False,
-        "device_count": lambda: 1,
-        "current_device": lambda: 0,
-        "get_device_name": lambda device=None: chip,
-        "get_device_properties": lambda device=None: properties,
-        "Event": _Event,
-        "Stream": _Stream,
-    }
+def install(chip: str) -> None:
+    torch.utils.rename_privateuse1_backend("npu")
+    functions, amp = runtime.device_functions(chip), runtime.amp_functions()
+    parts = {name: StandIn(f"torch_npu.npu.{name}", **functions) for name in ("utils", "memory", "random", "streams")}
+    parts["amp"] = StandIn("torch_npu.npu.amp", **amp)
+    npu = StandIn("torch_npu.npu", **parts, **functions)
+    native = StandIn("torch_npu._C", _npu_getCurrentRawStream=lambda device: 0)
+    package = StandIn("torch_npu", npu=npu, _C=native, __version__=_installed_version(), **references.OPERATORS)
+    stand_ins.install(
+        [package, npu, native, *parts.values(), *_tbe(chip)],
+        special={
+            "torch_npu.contrib.transfer_to_npu": lambda name: _redirect_cuda(functions, amp),
+            **dict.fromkeys(_TEST_HELPERS, _from_the_wheel),
+        },
+    )
+    stand_ins.stand_in_for_operators("npu", references.OPERATORS)
+    torch._register_device_module("npu", npu)
+    torch.Generator = generators.Generator
+    registrations.install()
+    placement.install()
 
 
 def _installed_version() -> str:
@@ -116,15 +48,54 @@ def _installed_version() -> str:
         return str(torch.__version__)
 
 
-def install(chip: str) -> None:
-    functions = _device_functions(chip)
-    utils = _StandIn("torch_npu.npu.utils", **functions)
-    npu = _StandIn("torch_npu.npu", utils=utils, **functions)
-    native = _StandIn("torch_npu._C", _npu_getCurrentRawStream=lambda device: 0)
-    package = _StandIn("torch_npu", npu=npu, _C=native, __version__=_installed_version())
-    sys.modules.update({module.__name__: module for module in (package, npu, utils, native)})
-    sys.meta_path.insert(0, _Submodules())
-    torch.utils.rename_privateuse1_backend("npu")
-    torch._register_device_module("npu", npu)
-    torch.ops.npu = _StandIn("torch.ops.npu")
-    tensors.install()
+def _from_the_wheel(name: str) -> ModuleSpec | None:
+    wheel = next(iter(importlib.metadata.distributions(name="torch_npu")), None)
+    path = wheel and Path(str(wheel.locate_file(f"{name.replace('.', '/')}.py")))
+    if not path or not path.is_file():
+        return None
+    if not importlib.util.find_spec("expecttest"):
+        # torch_npu's TestCase derives from that package's, although its wheel does not ask for it.
+        sys.modules["expecttest"] = StandIn("expecttest", TestCase=unittest.TestCase)
+    return importlib.util.spec_from_file_location(name, path)
+
+
+def _redirect_cuda(functions: dict[str, Any], amp: dict[str, Any]) -> None:
+    """What importing `transfer_to_npu` does: code that asks for CUDA gets the NPU."""
+    names.device_types.add("cuda")
+    vars(torch.cuda).update({name: value for name, value in functions.items() if not name.startswith("_")})
+    vars(torch.cuda.amp).update(amp)
+    torch.Tensor.cuda, torch.Tensor.is_cuda = torch.Tensor.npu, torch.Tensor.is_npu
+    torch.nn.Module.cuda = torch.nn.Module.npu
+    torch.jit.script = lambda function, *_, **__: function
+    plain = torch.autocast.__init__
+
+    def start_autocast(self: Any, device_type: str, *args: Any, **kwargs: Any) -> None:
+        plain(self, device_type.replace("cuda", "npu"), *args, **kwargs)
+
+    torch.autocast.__init__ = start_autocast
+
+
+def _tbe(chip: str) -> list[StandIn]:
+    """The facts that CANN gives about the chip that is being compiled for."""
+    facts = {
+        **{f"{memory}_SIZE": size for memory, size in memory_bytes(chip).items()},
+        **dict.fromkeys(("CORE_NUM", "CUBE_CORE_CNT"), ai_cores(chip)),
+        "VECTOR_CORE_CNT": vector_cores(chip),
+        "FULL_SOC_VERSION": chip,
+    }
+
+    def get_soc_spec(key: str) -> object:
+        if key not in facts:
+            raise HostGap(f"tbe.common.platform.get_soc_spec({key!r})")
+        return facts[key]
+
+    def set_current_compile_soc_info(soc_version: str, *args: Any, **kwargs: Any) -> None:
+        if soc_version != chip:
+            raise HostGap(f"tbe.common.platform for {soc_version} while it compiles for {chip}")
+
+    functions = {"get_soc_spec": get_soc_spec, "set_current_compile_soc_info": set_current_compile_soc_info}
+    members = {**functions, **{key: key for key in facts}}
+    details = StandIn("tbe.common.platform.platform_info", **members)
+    platform = StandIn("tbe.common.platform", platform_info=details, **members)
+    common = StandIn("tbe.common", platform=platform)
+    return [StandIn("tbe", common=common), common, platform, details]
