@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ascend_matrix_plugin import observations, releases
+from ascend_matrix_plugin import autotune, observations, releases
 from ascend_matrix_plugin.cell_spec import LIBDEVICE, CellSpec
 from ascend_matrix_plugin.flag_scopes import set_variables
 
@@ -67,7 +67,8 @@ def install(spec: CellSpec | None) -> None:
     jit = importlib.import_module("triton.runtime.jit")
     caches = _FlagCaches(spec.flag_variables if spec else [])
     options = _with_libdevice(spec.launch_options, spec) if spec else {}
-    on_device = spec is not None and spec.evidence != "host"
+    on_device = spec is not None and not spec.evidence.on_cpu
+    autotune.install(on_host=not on_device)
     plain_run, plain_index = jit.JITFunction.run, jit.KernelInterface.__getitem__
 
     @functools.wraps(plain_run)
@@ -78,6 +79,8 @@ def install(spec: CellSpec | None) -> None:
             compiled = plain_run(kernel, *args, **{**options, **kwargs})
         if on_device and compiled is not None:
             observations.current().kernels.add(_digest(compiled.kernel))
+            compile_only = os.environ.get("TRITON_COMPILE_ONLY", "").lower() in ("1", "true")
+            observations.current().launches += not (compile_only or kwargs.get("warmup"))
         return compiled
 
     def index(kernel: Any, grid: Any) -> Any:
@@ -86,11 +89,14 @@ def install(spec: CellSpec | None) -> None:
         def launch_with_own_caches(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             # LibEntry answers from a cache of its own, without reaching JITFunction.run.
-            layer = kernel
+            decorators, layer = [], kernel
             while isinstance(layer, jit.KernelInterface) and not isinstance(layer, jit.JITFunction):
                 caches.select_in_memory(layer, names=("kernel_cache",))
+                decorators.append(layer)
                 layer = layer.fn
-            with caches.on_disk() if layer is not kernel else contextlib.nullcontext():
+            if not on_device:
+                autotune.forget_earlier_tests(decorators)
+            with caches.on_disk() if decorators else contextlib.nullcontext():
                 return launch(*args, **kwargs)
 
         return launch_with_own_caches

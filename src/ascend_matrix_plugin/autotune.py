@@ -1,0 +1,212 @@
+"""A chip may choose any autotune configuration, so each runs from the same inputs and what they wrote is compared."""
+
+import functools
+import importlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ascend_matrix_plugin import observations
+from ascend_matrix_plugin.host.device import tensors
+
+# What another order of sums may change, as a share of the values' size, by the coarsest type that a kernel is given.
+_TOLERANCES = {torch.bfloat16: 2**-4, torch.float16: 2**-7, torch.float32: 2**-13}
+
+
+@dataclass(frozen=True)
+class _Buffer:
+    name: str
+    dtype: Any
+    # The argument's whole storage, as bytes, and what that held before tuning.
+    live: Any
+    before: Any
+
+    def values(self, content: Any) -> Any:
+        return content[: len(content) - len(content) % self.dtype.itemsize].view(self.dtype)
+
+
+@dataclass
+class _Result:
+    """What some configurations agree on: the content of each buffer that they changed."""
+
+    written: dict[str, Any]
+    configs: list[Any] = field(default_factory=list)
+
+
+def install(on_host: bool) -> None:
+    """Every tuner, the vendor's and the libraries' own too, calls `prune_configs` just before it times anything."""
+    tuner_class = importlib.import_module("triton.runtime.autotuner").Autotuner
+    plain = tuner_class.prune_configs
+
+    @functools.wraps(plain)
+    def prune_configs(tuner: Any, kwargs: dict[str, Any]) -> Any:
+        __tracebackhide__ = True
+        configs = list(plain(tuner, kwargs))
+        if len(configs) < 2 or kwargs.get("warmup", True):
+            return configs
+        accepted, refused = _check(tuner, configs, kwargs)
+        if not on_host:
+            return configs
+        # A CPU's timings say nothing. The tuner still repeats a launch and meets each kind of refusal, as on a chip.
+        tuner.do_bench = importlib.import_module("triton").runtime.driver.active.get_benchmarker()
+        tuner.cache_results = False
+        return [*accepted[:2], *refused]
+
+    tuner_class.prune_configs = prune_configs
+    if on_host:
+        # FlagGems keeps its choices in a file, where ours would mislead a later run on a chip.
+        os.environ["FLAGGEMS_DB_URL"] = "sqlite://"
+
+
+def forget_earlier_tests(layers: Sequence[Any]) -> None:
+    """Make a kernel's decorators tune anew in each test, so that no finding depends on the order of the tests."""
+    tuners = [layer for layer in layers if hasattr(type(layer), "prune_configs") and len(layer.configs) != 1]
+    seen = observations.current()
+    if not tuners or getattr(layers[0], "_tuned_for", None) is seen:
+        return
+    layers[0]._tuned_for = seen
+    for tuner in tuners:
+        tuner.cache = {}
+    # LibEntry remembers the choice too, for each device.
+    for layer in layers:
+        remembered = vars(layer).get("kernel_cache", ())
+        for cache in [remembered] if isinstance(remembered, dict) else remembered:
+            cache.clear()
+
+
+def _check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> tuple[list[Any], list[Any]]:
+    """Returns the configurations that ran, and one that was refused for each kind of error."""
+    __tracebackhide__ = True
+    kernel, seen = tuner.base_fn.__name__, observations.current()
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        buffers = list(_buffers({**tuner.nargs, **kwargs}))
+    accepted: list[Any] = []
+    refused: dict[type, Any] = {}
+    results: list[_Result] = []
+    ran = set()
+    for config in configs:
+        arguments = {**kwargs, **config.all_kwargs()}
+        try:
+            compiled = tuner.fn.run(*tuner.nargs.values(), **arguments | {"warmup": True})
+        except (observations.HostGap, observations.ExecutorFault):
+            raise
+        except Exception as error:
+            refused.setdefault(type(error), config)
+            seen.warnings.append(f"{kernel}: the configuration {_named(config, configs)} is refused: {_reason(error)}")
+            continue
+        accepted.append(config)
+        # Options that the release ignores, such as num_warps, give the same binary again.
+        identity = (repr(config.kwargs), config.pre_hook, getattr(compiled, "kernel", id(config)))
+        if identity in ran:
+            continue
+        ran.add(identity)
+        try:
+            written = _written_by(tuner, config, arguments, buffers)
+        except observations.LaunchRefused as error:
+            seen.hazard("autotune", f"{kernel}: the configuration {_named(config, configs)} faults: {error}")
+            raise
+        same = next((result for result in results if not _difference(buffers, result.written, written)), None)
+        if same is None:
+            results.append(same := _Result(written))
+        same.configs.append(config)
+    _report(kernel, configs, buffers, results)
+    return accepted, list(refused.values())
+
+
+def _report(kernel: str, configs: list[Any], buffers: list[_Buffer], results: list[_Result]) -> None:
+    usual = max(results, key=lambda result: len(result.configs), default=None)
+    for result in results:
+        if usual and result is not usual:
+            how = _difference(buffers, usual.written, result.written) or _difference(
+                buffers, result.written, usual.written
+            )
+            for config in result.configs:
+                odd, other = _named(config, configs), _named(usual.configs[0], configs)
+                observations.current().hazard(
+                    "autotune", f"{kernel}: the configuration {odd} disagrees with {other}: {how}"
+                )
+
+
+def _buffers(arguments: Mapping[str, Any]) -> Iterator[_Buffer]:
+    for name, value in arguments.items():
+        if hasattr(value, "data_ptr") and (storage := _storage(value)) is not None:
+            live = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+            yield _Buffer(name, _dtype(value), live, live.clone())
+
+
+def _storage(pointer: Any) -> Any:
+    """A wrapper holds its tensor. One that has only an address can be traced on the host."""
+    held = tensors.tensors_in(pointer, *getattr(pointer, "__dict__", {}).values())
+    return tensors.storage_of(held[0]) if held else tensors.storage_at(pointer.data_ptr())
+
+
+def _dtype(pointer: Any) -> Any:
+    """`triton.reinterpret` gives a type of Triton's own."""
+    return pointer.dtype if isinstance(pointer.dtype, torch.dtype) else torch.uint8
+
+
+def _written_by(tuner: Any, config: Any, arguments: dict[str, Any], buffers: list[_Buffer]) -> dict[str, Any]:
+    """Launch one configuration as the tuner would, and put back what it changed."""
+    __tracebackhide__ = True
+    everything = {**tuner.nargs, **arguments}
+    if config.pre_hook:
+        config.pre_hook(everything)
+    tuner.pre_hook(everything)
+    try:
+        tuner.fn.run(*tuner.nargs.values(), **arguments)
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            return {each.name: each.live.clone() for each in buffers if not torch.equal(each.live, each.before)}
+    finally:
+        tuner.post_hook(everything, exception=None)
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            for buffer in buffers:
+                buffer.live.copy_(buffer.before)
+
+
+def _difference(buffers: list[_Buffer], expected: dict[str, Any], got: dict[str, Any]) -> str | None:
+    given = {buffer.dtype for buffer in buffers}
+    share = next((share for dtype, share in _TOLERANCES.items() if dtype in given), _TOLERANCES[torch.float32])
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        for buffer in buffers:
+            contents = [side.get(buffer.name, buffer.before) for side in (expected, got)]
+            if torch.equal(*contents):
+                continue
+            right, other, before = (buffer.values(content.cpu()) for content in (*contents, buffer.before))
+            wrong = right != other
+            if buffer.dtype.is_floating_point:
+                # A sum's error follows the size of its terms, even where they cancel. The inputs hint at that size.
+                inputs = [_size(each.values(each.before)) for each in buffers if each.name not in {*expected, *got}]
+                slack = share * max(_size(right[right != before]), share * max(inputs, default=0))
+                wrong = ~torch.isclose(other.double(), right.double(), rtol=share, atol=slack, equal_nan=True)
+            if wrong.any():
+                first = int(wrong.nonzero()[0])
+                return (
+                    f"{int(wrong.sum())} of {len(wrong)} values of {buffer.name} differ, "
+                    f"the first at index {first} ({other[first].item():.6g} against {right[first].item():.6g})"
+                )
+    return None
+
+
+def _size(values: Any) -> float:
+    """The median size of the floats that are not zero, which the huge values that stand for a mask do not move."""
+    sizes = values.cpu().double().abs() if values.is_floating_point() else torch.zeros(0)
+    sizes = sizes[(sizes > 0) & (sizes < 1e30)]
+    return float(sizes.median()) if len(sizes) else 0.0
+
+
+def _named(config: Any, configs: list[Any]) -> str:
+    """By its constants, and by those options in which the configurations differ."""
+    values = config.all_kwargs()
+    varied = [name for name in values if any(other.all_kwargs().get(name) != values[name] for other in configs)]
+    return ", ".join(f"{name}={values[name]}" for name in dict.fromkeys([*config.kwargs, *varied]))
+
+
+def _reason(error: Exception) -> str:
+    while error.__cause__ and isinstance(error.__cause__, Exception) and "error: " not in str(error):
+        error = error.__cause__
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+    errors = [line.partition("error: ")[2].partition(" (possible reason")[0] for line in lines if "error: " in line]
+    return next((line for line in errors if "overflow" in line), errors[0] if errors else lines[-1])
