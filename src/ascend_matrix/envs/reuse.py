@@ -1,10 +1,8 @@
 """Keep one environment for each set of inputs, and say why when a stack gets a new one."""
 
 import contextlib
-import fcntl
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +12,7 @@ from filelock import FileLock
 from ascend_matrix.envs import bytecode, requirements
 from ascend_matrix.envs.install import install, overruled, site_packages
 from ascend_matrix.envs.lock import LockState, lock_lines, lock_state
+from ascend_matrix.envs.trim import held, remove, remove_if_idle, trim_daily
 from ascend_matrix.envs.uv import InstallError
 from ascend_matrix.files import digest_of, home, replace_file
 from ascend_matrix.plan.names import file_name
@@ -90,18 +89,6 @@ def _folder(inputs: dict[str, str]) -> Path:
     return home() / "envs" / file_name(f"ta{inputs['triton-ascend']}-torch{inputs['torch']}-{digest_of(inputs)}")
 
 
-def _remove_if_idle(folder: Path) -> None:
-    with Path(f"{folder}.in-use").open("a") as in_use, contextlib.suppress(BlockingIOError):
-        fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        _remove(folder)
-
-
-def _remove(folder: Path) -> None:
-    (folder / _STAMP).unlink(missing_ok=True)
-    shutil.rmtree(folder, ignore_errors=True)
-    bytecode.forget(folder)
-
-
 @contextlib.contextmanager
 def environment(stack: Stack, suite: Suite, say: Callable[[str], None]) -> Iterator[Installed]:
     """The stack's environment, which no other run deletes while this one holds it. Raises InstallError."""
@@ -112,8 +99,8 @@ def environment(stack: Stack, suite: Suite, say: Callable[[str], None]) -> Itera
     last_used = folder.parent / "last-used" / digest_of(stack.id, str(stack.lock), str(suite.project), suite.extra)
     last_used.parent.mkdir(parents=True, exist_ok=True)
     earlier = json.loads(last_used.read_bytes()) if last_used.exists() else inputs
-    with Path(f"{folder}.in-use").open("a") as in_use:
-        fcntl.flock(in_use, fcntl.LOCK_SH)
+    with held(folder):
+        trim_daily(say)
         with FileLock(f"{folder}.lock"):
             why = _why_build(folder, inputs, earlier)
             say(f"building the environment: {why}" if why else "reusing the environment")
@@ -129,11 +116,11 @@ def environment(stack: Stack, suite: Suite, say: Callable[[str], None]) -> Itera
 
 
 def _build(stack: Stack, suite: Suite, folder: Path, locked: bool, say: Callable[[str], None]) -> None:
-    _remove(folder)
+    remove(folder)
     try:
         install(stack, suite, folder, locked, say)
     except InstallError:
-        _remove(folder)
+        remove(folder)
         raise
     bytecode.share(site_packages(folder))
     # Written last: a folder without it is an install that was cut short.
@@ -148,4 +135,4 @@ def _remove_orphans(environments: Path) -> None:
         with contextlib.suppress(FileNotFoundError):
             project = json.loads(stamp.read_bytes()).get("project")
             if project and not Path(project).exists():
-                _remove_if_idle(stamp.parent)
+                remove_if_idle(stamp.parent)

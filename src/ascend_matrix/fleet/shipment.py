@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from ascend_matrix.envs.own_wheel import own_files
 from ascend_matrix.envs.requirements import local_paths
+from ascend_matrix.envs.trim import in_use_lock
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import PACKAGE, home, replace_file
 from ascend_matrix.plan.suite import Suite
@@ -102,7 +103,7 @@ def unpacked(shipment: Shipment) -> Iterator[Path]:
         with FileLock(folder / "choosing.lock"):
             for number in itertools.count(1):
                 root, listing = folder / str(number), folder / f"{number}.json"
-                in_use = held.enter_context((folder / f"{number}.in-use").open("a"))
+                in_use = held.enter_context(in_use_lock(root).open("a"))
                 present = json.loads(listing.read_bytes()) if listing.exists() else {}
                 with contextlib.suppress(BlockingIOError):
                     fcntl.flock(in_use, (fcntl.LOCK_SH if present == contents else fcntl.LOCK_EX) | fcntl.LOCK_NB)
@@ -112,6 +113,7 @@ def unpacked(shipment: Shipment) -> Iterator[Path]:
             _fill(root, shipment, stale=present.keys() - contents.keys())
             replace_file(listing, json.dumps(contents))
             fcntl.flock(in_use, fcntl.LOCK_SH)
+            os.utime(in_use.fileno())
         yield root
 
 
