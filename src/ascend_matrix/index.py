@@ -16,7 +16,7 @@ def own_index() -> dict[str, str]:
     """uv ignores pip's settings, but someone who set up only pip must not be sent to another index."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     uv_is_set_up = {"UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_CONFIG_FILE"} & set(os.environ)
-    folders = (config, *(os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc")
+    folders = (str(config), *(os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc")
     if uv_is_set_up or any(_chooses_an_index(Path(folder, "uv", "uv.toml")) for folder in folders):
         return {}
     pip = configparser.RawConfigParser(strict=False)

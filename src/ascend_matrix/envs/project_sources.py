@@ -94,9 +94,10 @@ def local_sources(project: Path) -> dict[str, Path]:
 def _sources_in(folder: Path, root: Path | None) -> Iterator[tuple[str, Path]]:
     for name, written in _table(_pyproject(folder), "tool", "uv", "sources").items():
         for source in map(_table, as_list(written)):
-            path = _members(root).get(canonicalize_name(name)) if root and source.get("workspace") else None
-            if path := path or ("path" in source and folder / str(source["path"])):
-                yield canonicalize_name(name), path
+            if "path" in source:
+                yield canonicalize_name(name), folder / str(source["path"])
+            elif root and source.get("workspace") and (member := _members(root).get(canonicalize_name(name))):
+                yield canonicalize_name(name), member
 
 
 def _members(root: Path) -> dict[str, Path]:

@@ -27,7 +27,7 @@ _DRIVER = (
     "/etc/ascend_install.info",
 )
 # Passed by name, so that no password is printed. Docker leaves out those that are not set.
-_SETTINGS = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_TORCH_BACKEND", VENDOR_INDEX)
+_SETTINGS = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX", "UV_TORCH_BACKEND", VENDOR_INDEX)
 
 
 def docker_lines(jobs: Sequence[Job], request: RunRequest, chips: Sequence[Chip], out: Path) -> list[str]:
