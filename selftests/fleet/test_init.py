@@ -26,6 +26,13 @@ version = "1"
 dependencies = ["triton>=3", "torch>=2.9"]
 optional-dependencies = {test = ["six"]}
 """
+DYNAMIC = "[project]\nname = 'a'\ndynamic = ['optional-dependencies']\n"
+SETUP = """
+def extras():
+    return {"docs": [], "dev": ["six"]}
+
+setup(extras_require=extras(), cmdclass={"test": None})
+"""
 PACKAGE = """
     import triton, triton.language as tl
 
@@ -111,11 +118,32 @@ def test_a_tool_install_and_a_plain_nox_lead_to_a_table_of_the_projects_tests(tm
             ["a", "c>1"],
         ),
         ({}, None, []),
+        ({"pytest.ini": "\ufeff[pytest]\r\ntestpaths = gone ut\r\n", "ut/a.py": "", "tests/a.py": ""}, "ut", []),
+        ({"pyproject.toml": DYNAMIC, "setup.py": SETUP}, None, [".[dev]"]),
+        ({"pyproject.toml": "[project]\nname = 'a'", "setup.py": SETUP}, None, ["."]),
+        ({"setup.py": "more['Testing'] = []\nsetup(extras_require=more)"}, None, [".[Testing]"]),
+        ({"setup.py": "setup(extras_require=dict(tests=[], dev=[]))"}, None, [".[tests]"]),
+        ({"setup.py": "", "setup.cfg": "[options.extras_require]\ntest =\n  six"}, None, [".[test]"]),
+        ({"pyproject.toml": DYNAMIC + "[tool.setuptools.dynamic.optional-dependencies.test]"}, None, [".[test]"]),
     ],
 )
 def test_the_suite_and_its_needs_are_found(init, tmp_path, files, suite, install):
     config = load_config(init(files))
     assert (config.suite, list(config.install)) == (suite and tmp_path / suite, install)
+
+
+def test_it_says_when_it_found_no_package_and_where_one_is(init, capsys):
+    init({"python/kernels/setup.py": "", ".venv/other/setup.py": "", "tests/test_a.py": ""})
+    said = " ".join(capsys.readouterr().err.split())
+    assert "Found no package here" in said and "hold one: ./python/kernels Wrote" in said
+
+
+@pytest.mark.parametrize(("name", "text"), [("setup.py", "setup(extras_require="), ("tox.ini", "testpaths = a")])
+def test_a_file_that_cannot_be_read_is_named(tmp_path, monkeypatch, capsys, name, text):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / name, text)
+    assert command_line.main(["init"]) == 2
+    assert name in capsys.readouterr().err and not (tmp_path / "matrix.toml").exists()
 
 
 def test_no_file_of_the_user_is_changed(init, tmp_path, capsys):
@@ -128,7 +156,9 @@ def test_no_file_of_the_user_is_changed(init, tmp_path, capsys):
 def test_the_workflow_installs_a_wheel_that_lies_beside_it(init, tmp_path, actionlint):
     init({"tests/test_a.py": ""}, "--github")
     path = tmp_path / ".github/workflows/ascend-matrix.yml"
-    settings = yaml.safe_load(path.read_text())["jobs"]["host"]["env"]
+    job = yaml.safe_load(path.read_text())["jobs"]["host"]
+    settings, (deciding,) = job["env"], (step for step in job["steps"] if "--strict" in step.get("run", ""))
+    assert deciding.keys() == {"run"}
     assert settings["UV_TORCH_BACKEND"] == "cpu"
     assert zipfile.is_zipfile(tmp_path / settings["ASCEND_MATRIX_SOURCE"])
     actionlint(path, cwd=tmp_path)

@@ -11,7 +11,7 @@ from ascend_matrix.envs.own_wheel import own_address, own_wheel
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import PACKAGE, bundled, read_toml, replace_file
 from ascend_matrix.plan.config import load_config
-from ascend_matrix.plan.project import find_needs, find_tests
+from ascend_matrix.plan.project import find_needs, find_tests, is_package, packages_below
 from ascend_matrix.terminal import say
 
 _WORKFLOW = Path(".github/workflows/ascend-matrix.yml")
@@ -51,9 +51,18 @@ def _settings(suite: Path | None) -> dict[str, Any]:
     shipped = load_config(bundled() / "matrix.toml")
     if not (suite := suite or find_tests(Path(), pyproject)):
         say("Found no tests here. Until you set `path` in matrix.toml, the bundled suite runs.")
+    needs = find_needs(Path(), pyproject)
+    if not is_package(Path(), pyproject):
+        below = ", ".join(f"./{path}" for path in packages_below(Path())[:5])
+        say(
+            "Found no package here: there is no setup.py, and no pyproject.toml that defines one. If your tests import "
+            f"one, add its folder to `install` in matrix.toml.{f' These folders hold one: {below}' if below else ''}"
+        )
+    elif needs == ["."]:
+        say("Found no list of what your tests need. If it is more than pytest, add it to `install` in matrix.toml.")
     return {
         "suite": suite and suite.as_posix(),
-        "install": find_needs(Path(), pyproject),
+        "install": needs,
         "stack": shipped.stacks[0],
         "variants": [variant.name for variant in shipped.default_variants],
     }
