@@ -1,14 +1,20 @@
 import json
 import os
+import shlex
 import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
+from uv import find_uv_bin
 
 from ascend_matrix.checks.environment import inspect_environment
 from ascend_matrix.checks.ownership import check_files
 from ascend_matrix.cli import main
 from ascend_matrix.index import VENDOR_INDEX, own_index
+from ascend_matrix.plan.declared import described
+from ascend_matrix.results.expectations import Expectation
+from ascend_matrix.results.recorded import load_recording
 from ascend_matrix.results.records import Evidence, Provenance, Severity
 from ascend_matrix.results.store import save_run
 from selftests.support.records import PINS, case, cell, run, unstarted
@@ -28,11 +34,14 @@ def suggest(capsys):
 @pytest.mark.parametrize(
     ("args", "best"),
     [
-        (["--cann", "8.5", "--torch", "2.7.1+cpu"], ("3.2.0", "2.7.1.post2", "8.5.0", "3.11", "declared")),
-        (["--cann", "8.3.rc1", "--torch", "2.7.1"], ("3.2.0rc4", "2.7.1", "8.3.RC1", "3.11", "declared")),
+        (["--cann", "8.5", "--torch", "2.7.1+cpu"], ("3.2.0", "2.7.1.post2", "8.5.0", "3.11", "host")),
+        (["--cann", "8.3.rc1", "--torch", "2.7.1"], ("3.2.0rc4", "2.7.1", "8.3.RC1", "3.11", "host")),
+        (["--cann", "8.5", "--python", "3.10"], ("3.2.0", "2.6.0.post5", "8.5.0", "3.10", "declared")),
+        (["--cann", "9.2.0"], ("3.6.0", "2.10.0.post7", "9.2.0", "3.11", "declared")),
+        (["--cann", "9.2.1"], ("3.6.0.post2", "2.10.0.post7", "9.2.1", "3.11", "downstream")),
         (["--torch_npu", "2.7.1.POST4"], ("3.2.1", "2.7.1.post4", "9.0.0", "3.11", "declared")),
         (["--triton-ascend", "3.2.0", "--torch", "2.9"], ("3.2.0", "2.9.0", "8.5.1", "3.11", "downstream")),
-        (["--python", "3.13"], ("3.2.2", "2.7.1.post8", "9.1.0", "3.13", "declared")),
+        (["--python", "3.13"], ("3.6.0", "2.10.0.post7", "9.2.0", "3.13", "declared")),
         (["--cann", "8.5.2", "--torch", "2.7.1"], ("3.2.0", "2.7.1.post2", "8.5.2", "3.11", "inferred")),
     ],
 )
@@ -57,7 +66,8 @@ def test_measured_results_outrank_and_overrule_declarations(suggest, tmp_path):
     save_run(run(*cells), tmp_path)
     answer = suggest("--cann", "8.5.0", "--results", tmp_path)
     ranked = [(one["basis"], one["pins"]["torch_npu"]) for one in answer["stacks"][:3]]
-    assert ranked == [("npu", "2.8.0.post2"), ("host", "2.9.0"), ("declared", "2.6.0.post5")]
+    assert ranked == [("npu", "2.8.0.post2"), ("host", "2.9.0"), ("host", "2.6.0.post5")]
+    assert [bool(one["recorded"]) for one in answer["stacks"][:3]] == [False, False, True]
     assert "no NPU" in answer["stacks"][1]["why"]
     rejected = {one["pins"]["torch_npu"]: one["why"] for one in answer["rejected"]}
     assert "`fail`" in rejected["2.7.1.post2"]
@@ -87,9 +97,77 @@ def test_a_release_on_the_vendors_index_asks_for_the_setting(suggest, monkeypatc
     assert "secret" not in json.dumps(suggest("--cann", "9.0.0"))
 
 
+def test_the_default_answer_is_one_stack_in_full_and_a_line_for_each_other(capsys):
+    assert main(["suggest"]) == 0
+    said = capsys.readouterr().out
+    recording = load_recording()
+    assert said.startswith(f"Best: {described(recording.stacks[0].advice.pins)}")
+    assert said.count("-m venv") == 1
+    assert said.count(f"recorded {recording.origin.date}, host evidence") == len(recording.stacks)
+    assert said.index("silently wrong (") < said.index("precompiled header") < said.index("To install")
+    assert sys.prefix not in said
+    assert len(said.splitlines()) <= 45
+
+
+@pytest.fixture
+def results(tmp_path):
+    """Two stacks that have tl.a, tl.b, tl.c and tl.math.b in different states, on a CANN that was not recorded."""
+
+    def stack(torch, variant="baseline", **features):
+        tests = [
+            case(f"{name}{number}", outcome, feature=f"tl.{name.replace('_', '.')}")
+            for name, outcomes in features.items()
+            for number, outcome in enumerate(outcomes.split())
+        ]
+        pins = replace(PINS, torch=torch, torch_npu=torch, cann="8.5.1")
+        known = [Expectation(tests=("*",), reason="traced")]
+        return cell(*tests, stack=torch, variant=variant, pins=pins, expectations=known)
+
+    cells = (
+        stack("2.9.0", a="passed passed failed", b="passed failed failed", c="unavailable", math_b="passed passed"),
+        stack("2.9.0", "flagged", c="passed"),
+        stack("2.8.0", a="passed", b="passed", c="unavailable"),
+    )
+    save_run(run(*cells), tmp_path)
+    return ["--cann", "8.5.1", "--results", str(tmp_path)]
+
+
+@pytest.mark.parametrize(
+    ("needs", "torches"),
+    [
+        (["tl.a"], ["2.8.0", "2.9.0"]),
+        (["triton.language.B"], ["2.8.0"]),
+        (["c"], ["2.9.0"]),
+        (["tl.b", "tl.c"], []),
+        (["tl.extra.ascend.libdevice.gamma"], []),
+    ],
+)
+def test_needs_keeps_only_stacks_where_it_was_measured_to_work(suggest, results, needs, torches):
+    answer = suggest(*results, *(f"--needs={name}" for name in needs))
+    assert [one["pins"]["torch"] for one in answer["stacks"]] == torches
+
+
+def test_needs_says_why_a_stack_is_left_out_and_under_which_flag_it_works(results, capsys):
+    assert main(["suggest", *results, "--needs", "tl.c"]) == 0
+    said = capsys.readouterr().out
+    assert "tl.c works: 1 of its 1 tests passed under flagged only" in said
+    assert "It lacks tl.c." in said
+    assert main(["suggest", *results, "--needs", "tl.c", "--needs", "tl.b"]) == 1
+    assert "tl.b fails: 1 of its 3 tests passed" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("typed", "hint"), [("b", "tl.b or tl.math.b"), ("libdevice.gama", "libdevice.gamma")])
+def test_a_feature_that_is_unknown_or_ambiguous_is_refused(results, capsys, typed, hint):
+    assert main(["suggest", *results, "--needs", typed]) == 2
+    assert f"Did you mean {hint}" in capsys.readouterr().err
+
+
 def test_the_install_commands_build_the_stack(suggest, matched, tmp_path):
-    best = suggest("--cann", "8.5.0", "--torch", "2.7.1")["stacks"][0]
-    script = "\n".join(best["install"])
+    best = suggest("--cann", "8.5.0", "--torch", "2.7.1", "--needs", "libdevice.gamma")["stacks"][0]
+    # uv takes the same arguments, and has these wheels in its cache, which pip would download again.
+    uv = shlex.quote(find_uv_bin())
+    script = "\n".join(best["install"]).replace("ascend-env/bin/python -m pip", f"VIRTUAL_ENV=ascend-env {uv} pip")
+    script = script.replace("python3.11 -m venv", f"{uv} venv --python 3.11")
     subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=os.environ | own_index(), check=True, capture_output=True)
     built = inspect_environment(tmp_path / "ascend-env")
     assert built.pins("8.5.0") == matched.pins("8.5.0")

@@ -1,8 +1,9 @@
+import re
 import shlex
 
 import pytest
 
-from ascend_matrix.results.diagnosis import diagnose, find_causes
+from ascend_matrix.results.diagnosis import diagnose, diagnose_test, find_causes
 from ascend_matrix.results.expectations import Expectation
 from ascend_matrix.results.records import Attempt, Outcome
 from selftests.support.records import case, cell, unstarted
@@ -77,6 +78,37 @@ def test_wrong_numbers_are_grouped_by_feature_until_they_are_everywhere(features
     messages = ["3 of 8 values differ; the first is at [1]", "9 of 64 values differ; the first is at [0, 2]"]
     tests = (case(f"{n} {text}", "failed", feature=f"f{n}", message=text) for n in range(features) for text in messages)
     assert [len(finding.members) for finding in find_causes([cell(*tests)])] == sizes
+
+
+def test_a_finding_says_where_to_report_it_and_layers_share_none():
+    tests = (
+        case("a", "failed", layer="compiler"),
+        case("b", "failed", layer="lowering"),
+        case("c", "failed", executor="linalg"),
+        case("d", "failed", kind="compile", message=f"{WRAPPER}error: no"),
+        case("e", "failed", kind="compile", message="[ConvertTritonIRToLinalgIR] encounters error:\nerror: no"),
+        case("f", "failed", kind="compile", message=f"{WRAPPER}error: ub overflow, requires 9 bits"),
+        case("known", "failed", layer="compiler"),
+    )
+    findings = find_causes([cell(*tests, expectations=[Expectation(tests=("known",), reason="traced")])])
+    told = {"".join(one.tests): re.findall(r"report it to ([\w-]+)", one.diagnosis.remedy) for one in findings}
+    compiler, lowering = ["AscendNPU-IR"], ["triton-ascend"]
+    assert told == {"a": compiler, "bc": lowering, "d": compiler, "e": lowering, "f": [], "known": compiler}
+
+
+@pytest.mark.parametrize(
+    ("fields", "fault", "cause"),
+    [
+        ({"launches": 0}, "suite", "No kernel ran"),
+        ({"kind": "own_fault", "message": "ub overflow, requires 1 bits"}, "lab", "ascend-matrix itself"),
+        ({"objection": "off by 9, beyond 1", "expected": "a {short} series"}, "stack", "allows: a {short} series"),
+        ({"objection": "no stack has it", "missing_name": "tl.laod"}, "suite", "has tl.laod"),
+    ],
+)
+def test_the_right_party_is_blamed(fields, fault, cause):
+    diagnosis = diagnose_test(case(outcome="failed", **fields))
+    assert diagnosis.fault == fault
+    assert cause in diagnosis.cause
 
 
 def test_quoted_source_code_is_no_symptom():

@@ -15,6 +15,7 @@ from ascend_matrix.plan.declared import (
 )
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.results.records import Check, Severity
+from ascend_matrix_plugin import releases
 
 # Each component is judged by its own documents, on these points.
 _POINTS = ("cann", "torch", "python")
@@ -92,3 +93,12 @@ def known_incompatibilities(pins: Pins) -> list[Check]:
         for known in INCOMPATIBILITIES
         if known.applies_to(pins)
     ]
+
+
+def cautions(pins: Pins) -> list[str]:
+    """What users of this triton-ascend meet on a chip, whatever the other components are."""
+    race = (
+        "processes that start together on an empty Triton cache write its precompiled header with no lock, and g++ "
+        "then crashes at random. Launch one kernel in one process first, or give each its own TRITON_CACHE_DIR."
+    )
+    return [race] if releases.of(pins.triton_ascend).races_on_header else []

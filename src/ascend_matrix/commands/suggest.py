@@ -1,35 +1,40 @@
-"""`suggest`: list the stacks that fit a component that the user already has."""
+"""`suggest`: which stack to install, given what the user already has and needs."""
 
 import argparse
 import json
 import re
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
-from ascend_matrix.checks.declarations import known_incompatibilities
+from ascend_matrix.checks.declarations import cautions, known_incompatibilities
 from ascend_matrix.checks.remedies import fresh_install
-from ascend_matrix.checks.suggestions import Basis, Rejection, Suggestion, suggest
+from ascend_matrix.checks.suggestions import Basis, Measurements, Rejection, Suggestion, suggest, support_in_words
 from ascend_matrix.errors import UsageError
+from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.declared import LABELS, described, public_version
 from ascend_matrix.plan.document import exact_version
 from ascend_matrix.plan.pins import Pins
-from ascend_matrix.results.store import load_run
+from ascend_matrix.report.text import plural, some
+from ascend_matrix.results.advice_faults import Fault
+from ascend_matrix.results.recorded import Measured, load_recording
+from ascend_matrix.results.records import Cell
 from ascend_matrix.terminal import printable
 
-_HEADINGS = {
-    Basis.NPU: "measured on an NPU",
-    Basis.HOST: "measured on the host",
+_USUAL_LIMIT = 5
+_FAULTS_SHOWN = 4
+_ANY = Pins(**dict.fromkeys(LABELS, ""))
+_UNMEASURED = {
     Basis.DECLARED: "declared by the vendor, not measured",
-    Basis.DOWNSTREAM: "pinned by vllm-ascend, not measured",
+    Basis.DOWNSTREAM: "pinned by a downstream project, not measured",
     Basis.INFERRED: "inferred from nearby declarations, not measured",
 }
 _NOTES = (
-    "CANN is installed apart from these: source its set_env.sh before `import torch`.\n"
-    "For an x86_64 machine with an NPU, first `export UV_TORCH_BACKEND=cpu`: torch_npu asks for the CPU build of "
-    "torch,\nand the default build downloads several GB of CUDA libraries."
+    "CANN is installed apart from these: source its set_env.sh before `import torch`. On x86_64, take torch from "
+    "PyTorch's CPU index if you can reach it: torch_npu asks for that build, and the default one brings several GB "
+    "of CUDA libraries."
 )
 
 
@@ -38,28 +43,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         spellings = dict.fromkeys((f"--{name.replace('_', '-')}", f"--{name}"))
         parser.add_argument(*spellings, default="", metavar="VERSION", help=f"the {label} that you have or want")
     parser.add_argument(
+        "--needs",
+        action="append",
+        default=[],
+        metavar="FEATURE",
+        help="only stacks on which this, such as libdevice.gamma, was measured to work; repeatable",
+    )
+    parser.add_argument(
         "--results", type=Path, action="append", default=[], metavar="DIR", help="a run, whose results rank first"
     )
-    parser.add_argument("--limit", type=int, default=5, metavar="N", help="how many to show (default: 5; 0: all)")
+    parser.add_argument(
+        "--limit", type=int, metavar="N", help=f"how many to show (default: {_USUAL_LIMIT}, or all measured; 0: all)"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.limit < 0:
+    if (args.limit or 0) < 0:
         raise UsageError(f"--limit {args.limit} is negative. Give a count, or 0 for all.")
     wanted = Pins(**{name: _version(name, getattr(args, name).strip()) for name in LABELS})
+    cells = _cells_of(args.results)
     try:
-        fitting, rejected = suggest(wanted, (cell for folder in args.results for cell in load_run(folder).cells))
+        measurements = Measurements.of(cells, load_recording())
     except ValueError as error:
         raise UsageError(f"A cell in --results has a damaged pin: {error}. Restore its results.json.") from None
-    shown = fitting[: args.limit or None]
+    needs = list(dict.fromkeys(map(measurements.feature, args.needs)))
+    fitting, rejected = suggest(wanted, measurements, needs)
+    usual = max(_USUAL_LIMIT, sum(one.measured is not None for one in fitting))
+    shown = fitting[: usual if args.limit is None else args.limit or None]
     if args.json:
-        stacks = [{**asdict(one), "install": fresh_install(one.pins)} for one in shown]
-        print(json.dumps({"stacks": stacks, "total": len(fitting), "rejected": list(map(asdict, rejected))}, indent=2))
+        stacks = [_document(one, needs) for one in shown]
+        left_out = [{"pins": asdict(one.pins), "why": one.why} for one in rejected]
+        print(json.dumps({"stacks": stacks, "total": len(fitting), "rejected": left_out}, indent=2))
     else:
-        ending = [_NOTES] if fitting else _nothing_fits(wanted)
-        print(printable("\n".join((*_listed(shown, len(fitting)), *_left_out(rejected), *ending))))
+        answer = _answer(shown, len(fitting), needs) if fitting else _nothing_fits(wanted, measurements, needs)
+        print(printable("\n".join((*answer, *_left_out(rejected)))))
     return 0 if fitting else 1
+
+
+def _cells_of(folders: Sequence[Path]) -> list[Cell]:
+    if not folders:
+        return []
+    # Building its validators takes a sixth of the time of an answer.
+    from ascend_matrix.results.store import load_run
+
+    return [cell for folder in folders for cell in load_run(folder).cells]
 
 
 def _version(name: str, text: str) -> str:
@@ -71,37 +99,108 @@ def _version(name: str, text: str) -> str:
         raise UsageError(f"--{name.replace('_', '-')} {text}: {error}.") from None
 
 
-def _paragraph(text: str) -> str:
-    return textwrap.indent(textwrap.fill(text, 115, break_long_words=False, break_on_hyphens=False), "   ")
+def _document(one: Suggestion, needs: Sequence[str]) -> dict[str, Any]:
+    document = {name: getattr(one, name) for name in ("basis", "why", "sources")}
+    document |= {"passed": 0, "verdict": "not measured", "recorded": one.recorded and one.recorded.date}
+    if one.measured:
+        advice = asdict(one.measured.advice)
+        document |= {name: advice[name] for name in ("passed", "verdict", "faults", "flags")}
+        document["needs"] = {name: one.measured.features[name]._asdict() for name in needs}
+    return {"pins": asdict(one.pins), **document, "cautions": cautions(one.pins), "install": fresh_install(one.pins)}
 
 
-def _listed(shown: Sequence[Suggestion], total: int) -> Iterator[str]:
-    for number, one in enumerate(shown, start=1):
-        yield f"{number}. {described(one.pins)}: {_HEADINGS[one.basis]}"
-        yield _paragraph(one.why)
-        yield from (f"   $ {command}" for command in fresh_install(one.pins))
-        yield ""
-    if total > len(shown):
-        yield f"{total - len(shown)} more rank lower: --limit 0 shows all.\n"
+def _wrapped(text: str, first: str = "", later: str = "") -> str:
+    return textwrap.TextWrapper(118, first, later, break_long_words=False, break_on_hyphens=False).fill(text)
+
+
+def _standing(one: Suggestion | Rejection) -> str:
+    """A recorded measurement never appears without its date and its evidence."""
+    if one.measured is None:
+        return _UNMEASURED[one.basis] if isinstance(one, Suggestion) else "not measured"
+    whose = f"recorded {one.recorded.date}" if one.recorded else "your results"
+    return f"{one.measured.advice.verdict.value} ({whose}, {one.measured.advice.evidence} evidence)"
+
+
+def _answer(shown: Sequence[Suggestion], total: int, needs: Sequence[str]) -> Iterator[str]:
+    yield from _best(shown[0], needs)
+    yield from _others(shown[1:], total - len(shown), needs)
+
+
+def _best(one: Suggestion, needs: Sequence[str]) -> Iterator[str]:
+    yield f"Best: {described(one.pins)}"
+    yield _wrapped(f"{_standing(one).capitalize()}. {one.why}", "  ", "  ")
+    if one.measured:
+        yield from _measured(one.measured, needs)
+    yield from ("\n" + _wrapped(f"Caution: {caution}", "", "  ") for caution in cautions(one.pins))
+    yield "\nTo install it:"
+    # Never wrapped, and with no prompt, so that they can be pasted.
+    commands = fresh_install(one.pins)
+    yield from (f"  {command}" for command in commands)
+    vendor = f" For the vendor's own index, set {VENDOR_INDEX} first." if VENDOR_INDEX in commands[-1] else ""
+    yield _wrapped(_NOTES + vendor)
+
+
+def _measured(measured: Measured, needs: Sequence[str]) -> Iterator[str]:
+    faults = measured.advice.faults
+    for feature in needs:
+        yield "\n" + _wrapped(support_in_words(measured, feature), "", "  ")
+        yield from (_fault(fault) for fault in faults if feature in fault.features)
+    for flag in measured.advice.flags:
+        yield "\n" + _wrapped(f"Leave off {flag.variant} ({flag.how}): {flag.reason}.", "", "  ")
+    if others := [fault for fault in faults if set(fault.features).isdisjoint(needs)]:
+        count = f" ({_FAULTS_SHOWN} of {len(others)})" if len(others) > _FAULTS_SHOWN else ""
+        yield f"\nIts {'other ' if len(others) < len(faults) else ''}faults that matter most{count}:"
+        yield from map(_fault, others[:_FAULTS_SHOWN])
+
+
+def _fault(fault: Fault) -> str:
+    return _wrapped(f"{fault.harm.value} ({some(fault.features, 2)}): {fault.title}", "  - ", "    ")
+
+
+def _short(pins: Pins) -> str:
+    return f"triton-ascend {pins.triton_ascend}, torch_npu {pins.torch_npu}, CANN {pins.cann}"
+
+
+def _others(others: Sequence[Suggestion], unshown: int, needs: Sequence[str]) -> Iterator[str]:
+    if others or unshown:
+        yield "\nOther stacks:"
+    for one in others:
+        remarks = []
+        if one.measured:
+            advice = one.measured.advice
+            remarks = [f"{advice.passed:,} of {advice.total:,} passed", *["no Ascend compiler"] * (not advice.compiled)]
+            remarks += [support_in_words(one.measured, feature).partition(":")[0] for feature in needs]
+        yield f"  {_short(one.pins)}: {', '.join((_standing(one), *remarks))}"
+    if unshown:
+        yield f"  {unshown:,} more rank lower: --limit 0 shows all."
 
 
 def _left_out(rejected: Sequence[Rejection]) -> Iterator[str]:
-    by_reason = defaultdict(list)
+    if rejected:
+        yield "\nLeft out:"
     for one in rejected:
-        by_reason[one.why].append(one.pins)
-    for why, stacks in by_reason.items():
-        yield f"Left out: {described(stacks[0]) if len(stacks) == 1 else f'{len(stacks)} stacks'}"
-        yield f"{_paragraph(why)}\n"
+        if one.measured:
+            advice = one.measured.advice
+            yield f"  {_short(one.pins)}: {_standing(one)}. {one.why if advice.usable else advice.reason}"
+    if unmeasured := [one for one in rejected if not one.measured]:
+        yield f"  {plural(len(unmeasured), 'unmeasured stack')} with a known incompatibility: --json gives each reason."
 
 
-def _nothing_fits(wanted: Pins) -> Iterator[str]:
+def _nothing_fits(wanted: Pins, measurements: Measurements, needs: Sequence[str]) -> Iterator[str]:
+    if needs:
+        fixed = f" with {described(wanted)}" if wanted != _ANY else ""
+        yield f"No stack{fixed} was measured to have a working {' and '.join(needs)}."
+        if elsewhere := suggest(_ANY, measurements, needs)[0]:
+            yield f"With no version fixed, the best is {described(elsewhere[0].pins)} ({_standing(elsewhere[0])})."
+        yield "Without --needs, stacks that were not measured are listed too."
+        return
     yield f"No stack that we know fits {described(wanted)}."
     yield from (check.message for check in known_incompatibilities(wanted))
     for name, label in LABELS.items():
         if getattr(wanted, name):
-            alone = Pins(**{other: getattr(wanted, other) if other == name else "" for other in LABELS})
-            if fitting := suggest(alone, ())[0]:
+            alone = replace(_ANY, **{name: getattr(wanted, name)})
+            if fitting := suggest(alone, measurements)[0]:
                 yield f"With only {described(alone)} fixed, the best is {described(fitting[0].pins)}."
             else:
-                known = {getattr(one.pins, name) for one in suggest(Pins(**dict.fromkeys(LABELS, "")), ())[0]}
+                known = {getattr(one.pins, name) for one in suggest(_ANY, measurements)[0]}
                 yield f"No document gives a stack for that {label}. They do for: {', '.join(sorted(known))}."

@@ -159,6 +159,7 @@ def declarations() -> tuple[Declaration, ...]:
     )
 
 
+@cache
 def public_version(component: str, version: str) -> str:
     """As documents write it: Python's without the patch level, a wheel's in three parts, no `+cpu`."""
     if component == "cann":
@@ -185,11 +186,13 @@ def newness(pins: Pins) -> tuple[object, ...]:
         return ()
 
 
+@cache
 def vendor_rows(component: str) -> list[Declaration]:
     """What a component's own documents say. triton-ascend's guides name a torch_npu too, often without `.postN`."""
     return [row for row in declarations() if row.document in _OWN_DOCUMENTS[component]]
 
 
+@cache
 def compatible_rows(component: str) -> list[Declaration]:
     return [row for row in declarations() if row.document is _COMPATIBILITY_LISTS[component]]
 
@@ -227,6 +230,7 @@ def triton_ascend_for(cann: str) -> str | None:
     return max((row.versions["triton_ascend"][0] for row in rows), key=Version, default=None)
 
 
+@cache
 def stack_for(triton_ascend: str) -> Pins | None:
     """The stack that is recommended for this release or, where no document names it, for the last one before it."""
     wanted = Version(triton_ascend)

@@ -71,7 +71,13 @@ def harm_of(test: CaseResult) -> Harm:
 
 
 def faults_of(cells: Sequence[Cell]) -> tuple[Fault, ...]:
-    faults = [fault for finding in find_causes(cells) if (fault := _fault(finding, cells))]
+    # One cause is one fault, even where its tests failed in different layers.
+    alike: dict[tuple[object, ...], Finding] = {}
+    for finding in find_causes(cells):
+        key = finding.verdict, finding.number if finding.diagnosis.wrapper else finding.diagnosis.cause
+        first = alike.get(key)
+        alike[key] = replace(first, members=first.members + finding.members) if first else finding
+    faults = [fault for finding in alike.values() if (fault := _fault(finding, cells))]
     return tuple(sorted(faults, key=_weight))
 
 

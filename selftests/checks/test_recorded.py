@@ -1,0 +1,103 @@
+"""The results that ship with the package."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from ascend_matrix import files
+from ascend_matrix.checks import recording
+from ascend_matrix.checks.recording import changed_since, current_inputs, recording_of
+from ascend_matrix.errors import UsageError
+from ascend_matrix.files import bundled
+from ascend_matrix.plan.config import load_config
+from ascend_matrix.report.recorded_pages import END, START, features_page, readme_with_table
+from ascend_matrix.results.recorded import RECORDED, dump_recording, load_recording
+from ascend_matrix.results.records import Provenance
+from selftests.support.records import case, cell, run
+
+
+def test_the_recorded_results_are_of_todays_locks_tests_and_expectations():
+    assert changed_since(load_recording()) == [], "Run `nox -s record`."
+
+
+def test_the_readme_and_the_page_of_features_show_the_recorded_results():
+    readme = (bundled() / "README.md").read_text()
+    assert readme == readme_with_table(readme, load_recording())
+    assert (bundled() / "docs" / "features.md").read_text() == features_page(load_recording())
+
+
+def test_the_recorded_results_name_no_path_of_a_machine():
+    assert not any(folder in RECORDED.read_text() for folder in ("/tmp/", "/home/", "/root/", str(bundled())))
+
+
+@pytest.fixture
+def whole_run():
+    config = load_config(bundled() / "matrix.toml")
+    record = Provenance(suite="bundled", suite_revision=current_inputs()["tests"], locked=True)
+    cells = (
+        cell(case(), stack=stack.id, pins=stack.pins, variant=variant.name, provenance=record)
+        for stack in config.stacks
+        for variant in config.default_variants
+        if stack.default
+    )
+    return run(*cells, started="2026-01-02T03:04:05+00:00")
+
+
+def test_a_whole_run_is_recorded_and_read_back(whole_run, tmp_path):
+    made = recording_of(whole_run)
+    (tmp_path / "file").write_text(dump_recording(made))
+    assert load_recording(tmp_path / "file") == made
+    table = readme_with_table(f"before\n{START}old{END}\nafter", made)
+    assert table.startswith("before") and table.endswith("after") and "old" not in table
+    assert "Recorded on 2026-01-02 with `host` evidence" in table
+    assert table.count("**best**") == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "provenance", "said"),
+    [
+        ({"filtered": True}, {}, "a part of the suite"),
+        ({"variant": "mine"}, {}, "it lacks"),
+        ({"chip": "Ascend910B1"}, {}, "differ in"),
+        ({"tests": (case(outcome="failed"),)}, {}, "is `fail`"),
+        ({}, {"suite_revision": "old"}, "other tests"),
+        ({}, {"wheel": "candidate.whl"}, "locked stack"),
+        ({}, {"installed": {"torch": "2.7.1+cpu", "numpy": "1.0.0"}}, "numpy 1.0.0, which is not in today's lock"),
+        ({}, {"executor": "linalg"}, "--executor linalg"),
+    ],
+)
+def test_a_run_that_is_partial_stale_or_failing_is_refused(whole_run, change, provenance, said):
+    first, *others = whole_run.cells
+    first = replace(first, **change, provenance=replace(first.provenance, **provenance))
+    with pytest.raises(UsageError, match=said):
+        recording_of(replace(whole_run, cells=(first, *others)))
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "changed"),
+    [
+        ("test_common.py", "import ", "import  ", ["tests"]),
+        ("expectations.toml", 'reason = "', 'reason = "not ', ["expectations.toml"]),
+        ("expectations.toml", "# ", "#  ", []),
+        ("matrix.toml", 'cann = "9.0.0"', 'cann = "9.0.1"', ["matrix.toml"]),
+        ("constraints/ta3.2.0-torch2.7.1-cann8.5.0.txt", "numpy==1", "numpy==2", None),
+    ],
+)
+def test_a_change_to_what_was_run_makes_a_recording_stale(whole_run, monkeypatch, tmp_path, file, old, new, changed):
+    made = recording_of(whole_run)
+    copy = tmp_path / "bundled"
+    for name in ("tests", "constraints"):
+        shutil.copytree(bundled() / name, copy / name)
+    for name in ("test_common.py", "expectations.toml", "matrix.toml"):
+        shutil.copy(bundled() / name, copy)
+    monkeypatch.setattr(files, "PACKAGE", tmp_path)
+    assert (recording.bundled(), changed_since(made)) == (copy, [])
+    (copy / file).write_text((copy / file).read_text().replace(old, new, 1))
+    assert changed_since(made) == ([file] if changed is None else changed)
+
+
+def test_a_damaged_recording_says_what_to_do(tmp_path):
+    (tmp_path / "file").write_bytes(RECORDED.read_bytes()[:-100])
+    with pytest.raises(UsageError, match="nox -s record"):
+        load_recording(tmp_path / "file")

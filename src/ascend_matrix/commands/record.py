@@ -1,0 +1,42 @@
+"""`record`: write the results that ship with the package, the README's table and the page of features."""
+
+import argparse
+from pathlib import Path
+
+from ascend_matrix.checks.recording import recording_of
+from ascend_matrix.cli import parse
+from ascend_matrix.errors import UsageError
+from ascend_matrix.files import bundled, replace_file
+from ascend_matrix.report.recorded_pages import features_page, readme_with_table
+from ascend_matrix.results.recorded import RECORDED, dump_recording
+from ascend_matrix.results.store import load_run
+from ascend_matrix.terminal import say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "results", nargs="?", type=Path, help="the folder of a whole default run; without it, the matrix runs first"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    readme, features = bundled() / "README.md", bundled() / "docs" / "features.md"
+    if not readme.exists():
+        raise UsageError("This verb works on the source. Clone the repository, and run it there through nox.")
+    recording = recording_of(load_run(args.results or _run_matrix()))
+    files = {
+        RECORDED: dump_recording(recording),
+        readme: readme_with_table(readme.read_text(encoding="utf-8"), recording),
+        features: features_page(recording),
+    }
+    for path, text in files.items():
+        replace_file(path, text)
+    say(f"Wrote {', '.join(str(path.relative_to(bundled())) for path in files)}.")
+    return 0
+
+
+def _run_matrix() -> Path:
+    out = bundled() / "results" / "recorded"
+    matrix = parse(["matrix", f"--config={bundled() / 'matrix.toml'}", f"--out={out}"])
+    matrix.run(matrix)
+    return out
