@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ascend_matrix_plugin import autotune, observations, releases
+from ascend_matrix_plugin import observations, releases
 from ascend_matrix_plugin.cell_spec import LIBDEVICE, CellSpec
 from ascend_matrix_plugin.flag_scopes import set_variables
 
@@ -64,6 +64,9 @@ def _digest(content: bytes) -> str:
 
 
 def install(spec: CellSpec | None) -> None:
+    # It imports torch, which must wait until the host executor has kept the real torch_npu from loading.
+    from ascend_matrix_plugin import autotune
+
     jit = importlib.import_module("triton.runtime.jit")
     caches = _FlagCaches(spec.flag_variables if spec else [])
     options = _with_libdevice(spec.launch_options, spec) if spec else {}
