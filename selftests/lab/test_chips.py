@@ -81,6 +81,15 @@ def test_a_pcie_cards_slot_is_not_its_device_number(cards, others):
     assert [(chip.logical_id, chip.physical_id, chip.slot) for chip in found] == [(0, 2, (9, 0)), (1, 10, (8, 0))]
 
 
+def test_a_new_column_is_passed_over_and_a_new_layout_is_named(monkeypatch):
+    table = "NPU ID   Die ID   Chip ID   Chip Name   State\r\n3   0   0   Ascend 910B3   on\r\n"
+    monkeypatch.setattr(npu_smi, "ask", lambda *_: table)
+    assert [(chip.slot, chip.soc) for chip in find_chips({})] == [((3, 0), "Ascend910B3")]
+    table = table.replace("NPU ID", "Card")
+    with pytest.raises(LabError, match="a layout that we do not know"):
+        find_chips({})
+
+
 def test_the_names_of_overseas_drivers_are_translated(cards):
     assert [chip.soc for chip in cards("Alan A2G3", {0: 0})] == ["Ascend910B3"]
     with pytest.raises(LabError, match="does not support the 310P"):

@@ -18,7 +18,7 @@ _OVERSEAS = {r"(alan[ _-]?)?a2g": "910B", r"(alan[ _-]?)?i2$": "310P"}
 _NAME = re.compile(r"(?:ascend[ _-]?)?(?P<model>[1-9]\d\d[a-z0-9]{0,8})(?P<bin>[-_][a-z0-9]{1,8})?", re.I | re.ASCII)
 _FAMILIES = ("Ascend310", "Ascend310B", "Ascend910", "Ascend910B", "Ascend910C", "Ascend950")
 _NO_310P = "triton-ascend does not support the 310P. It needs a 910B (A2), an A3 or a 950"
-_COLUMN = re.compile(r"NPU ID|Slot ID|Chip ID|Chip Logic ID|Chip Phy-ID|Chip Name")
+_IDS = ("NPU ID", "Chip ID", "Chip Logic ID", "Chip Phy-ID")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,17 +80,20 @@ def _spelled(text: str) -> str | None:
 
 
 def _mapping(table: str) -> list[dict[str, str]]:
-    """The compute chips of `npu-smi info -m`, in the runtime's order. The columns differ by chip family."""
+    """The compute chips of `npu-smi info -m`, in the runtime's order. The columns differ by family and driver."""
     columns: list[str] = []
     rows = []
     for line in table.splitlines():
-        if "Chip Name" in line:
-            columns = _COLUMN.findall(line)
-        elif columns:
-            # The name is last, and may hold a space.
-            *ids, name = line.split(maxsplit=len(columns) - 1) or [""]
-            if len(ids) == len(columns) - 1 and all(map(str.isdecimal, ids)) and name.strip().lower() != "mcu":
-                rows.append(dict(zip(columns, (*ids, name.strip()), strict=True)))
+        # A cell may hold one space.
+        cells = [" ".join(cell.split()) for cell in re.split(r"\s{2,}|\t", line.strip())]
+        if {"NPU ID", "Chip ID", "Chip Name"} <= set(cells):
+            columns = cells
+        elif len(cells) == len(columns):
+            row = dict(zip(columns, cells, strict=True))
+            if all(row.get(name, "0").isdecimal() for name in _IDS) and row["Chip Name"].lower() != "mcu":
+                rows.append(row)
+    if not rows and re.search(r"^\s*\d.*(ascend|alan)", table, re.IGNORECASE | re.MULTILINE):
+        raise LabError(f"`npu-smi info -m` has a layout that we do not know. Please report it: {table.strip()!r:.300}")
     return sorted(rows, key=lambda row: int(row.get("Chip Logic ID", row["NPU ID"])))
 
 
