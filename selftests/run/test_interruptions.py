@@ -20,7 +20,7 @@ def test_first(): count("first")
 
 def test_waits():
     if not (HERE / "go").exists():
-        child = subprocess.Popen(["sleep", "600"])
+        child = subprocess.Popen(["sleep", "600"], start_new_session=True)
         (HERE / "waiting").touch()
         child.wait()
     count("waits")
@@ -70,6 +70,9 @@ def test_after_kill_9_resume_runs_only_what_is_missing(cli, stuck, tmp_path):
 
     runner.kill()
     wait_until(lambda: not alive(family), seconds=20)
+    drawn = cli("report", out)
+    assert (drawn.returncode, "--resume" in drawn.stderr) == (0, True), drawn.stderr
+    assert outcomes(out) == ["passed", "not_run", "not_run"]
     # As a full disk or the kill would leave them.
     (out / "results.json").write_text('{"schema_version": 1, "cel')
     for events in out.glob("logs/*/*/pass-*/*.jsonl"):

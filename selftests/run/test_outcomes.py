@@ -2,17 +2,20 @@
 
 import os
 
+import psutil
 import pytest
 
 from selftests.support.projects import by_id, cells_in, one_cell, write_suite
 
 SETTINGS = """
 [pytest]
-addopts = -x --strict-config -p no:cacheprovider
+addopts = -x --strict-config -p no:cacheprovider -p early -k "not unwanted" -n 3
+pythonpath = .
 faulthandler_timeout = 900
 """
 TROUBLE = """
-import ctypes, os, pathlib, pytest, triton, triton.language as tl
+import contextlib, ctypes, os, pathlib, subprocess, urllib.error, numpy, pytest, torch, triton, triton.language as tl
+from ascend_matrix_plugin import observations
 
 @pytest.fixture
 def broken():
@@ -33,6 +36,21 @@ def test_skips(): pass
 def test_xfails(): assert False
 def test_segfaults(): ctypes.string_at(0)
 def test_hangs_with_the_gil(): ctypes.PyDLL(None).sleep(600)
+def test_unwanted(): assert False
+def test_forks_a_child_that_returns():
+    if child := os.fork():
+        os.waitpid(child, 0)
+        assert False
+def test_mentions_a_full_disk(): raise RuntimeError("expected the text 'No space left on device'")
+def test_cannot_download(): raise urllib.error.URLError("no route to the data set")
+def test_swallows_a_fault_of_ours():
+    with contextlib.suppress(Exception): raise observations.ExecutorFault("a slip")
+def test_meets_a_gap_with_no_kernel(): raise observations.HostGap("this")
+def test_compares_with_torch(): torch.testing.assert_close(torch.tensor([1.0, 2.5, 3.0]), torch.tensor([1.0, 2.0, 3.0]))
+def test_compares_with_numpy(): numpy.testing.assert_allclose([1.0, 2.5, 3.25], [1.0, 2.0, 3.0])
+def test_leaves_a_daemon():
+    daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    pathlib.Path(__file__).with_name("daemon").write_text(str(daemon.pid))
 def test_comes_last(): assert os.environ.get("TRITON_INTERPRET") is None
 """
 
@@ -43,6 +61,7 @@ def run(cli, stack_python, tmp_path_factory):
     suite = write_suite(
         folder / "昇腾 kernels" / "triton",
         test_trouble=TROUBLE,
+        early="import torch; assert torch.npu.is_available()",
         test_no_module="import no_such_module",
         test_no_api="from triton.language.extra.cann import libdevice",
     )
@@ -69,6 +88,14 @@ def test_every_test_ends_with_its_outcome(run):
         "test_xfails": "skipped",
         "test_segfaults": "crashed",
         "test_hangs_with_the_gil": "timeout",
+        "test_forks_a_child_that_returns": "failed",
+        "test_mentions_a_full_disk": "failed",
+        "test_cannot_download": "not_run",
+        "test_swallows_a_fault_of_ours": "error",
+        "test_meets_a_gap_with_no_kernel": "skipped",
+        "test_compares_with_torch": "failed",
+        "test_compares_with_numpy": "failed",
+        "test_leaves_a_daemon": "passed",
         "test_comes_last": "passed",
         "test_no_module.py": "error",
         "test_no_api.py": "unavailable",
@@ -78,6 +105,32 @@ def test_every_test_ends_with_its_outcome(run):
 @pytest.mark.parametrize("name", ["test_segfaults", "test_hangs_with_the_gil"])
 def test_a_dead_worker_leaves_its_traceback(run, name):
     assert f"in {name}" in by_id(run[1])[f"test_trouble.py::{name}"]["detail"]
+
+
+def test_a_failure_is_in_the_log_although_a_later_test_killed_pytest(run):
+    _, cell, out = run
+    assert (out / cell["logs"] / "pytest.log").read_text().count("_ ERROR at setup of test_errors _") == 1
+
+
+def test_a_fault_of_ours_says_so(run):
+    test = by_id(run[1])["test_trouble.py::test_swallows_a_fault_of_ours"]
+    assert (test["kind"], "a fault in ascend-matrix" in test["message"]) == ("own_fault", True)
+
+
+@pytest.mark.parametrize(("library", "wrong"), [("torch", 1), ("numpy", 2)])
+def test_how_a_comparison_failed_is_read_from_its_message(run, library, wrong):
+    failure = by_id(run[1])[f"test_trouble.py::test_compares_with_{library}"]["failure"]
+    assert (failure["wrong_values"], failure["total_values"], failure["worst_error"]) == (wrong, 3, 0.5)
+
+
+def test_a_filter_in_the_suites_settings_leaves_a_trace(run):
+    cell = run[1]
+    assert cell["provenance"]["deselected"] == 1 and any("-k not unwanted" in text for text in cell["warnings"])
+
+
+def test_a_child_in_a_session_of_its_own_ends_with_the_run(run):
+    [daemon] = run[2].parent.rglob("daemon")
+    assert not psutil.pid_exists(int(daemon.read_text()))
 
 
 def test_a_file_that_cannot_be_imported_says_why(run):
@@ -106,8 +159,28 @@ def test_collecting_nothing_is_no_pass(cli, stack_python, tmp_path):
     assert (done.returncode, cells_in(tmp_path / "out")[0]["status"]) == (1, "fail")
 
 
+def test_a_conftest_that_cannot_take_xdist_still_runs(cli, stack_python, tmp_path):
+    conftest = """
+        begun = set()
+        def pytest_runtest_setup(item): begun.add(item.nodeid)
+        def pytest_runtest_logreport(report): assert report.nodeid in begun
+    """
+    cases = "import pytest\n@pytest.mark.parametrize('n', range(40))\ndef test_{}(n): pass\n"
+    suite = write_suite(tmp_path / "suite", conftest=conftest, test_a=cases.format("a") + cases.format("b"))
+    (suite / "pytest.ini").write_text("[pytest]\naddopts = -p early\npythonpath = .")
+    write_suite(suite, early="import torch; assert torch.npu.is_available()")
+    done = cli(*one_cell(suite, tmp_path / "out", "--cpus=2", "--sample=3"))
+    [cell] = cells_in(tmp_path / "out")
+    assert (done.returncode, cell["filtered"], {test["outcome"] for test in cell["tests"]}) == (0, True, {"passed"})
+    assert [test["id"].partition("[")[0] for test in cell["tests"]] == ["test_a.py::test_a"] * 3 + [
+        "test_a.py::test_b"
+    ] * 3
+    log = (tmp_path / "out" / cell["logs"] / "pytest.log").read_text()
+    assert "in begun" in log and "runs in one process" in log
+
+
 def test_a_file_that_kills_its_worker_on_import_stops_no_other(cli, stack_python, tmp_path):
     suite = write_suite(tmp_path / "suite", test_a="import os; os.abort()", test_b="def test_b(): assert True")
-    cli(*one_cell(suite, tmp_path / "out"), "--", "--max-worker-restart=0")
+    cli(*one_cell(suite, tmp_path / "out"))
     outcomes = {name: test["outcome"] for name, test in by_id(cells_in(tmp_path / "out")[0]).items()}
     assert outcomes == {"test_a.py": "crashed", "test_b.py::test_b": "passed"}

@@ -19,8 +19,8 @@ def suite(tmp_path):
 
 @pytest.mark.parametrize("target", ["unit", "linked/test_a.py::test_a"])
 def test_a_folder_or_a_linked_test_takes_the_place_of_the_suite(suite, target):
-    command = pytest_command.command(Path("python"), suite, Path("spec"), 1, ["--cov", "unit", target])
-    assert command[-3:] == ["--cov", "unit", f"{suite.root}/{target}"] and suite.path not in command
+    command = pytest_command.arguments(suite, Path("spec"), 1, ["--cov", "unit", target])
+    assert command[-3:] == ["--cov", "unit", f"{suite.root}/{target}"] and str(suite.path) not in command
 
 
 def test_the_revision_covers_linked_folders(suite):

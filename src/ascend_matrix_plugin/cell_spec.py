@@ -36,6 +36,10 @@ class CellSpec:
     lowering_bin: str = ""
     cache: str = ""
     threads: int = 1
+    # xdist's workers; with none, pytest runs the tests itself.
+    workers: int = 0
+    # Modules that need a device's libraries, and get a stand-in on the CPU.
+    stand_in_modules: list[str] = field(default_factory=list)
     executor: str = "auto"
 
     def dump(self) -> str:

@@ -1,6 +1,7 @@
 """The pytest plugin's entry. Without one of its options it does nothing, and imports nothing of weight."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,9 @@ from ascend_matrix_plugin.cell_spec import EXECUTORS
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    if "--ascend-host" in sys.argv:
+        # A plugin that loads after this one may import torch, which would look for the real torch_npu.
+        os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
     group = parser.getgroup("ascend-matrix")
     group.addoption("--ascend-host", action="store_true", help="run Ascend Triton kernels on the CPU, with no NPU")
     group.addoption("--ascend-chip", metavar="NAME", help="the chip to compile for (default: Ascend910B4)")
@@ -32,10 +36,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     # A conftest.py may import torch_npu or define kernels, and is loaded before pytest_configure.
     options = early_config.known_args_namespace
     if options.ascend_host or options.ascend_cell:
         from ascend_matrix_plugin import startup
 
-        startup.begin(early_config, in_worker="PYTEST_XDIST_WORKER" in os.environ)
+        startup.begin(early_config, args, in_worker="PYTEST_XDIST_WORKER" in os.environ)

@@ -1,10 +1,12 @@
-"""Tie a process to its parent, so that even kill -9 leaves nothing running."""
+"""Tie processes to their parent, so that even kill -9 leaves nothing running."""
 
+import contextlib
 import ctypes
 import os
-import signal
+from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
 # By number: Windows lacks the name, and must get as far as the message that it is unsupported.
 _SIGKILL = 9
 
@@ -13,8 +15,24 @@ def end_with_parent(how: int = _SIGKILL) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, how, 0, 0, 0)
 
 
-def end_group_with_parent() -> None:
-    """For the leader of a process group: take along whatever the tests have started, too."""
-    if os.getpgrp() == os.getpid():
-        signal.signal(signal.SIGUSR2, lambda *_: os.killpg(0, _SIGKILL))
-        end_with_parent(signal.SIGUSR2)
+def adopt_orphans() -> None:
+    """A descendant whose parent dies becomes our child, even from a session of its own."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def end_descendants() -> None:
+    """After `adopt_orphans`. Parents go first: one that saw its child die would record a crash that never was."""
+    while children := _children():
+        for child in children:
+            os.kill(child, _SIGKILL)
+        for child in children:
+            os.waitpid(child, 0)
+
+
+def _children() -> list[int]:
+    found = []
+    for status in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if int((status / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(status.name))
+    return found

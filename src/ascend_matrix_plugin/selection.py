@@ -10,6 +10,14 @@ import pytest
 
 from ascend_matrix_plugin.cell_spec import CellSpec
 
+_FILTERS = {
+    "-k": "keyword",
+    "-m": "markexpr",
+    "--deselect": "deselect",
+    "--ignore": "ignore",
+    "--ignore-glob": "ignore_glob",
+}
+
 
 class Selection:
     def __init__(self, spec: CellSpec) -> None:
@@ -18,6 +26,14 @@ class Selection:
         self._only = None if spec.only is None else set(spec.only)
         # None if pytest gave up before it had collected everything, as it does under -x.
         self.collected: list[pytest.Item] | None = None
+        # How many tests the options, a plugin or a conftest.py dropped, and the options that can do so.
+        self.deselected = 0
+        self.filters: list[str] = []
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        for option, name in _FILTERS.items():
+            given = config.getoption(name) or []
+            self.filters += [f"{option} {value}" for value in ([given] if isinstance(given, str) else given)]
 
     def _file(self, path: Path) -> str:
         return os.path.relpath(path, self._spec.suite_root)
@@ -56,7 +72,9 @@ class Selection:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        before = len(items)
         yield
+        self.deselected = max(0, before - len(items))
         chosen = items if self._spec.sample is None else self._sampled(items, self._spec.sample)
         self.collected = [item for item in chosen if self.wants(item)]
         items[:] = [item for item in self.collected if self.id_of(item) not in self._done]

@@ -18,6 +18,7 @@ import pytest
 
 from ascend_matrix_plugin.cell_spec import CellSpec
 from ascend_matrix_plugin.outcomes import ENDING, NOTICED, Ending
+from ascend_matrix_plugin.project_files import ProjectFiles
 from ascend_matrix_plugin.selection import Selection
 from ascend_matrix_plugin.stream_limits import MAX_DETAIL, MAX_MESSAGE, encodable, shortened
 
@@ -32,29 +33,39 @@ class Stream:
         self._events = Path(spec.events, f"{os.getpid()}.jsonl").open("a", encoding="ascii")  # noqa: SIM115
         self._faults = Path(spec.events, f"{os.getpid()}.fault").open("a", encoding="ascii")  # noqa: SIM115
         self._running: tuple[pytest.Item, float] | None = None
+        self._process = os.getpid()
+        self._project = ProjectFiles(spec) if spec.outside_suite else None
         faulthandler.enable(self._faults)
         # The runner asks for a traceback with this signal before it ends a cell at its deadline.
         faulthandler.register(signal.SIGUSR1, self._faults)
 
-    def _write(self, event: str, **fields: Any) -> None:
+    def write(self, event: str, **fields: Any) -> None:
         self._events.write(json.dumps(encodable({"event": event, **fields}), default=str) + "\n")
         self._events.flush()
+
+    def _end_if_forked(self, status: int) -> None:
+        """A test's child that returns into pytest would report for its parent, and run the other tests again."""
+        if os.getpid() != self._process:
+            os._exit(status)
 
     def _names(self, node: pytest.Item | pytest.Collector) -> dict[str, str]:
         return {"id": self._selection.id_of(node), "feature": self._selection.feature_of(node)}
 
     def _write_result(self, node: pytest.Item | pytest.Collector, ending: Ending, **fields: Any) -> None:
         texts = {"message": shortened(ending.message, MAX_MESSAGE), "detail": shortened(ending.detail, MAX_DETAIL)}
-        self._write("result", **self._names(node), **vars(ending) | texts, **fields)
+        if self._project and (files := self._project.new()):
+            self.write("project", files=files)
+        self.write("result", **self._names(node), **vars(ending) | texts, **fields)
 
     @contextlib.contextmanager
     def _watched(self, node: pytest.Item | pytest.Collector, seconds: float) -> Iterator[None]:
-        self._write("start", **self._names(node), limit=seconds)
+        self.write("start", **self._names(node), limit=seconds)
         # Only faulthandler's own thread can end a call that holds the GIL.
         faulthandler.dump_traceback_later(seconds, file=self._faults, exit=True)
         try:
             yield
         finally:
+            self._end_if_forked(0)
             faulthandler.cancel_dump_traceback_later()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -64,23 +75,37 @@ class Stream:
         with self._watched(collector, max(self._spec.timeout, MIN_IMPORT_SECONDS)):
             report = yield
         if ENDING not in collector.stash:
-            self._write("imported")
+            self.write("imported")
         elif self._selection.wants(collector):
             self._write_result(collector, collector.stash[ENDING])
         else:
-            self._write("unwanted")
+            self.write("unwanted")
         return report
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self) -> None:
         if self._selection.collected is not None:
-            self._write("collected", tests=[self._names(item) for item in self._selection.collected])
+            self.write("collected", tests=[self._names(item) for item in self._selection.collected])
+        if self._spec.outside_suite:
+            self.write("filters", deselected=self._selection.deselected, options=self._selection.filters)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self._running = item, time.monotonic()
         with self._watched(item, self._spec.timeout):
             return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        self._end_if_forked(int(call.excinfo is not None))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._running is None or not report.failed:
+            return
+        stash = self._running[0].stash
+        if ENDING in stash and stash[ENDING].outcome == "passed":
+            # A plugin has failed the test after we saw it pass.
+            stash[ENDING] = Ending("failed", report.longreprtext, "exception", report.longreprtext)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logfinish(self) -> None:
@@ -113,4 +138,4 @@ class Stream:
         return encodable((yield))
 
     def pytest_unconfigure(self) -> None:
-        self._write("finished")
+        self.write("finished")

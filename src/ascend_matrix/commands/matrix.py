@@ -2,13 +2,12 @@
 
 import argparse
 import contextlib
-import importlib.util
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ascend_matrix.commands import again, options
 from ascend_matrix.errors import UsageError
+from ascend_matrix.fleet.executor import on_ray
 from ascend_matrix.report.terminal import print_run
 from ascend_matrix.results.exit_reasons import exit_status
 from ascend_matrix.run.matrix import Executor, Interrupted, run_matrix
@@ -45,16 +44,8 @@ def executor_for(
     if ray_address is None:
         yield request, run_sessions
         return
-    if not importlib.util.find_spec("ray"):
-        raise UsageError("--ray needs Ray, in the cluster's own release. Install ascend-matrix with its `ray` extra.")
-    # Under `uv run`, Ray would otherwise send the working folder and build an environment from it on every node.
-    os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
-    from ascend_matrix.fleet import cluster, dispatch, shipment
-
-    packed = shipment.pack(request)
-    with cluster.joined(ray_address) as nodes:
-        executor = dispatch.RayExecutor(nodes=nodes, shipment=packed, most=cpus_for_a_cell)
-        yield replace(request, cpus=sum(node.cpus for node in nodes)), executor
+    with on_ray(ray_address, cpus_for_a_cell) as cluster:
+        yield cluster.sized(request), cluster.execute
 
 
 def _request(args: argparse.Namespace) -> RunRequest:

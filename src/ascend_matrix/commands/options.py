@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ascend_matrix.envs.newest import with_newest
 from ascend_matrix.files import bundled
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.lab.chips import normal_chip_name
@@ -16,6 +17,7 @@ from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite, bundled_suite
 from ascend_matrix.run.budget import cpus_here
 from ascend_matrix.run.request import RunRequest
+from ascend_matrix.terminal import say
 from ascend_matrix_plugin.cell_spec import EXECUTORS
 from ascend_matrix_plugin.evidence import REQUESTABLE
 
@@ -71,6 +73,7 @@ def add_cell_options(parser: argparse.ArgumentParser) -> None:
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_stack_options(parser)
     add_cell_options(parser)
+    parser.add_argument("--newest", action="store_true", help="also the newest triton-ascend on your indexes")
     parser.add_argument("--shard", type=_shard, metavar="I/N", help="only the I-th of N parts of the cells")
 
 
@@ -91,8 +94,7 @@ def config_from(args: argparse.Namespace) -> Config:
 
 
 def stacks_from(config: Config, ids: Sequence[str], everything: bool) -> tuple[Stack, ...]:
-    named = {pick(name, {stack.id: stack for stack in config.stacks}, f"stack of {config.path}").id for name in ids}
-    return tuple(stack for stack in config.stacks if (stack.id in named if named else everything or stack.default))
+    return config.chosen(ids, everything)
 
 
 def suite_from(config: Config, path: Path | None, extra: Sequence[str] = ()) -> Suite:
@@ -117,7 +119,12 @@ def request_from(args: argparse.Namespace, existing: Stack | None = None) -> Run
     variants = {variant.name: variant for variant in config.variants}
     named = {pick(name, variants, "variant").name for name in args.variant}
     suite = suite_from(config, args.suite, args.extra)
-    stacks = (existing,) if existing else stacks_from(config, args.stack, args.all)
+    if existing:
+        stacks: tuple[Stack, ...] = (existing,)
+    elif args.newest:
+        stacks = with_newest(config, args.stack, args.all, say)
+    else:
+        stacks = config.chosen(args.stack, args.all)
     limits = {name: getattr(args, name) for name in ("evidence", "executor", "timeout", "deadline", "retries")}
     return RunRequest(
         config=config.path,

@@ -18,7 +18,7 @@ from ascend_matrix.results.verdicts import FAILURES
 from ascend_matrix.run import pytest_command
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.events import DEADLINE, ENDING_FILE, Pass, read_pass
-from ascend_matrix.run.processes import ended_within, supervised
+from ascend_matrix.run.launcher import Launcher
 from ascend_matrix.run.provenance import effective_variables
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.setting import Setting
@@ -29,6 +29,7 @@ MAX_WORKERS = 16
 # Beyond the limit for a test, how long pytest may stay silent: at its start, between tests and at its exit.
 _SILENCE_SECONDS = 120
 _PYTEST_FINISHED = ("0", "1", "5")
+_PYTEST_BROKE = ("3", "4")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +41,7 @@ class CellRun:
     folder: CellFolder
     cpus: int
     lease: Lease | None
+    launcher: Launcher
 
     def execute(self) -> str | None:
         """Returns what went wrong with pytest itself, if anything did."""
@@ -66,40 +68,55 @@ class CellRun:
         if tally.complete and not retrying:
             return None
         done = set() if retrying else set(tally.attempts)
+        alone = False
         while True:
             if self.lease and not self.lease.chips:
                 return "no healthy chip was left to run on"
-            one = self._run_pytest(only, sorted(done), cache, deadline, retrying)
+            workers = 0 if alone else self._workers(only)
+            one = self._run_pytest(
+                self._spec(only, sorted(done), workers, cache if retrying else None), cache, deadline
+            )
             progressed = bool(one.results.keys() - done)
             done |= one.results.keys()
             unfinished = one.collected is None or bool(one.collected.keys() - done)
             if self.lease:
                 self.lease.faults()
-            if one.ending == DEADLINE or not (unfinished and one.a_process_died and progressed):
+            if workers and not self.lease and _may_be_xdists_doing(one, unfinished):
+                alone = True
+                with self.folder.log.open("a", encoding="utf-8") as log:
+                    log.write("ascend-matrix: this suite may not work under xdist, so the rest runs in one process\n")
+            elif one.ending == DEADLINE or not (unfinished and one.a_process_died and progressed):
                 return self._trouble(one, unfinished)
+
+    def _workers(self, only: tuple[str, ...] | None) -> int:
+        """Chips are handed out by xdist's controller. Elsewhere, one worker would only add the cost of that process."""
+        if self.lease:
+            return len(self.lease.chips)
+        workers = min(self.cpus, MAX_WORKERS, len(only or ()) or self.cpus)
+        return workers if workers > 1 else 0
 
     def _trouble(self, one: Pass, unfinished: bool) -> str | None:
         if one.ending == DEADLINE:
             return f"the cell was ended: it reached --deadline, or was silent past --timeout. {self._log_end()}"
-        broke = one.ending not in _PYTEST_FINISHED and not (one.results and one.a_process_died)
-        return f"pytest ended with status {one.ending}. {self._log_end()}" if unfinished or broke else None
+        if unfinished or (one.ending not in _PYTEST_FINISHED and not (one.results and one.a_process_died)):
+            xdist = self.lease and _may_be_xdists_doing(one, unfinished)
+            hint = "If the suite cannot take xdist, add `-- -n0`. " if xdist else ""
+            return f"pytest ended with status {one.ending}. {hint}{self._log_end()}"
+        if one.overruled:
+            return f"a plugin or a conftest.py failed the run, apart from its tests. {self._log_end()}"
+        return None
 
     def _log_end(self) -> str:
         lines = self.folder.log.read_bytes()[-4000:].decode(errors="replace").strip().splitlines()
         return "Its log ends:\n" + without_secrets("\n".join(lines[-8:]))
 
-    def _run_pytest(
-        self, only: tuple[str, ...] | None, done: list[str], cache: Path, deadline: float, empty: bool
-    ) -> Pass:
-        request, setting, provenance = self.request, self.setting, self.header.provenance
-        workers = len(self.lease.chips) if self.lease else min(self.cpus, MAX_WORKERS, len(only or ()) or self.cpus)
-        threads = max(1, self.cpus // workers)
-        events, tools = self.folder.new_pass(), setting.compilers
-        spec = CellSpec(
+    def _spec(self, only: tuple[str, ...] | None, done: list[str], workers: int, own_cache: Path | None) -> CellSpec:
+        request, provenance, compilers = self.request, self.header.provenance, self.setting.compilers
+        return CellSpec(
             evidence=self.header.evidence,
             suite_root=str(request.suite.root),
             outside_suite=not request.suite.is_bundled,
-            events=str(events),
+            events=str(self.folder.new_pass()),
             timeout=request.timeout,
             launch_options=provenance.launch_options,
             flag_variables=list(provenance.variables),
@@ -108,38 +125,61 @@ class CellRun:
             only=None if only is None else list(only),
             done=done,
             chip=self.header.chip,
-            compiler_bin=str(tools.compiler_bin) if tools.compiler_bin else None,
-            lowering_bin=str(tools.lowering_bin or ""),
-            cache=str(cache / "host" if empty else home() / "host"),
-            threads=threads,
+            compiler_bin=str(compilers.compiler_bin) if compilers.compiler_bin else None,
+            lowering_bin=str(compilers.lowering_bin or ""),
+            cache=str((own_cache or home()) / "host"),
+            threads=max(1, self.cpus // max(workers, 1)),
+            workers=workers,
             executor=request.executor,
         )
+
+    def _environment(self, spec: CellSpec, cache: Path) -> dict[str, str]:
+        variables = {
+            **effective_variables(self.request, self.planned),
+            **(self.lease.environ if self.lease else {}),
+            **({"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"} if spec.evidence.on_cpu else {}),
+            **({} if spec.evidence.runs_kernels else {"TRITON_COMPILE_ONLY": "1"}),
+            "TRITON_CACHE_DIR": str(cache),
+        }
+        setting = self.setting
+        return pytest_command.environment(
+            setting.environ, variables, setting.libraries, spec.threads, self.request.full
+        )
+
+    def _run_pytest(self, spec: CellSpec, cache: Path, deadline: float) -> Pass:
+        suite, events = self.request.suite, Path(spec.events)
         replace_file(events / "spec.json", spec.dump())
         cache.mkdir(parents=True, exist_ok=True)
-        variables = {
-            **effective_variables(request, self.planned),
-            **(self.lease.environ if self.lease else {}),
-            "TRITON_CACHE_DIR": str(cache),
-            **({} if spec.evidence.runs_kernels else {"TRITON_COMPILE_ONLY": "1"}),
-        }
-        env = pytest_command.environment(setting.environ, variables, setting.libraries, threads, request.full)
-        with contextlib.ExitStack() as held:
-            # In its default place, pytest would spend its end on deleting the temporary folders of other runs.
-            temporary = held.enter_context(tempfile.TemporaryDirectory(prefix="pytest-", ignore_cleanup_errors=True))
-            arguments = (f"--basetemp={temporary}", *request.pytest_args)
-            command = pytest_command.command(
-                setting.environment.python, request.suite, events / "spec.json", workers, arguments
+        # In its default place, pytest would spend its end on deleting the temporary folders of other runs.
+        with tempfile.TemporaryDirectory(prefix="pytest-", ignore_cleanup_errors=True) as temporary:
+            user_args = (f"--basetemp={temporary}", *self.request.pytest_args)
+            self.launcher.start(
+                python=self.setting.environment.python,
+                cwd=suite.project,
+                env=self._environment(spec, cache),
+                spec=events / "spec.json",
+                arguments=pytest_command.arguments(suite, events / "spec.json", spec.workers, user_args),
+                log=self.folder.log,
+                imports=pytest_command.shared_imports(spec),
             )
-            process = held.enter_context(supervised(command, self.folder.log, env, cwd=request.suite.project))
-            watch = _Silence(events, request.timeout + _SILENCE_SECONDS)
-            while not ended_within(process, 0.5):
-                if time.monotonic() > deadline or watch.too_long():
-                    _ask_for_tracebacks(events, process.pid)
-                    break
-            ending = DEADLINE if process.returncode is None else str(process.returncode)
+            ending = self._wait(events, deadline)
         replace_file(events / ENDING_FILE, ending)
         shutil.rmtree(events / "pytest-cache", ignore_errors=True)
         return read_pass(events)
+
+    def _wait(self, events: Path, deadline: float) -> str:
+        watch = _Silence(events, self.request.timeout + _SILENCE_SECONDS)
+        while (status := self.launcher.status_within(0.5)) is None:
+            if time.monotonic() > deadline or watch.too_long():
+                _ask_for_tracebacks(events, self.launcher.descendants())
+                self.launcher.close()
+                return DEADLINE
+        return str(status)
+
+
+def _may_be_xdists_doing(one: Pass, unfinished: bool) -> bool:
+    """Hooks that share state break its controller, a suite may block it, and workers may collect different tests."""
+    return one.ending in _PYTEST_BROKE or (one.ending == "1" and unfinished and not one.a_process_died)
 
 
 class _Silence:
@@ -154,9 +194,8 @@ class _Silence:
         return time.monotonic() - self._since > self._limit
 
 
-def _ask_for_tracebacks(events: Path, group: int) -> None:
-    for fault_log in events.glob("*.fault"):
+def _ask_for_tracebacks(events: Path, processes: set[int]) -> None:
+    for process in processes.intersection(int(fault_log.stem) for fault_log in events.glob("*.fault")):
         with contextlib.suppress(ProcessLookupError):
-            if os.getpgid(int(fault_log.stem)) == group:
-                os.kill(int(fault_log.stem), signal.SIGUSR1)
+            os.kill(process, signal.SIGUSR1)
     time.sleep(0.3)

@@ -4,12 +4,14 @@
 """
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ascend_matrix.files import replace_file
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.plan.names import file_name
+from ascend_matrix.report.text import plural
 from ascend_matrix.results.records import Attempt, Outcome, RawCase, RawCell
 from ascend_matrix.results.store import dump_cell, load_raw_cell
 from ascend_matrix.run.events import Pass, read_pass
@@ -75,23 +77,50 @@ class CellFolder:
         return folder
 
     def tally(self) -> Tally:
-        collected: dict[str, str] | None = None
-        attempts: dict[str, list[RawCase]] = defaultdict(list)
-        spoiled: dict[str, RawCase] = {}
-        for one in map(read_pass, self.passes()):
-            spoiled = {test: result for test, result in spoiled.items() if test not in one.imported}
-            if one.collected is not None:
-                collected = (collected or {}) | one.collected
-            for result in (*one.results.values(), *_imported_at_last(one, attempts)):
-                if result.outcome is Outcome.NOT_RUN:
-                    spoiled[result.id] = result
-                else:
-                    attempts[result.id].append(result)
-        return Tally(collected, dict(attempts), spoiled)
+        return _tally(map(read_pass, self.passes()))
 
     def read(self) -> RawCell | None:
+        """The header with all that its passes add to it."""
         header = self.header()
-        return header and replace(header, tests=self.tally().tests())
+        if header is None:
+            return None
+        passes = [read_pass(folder) for folder in self.passes()]
+        files = {name: content for one in reversed(passes) for name, content in one.project_files.items()}
+        deselected = max((one.deselected for one in passes), default=0)
+        asked = " ".join(header.provenance.pytest_args)
+        unasked = dict.fromkeys(f for one in passes for f in one.filters if f.partition(" ")[2] not in asked)
+        return replace(
+            header,
+            tests=_tally(passes).tests(),
+            filtered=header.filtered or bool(deselected or unasked),
+            warnings=(*header.warnings, *_filter_warning(list(unasked), deselected if not asked else 0)),
+            pytest_status=passes[-1].status if passes else None,
+            provenance=replace(header.provenance, project_files=files, deselected=deselected),
+        )
+
+
+def _tally(passes: Iterable[Pass]) -> Tally:
+    collected: dict[str, str] | None = None
+    attempts: dict[str, list[RawCase]] = defaultdict(list)
+    spoiled: dict[str, RawCase] = {}
+    for one in passes:
+        spoiled = {test: result for test, result in spoiled.items() if test not in one.imported}
+        if one.collected is not None:
+            collected = (collected or {}) | one.collected
+        for result in (*one.results.values(), *_imported_at_last(one, attempts)):
+            if result.outcome is Outcome.NOT_RUN:
+                spoiled[result.id] = result
+            else:
+                attempts[result.id].append(result)
+    return Tally(collected, dict(attempts), spoiled)
+
+
+def _filter_warning(options: list[str], deselected: int) -> Iterator[str]:
+    dropped = f"dropped {plural(deselected, 'test')}" if deselected else "filter the tests"
+    if options:
+        yield f"The suite's own pytest settings {dropped}: {', '.join(options)}."
+    elif deselected:
+        yield f"A plugin or a conftest.py {dropped}."
 
 
 def _imported_at_last(one: Pass, earlier: dict[str, list[RawCase]]) -> list[RawCase]:

@@ -15,6 +15,9 @@ from ascend_matrix_plugin.stream_limits import MAX_DETAIL, shortened
 # Written by the runner once pytest has ended by itself, or at a limit. An interrupted pass has none.
 ENDING_FILE = "ending"
 DEADLINE = "deadline"
+_INTERNAL_ERROR = "3"
+# The events that begin or end a test or the import of a file.
+_OF_A_TEST = ("start", "result", "imported", "unwanted")
 _RESULT = TypeAdapter(RawCase)
 
 
@@ -26,6 +29,15 @@ class Pass:
     imported: set[str] = field(default_factory=set)
     a_process_died: bool = False
     ending: str | None = None
+    # A plugin or a conftest.py failed the session, apart from its tests.
+    overruled: bool = False
+    deselected: int = 0
+    filters: tuple[str, ...] = ()
+    project_files: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def status(self) -> int | None:
+        return int(self.ending) if self.ending and self.ending != DEADLINE else None
 
 
 def _events(path: Path) -> Iterator[dict[str, Any]]:
@@ -50,7 +62,13 @@ def read_pass(folder: Path) -> Pass:
                 found.results.setdefault(event["id"], _result(event))
             elif kind == "imported" and unfinished:
                 found.imported.add(unfinished["id"])
-            if kind != "finished":
+            elif kind == "project":
+                found.project_files = event["files"] | found.project_files
+            elif kind == "filters":
+                found.deselected, found.filters = event["deselected"], tuple(event["options"])
+            elif kind == "overruled":
+                found.overruled = True
+            if kind in _OF_A_TEST:
                 unfinished = event if kind == "start" else None
         found.a_process_died |= kind != "finished" or unfinished is not None
         if unfinished and (death := _death(unfinished, path.with_suffix(".fault"), found.ending)):
@@ -75,7 +93,7 @@ def _death(start: dict[str, Any], fault_log: Path, ending: str | None) -> RawCas
         outcome, kind, message = Outcome.CRASHED, "crash", f"the worker died: {fatal[1]}"
     elif ending == DEADLINE:
         outcome, kind, message = Outcome.TIMEOUT, "timeout", "ended at the cell's deadline"
-    elif ending is not None:
+    elif ending not in (None, _INTERNAL_ERROR):
         outcome, kind, message = Outcome.CRASHED, "crash", "the worker exited, or was killed, as when memory runs out"
     else:
         return None

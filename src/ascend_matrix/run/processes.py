@@ -14,7 +14,11 @@ from ascend_matrix_plugin.lifeline import end_with_parent
 
 @contextlib.contextmanager
 def supervised(
-    command: Sequence[str | Path], log: Path, env: Mapping[str, str], cwd: Path | None = None
+    command: Sequence[str | Path],
+    log: Path,
+    env: Mapping[str, str],
+    cwd: Path | None = None,
+    stdin: int = subprocess.DEVNULL,
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """Run `command` in a session of its own. On leaving, nothing that it started is alive."""
     with log.open("ab") as output:
@@ -22,7 +26,7 @@ def supervised(
             command,
             cwd=cwd,
             env=env,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,

@@ -8,6 +8,7 @@ from ascend_matrix.envs import bytecode
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.suite import Suite
 from ascend_matrix.run.exposure import exposed_folder
+from ascend_matrix_plugin.cell_spec import CellSpec
 
 # With these, the caller's shell would decide what is tested. TRITON_INTERPRET would even skip the compilers.
 _NEVER_INHERITED = ("TRITON_", "PYTEST_", "PYTHONOPTIMIZE", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", VENDOR_INDEX)
@@ -15,20 +16,28 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS
 _TAKES_A_PATH_LIKE_VALUE = ("-k", "-m", "-c", "-p", "-o", "--ignore", "--ignore-glob", "--deselect")
 
 
-def command(python: Path, suite: Suite, spec: Path, workers: int, user_args: Sequence[str]) -> list[str | Path]:
-    own: list[str | Path] = ["-p", "ascend_matrix_plugin.entry", f"--ascend-cell={spec}"]
-    # `loadfile` can hang or drop tests after a crash. Beyond these restarts, the runner starts pytest anew.
-    own += ["-n", str(workers), "--dist=load", f"--max-worker-restart={4 * workers}", "--continue-on-collection-errors"]
+def arguments(suite: Suite, spec: Path, workers: int, user_args: Sequence[str]) -> list[str]:
+    own = ["-p", "ascend_matrix_plugin.entry", f"--ascend-cell={spec}", "--continue-on-collection-errors"]
+    if workers:
+        # `loadfile` can hang or drop tests after a crash. Beyond these restarts, the runner starts pytest anew.
+        own += ["-n", str(workers), "--dist=load", f"--max-worker-restart={4 * workers}"]
     # A suite's own -x would end the cell at its first known failure or missing API.
     own += ["--maxfail=0", "--tb=short", "-o", f"cache_dir={spec.parent / 'pytest-cache'}"]
     if suite.is_bundled:
         own += ["-c", os.devnull, f"--rootdir={suite.root}", f"--confcutdir={suite.root}"]
-    arguments = [
+    paths = [
         _in_suite(argument, before, suite) if before not in _TAKES_A_PATH_LIKE_VALUE else None
         for before, argument in zip(["", *user_args], user_args, strict=False)
     ]
-    targets = [] if any(arguments) else [suite.path]
-    return [python, "-m", "pytest", *own, *targets, *(a or b for a, b in zip(arguments, user_args, strict=True))]
+    targets = [] if any(paths) else [str(suite.path)]
+    return [*own, *targets, *(a or b for a, b in zip(paths, user_args, strict=True))]
+
+
+def shared_imports(spec: CellSpec) -> list[str]:
+    """What the keeper imports once for all cells. A device's libraries start threads, which no fork may lose."""
+    if spec.workers or not spec.evidence.on_cpu:
+        return []
+    return ["pytest", "torch", "llvmlite.binding", *([] if spec.outside_suite else ["scipy.special"])]
 
 
 def _in_suite(argument: str, before: str, suite: Suite) -> str | None:

@@ -1,5 +1,6 @@
 """What must be the same for results to be continued."""
 
+import os
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from ascend_matrix.results.records import RawCell
 from ascend_matrix.run import provenance
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.request import RunRequest
+from ascend_matrix_plugin.project_files import fingerprint
 
 # The first release did not record these.
 _ADDED_LATER = ("the wheel's sha256", "the executor")
@@ -54,6 +56,17 @@ def refusal(earlier: RawCell, now: RawCell) -> str | None:
     return _difference(earlier, _asked(earlier) | _found(earlier), _asked(now) | _found(now))
 
 
+def _refuse_changed_project(request: RunRequest, folder: CellFolder) -> None:
+    cell = folder.read()
+    for name, content in cell.provenance.project_files.items() if cell else ():
+        path = Path(os.path.normpath(request.suite.root / name))
+        if fingerprint(path) != content:
+            raise UsageError(
+                f"Cannot resume: the tests that have run used {path}, which has changed since. "
+                "Restore it, or start a new run without --resume."
+            )
+
+
 def reopen(request: RunRequest, out: Path) -> None:
     """Refuse before anything is installed or changed, as far as that can be known by then."""
     revision = request.suite.revision()
@@ -64,6 +77,7 @@ def reopen(request: RunRequest, out: Path) -> None:
         now = replace(now, provenance=replace(now.provenance, suite_revision=revision))
         if earlier and (why := _difference(earlier, _asked(earlier), _asked(now))):
             raise UsageError(why)
+        _refuse_changed_project(request, folders[cell.name])
     ours = {folder.path for folder in folders.values()}
     if stray := sorted({path.parent for path in out.glob("logs/*/*/pass-*")} - ours):
         raise UsageError(

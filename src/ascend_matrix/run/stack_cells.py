@@ -16,7 +16,7 @@ from ascend_matrix.envs.uv import InstallError
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import replace_file
 from ascend_matrix.lab.errors import LabError
-from ascend_matrix.lab.leases import Lease, lease
+from ascend_matrix.lab.leases import lease
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.results.records import BUILD_FILE, Evidence, RawCell, Severity, Status
@@ -25,10 +25,12 @@ from ascend_matrix.run.budget import cpus_for_a_cell
 from ascend_matrix.run.cell import CellRun
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.hardware import find_hardware
+from ascend_matrix.run.launcher import Launcher
 from ascend_matrix.run.progress import note
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.resume import refusal
-from ascend_matrix.run.setting import Setting, prepare
+from ascend_matrix.run.setting import prepare
+from ascend_matrix.run.stale_bytecode import drop_stale_bytecode
 
 
 def run_stack(request: RunRequest, stack: Stack, out: Path) -> None:
@@ -36,6 +38,7 @@ def run_stack(request: RunRequest, stack: Stack, out: Path) -> None:
         note(out, f"{stack.id}: {text}")
 
     os.environ["PYTHONPYCACHEPREFIX"] = str(bytecode.prefix())
+    drop_stale_bytecode(request.suite)
     if not stack.existing:
         os.environ.pop("PYTHONPATH", None)
     cells = [cell for cell in request.cells if cell.stack.id == stack.id]
@@ -56,7 +59,7 @@ def _run_on(
     if request.evidence == "npu" and not hardware.chips:
         raise LabError(hardware.lacking)
     own = contextlib.nullcontext(Installed(python=stack.existing)) if stack.existing else None
-    with own or environment(stack, request.suite, say) as built:
+    with own or environment(stack, request.suite, say) as built, Launcher() as launcher:
         setting = prepare(request, stack, chip, built, hardware, say)
         for cell in cells:
             folder = CellFolder(out, cell)
@@ -66,7 +69,8 @@ def _run_on(
                 # Even if it is complete: its results are not those of what was asked for now.
                 folder.write_header(replace(earlier, stopped=Status.FAIL, reason=why))
                 raise UsageError(why)
-            folder.write_header(replace(header, duration=earlier.duration) if earlier else header)
+            header = replace(header, duration=earlier.duration) if earlier else header
+            folder.write_header(header)
             if "triton-ascend" in setting.environment.distributions:
                 replace_file(folder.path / BUILD_FILE, json.dumps(setting.environment.wheel_files("triton-ascend")))
             if header.evidence is not Evidence.NONE:
@@ -74,20 +78,27 @@ def _run_on(
                 # Each chip has one worker, and each worker needs a CPU.
                 chips = lease(hardware.chips, cpus, request.lock_dir, say) if hardware.chips else None
                 with chips or contextlib.nullcontext() as held:
-                    _run_cell(request, cell, setting, held, folder, cpus)
+                    _run_cell(
+                        CellRun(
+                            request=request,
+                            planned=cell,
+                            setting=setting,
+                            header=header,
+                            folder=folder,
+                            cpus=cpus,
+                            lease=held,
+                            launcher=launcher,
+                        )
+                    )
             folder.done.touch()
 
 
-def _run_cell(
-    request: RunRequest, cell: PlannedCell, setting: Setting, held: Lease | None, folder: CellFolder, cpus: int
-) -> None:
-    header = folder.header()
-    assert header, "written before the cell starts"
+def _run_cell(run: CellRun) -> None:
+    header, held, folder = run.header, run.lease, run.folder
     if held:
         header = replace(header, provenance=replace(header.provenance, device=", ".join(map(str, held.chips))))
         folder.write_header(header)
     started = time.monotonic()
-    run = CellRun(request=request, planned=cell, setting=setting, header=header, folder=folder, cpus=cpus, lease=held)
     trouble = run.execute()
     warnings = (*header.warnings, *(held.faults() if held else ()))
     header = replace(header, warnings=warnings, duration=round(header.duration + time.monotonic() - started, 1))

@@ -1,0 +1,86 @@
+"""Import the stack with our hooks in place, before anything else in the process imports it."""
+
+import gc
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+from ascend_matrix_plugin.cell_spec import CellSpec
+from ascend_matrix_plugin.host.settings import HostSettings
+
+_started = False
+
+
+def start(host: HostSettings | None, spec: CellSpec | None) -> None:
+    """Only the first call in a process counts."""
+    global _started
+    if _started:
+        return
+    _started = True
+    # What these imports make lives until the end, and collecting over it costs a fifth of their time.
+    gc.disable()
+    try:
+        _import_stack(host, spec)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def start_cell(spec: CellSpec) -> None:
+    start(_host_settings(spec) if spec.evidence.on_cpu else None, spec)
+
+
+def start_cell_when_needed(spec_file: str) -> None:
+    """Call it before pytest loads its plugins, which may import the stack. xdist's controller seldom needs it."""
+    sys.meta_path.insert(0, _OnFirstStackImport(lambda: start_cell(CellSpec.load(Path(spec_file)))))
+
+
+def _host_settings(spec: CellSpec) -> HostSettings:
+    return HostSettings(
+        chip=spec.chip,
+        compiler_bin=Path(spec.compiler_bin) if spec.compiler_bin else None,
+        lowering_bin=Path(spec.lowering_bin),
+        cache=Path(spec.cache),
+        threads=spec.threads,
+        executor=spec.executor,
+    )
+
+
+def _import_stack(host: HostSettings | None, spec: CellSpec | None) -> None:
+    # Imported here: they load torch and triton, which xdist's controller seldom needs.
+    from ascend_matrix_plugin import launches, releases
+
+    if host:
+        os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+        try:
+            importlib.import_module("ascend_matrix_plugin.host.executor").activate(host)
+        except releases.UnknownRelease as error:
+            raise pytest.UsageError(str(error)) from error
+    launches.install(spec)
+
+
+class _OnFirstStackImport:
+    def __init__(self, start: Callable[[], None]) -> None:
+        self._start = start
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if _started or name not in ("torch", "torch_npu", "triton"):
+            return None
+        self._start()
+        # The import that we interrupted must get the module that was just loaded, not a second copy.
+        return ModuleSpec(name, _Loaded(sys.modules.pop(name))) if name in sys.modules else None
+
+
+class _Loaded(Loader):
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = self._module
