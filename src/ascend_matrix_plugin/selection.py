@@ -26,14 +26,16 @@ class Selection:
         self._only = None if spec.only is None else set(spec.only)
         # None if pytest gave up before it had collected everything, as it does under -x.
         self.collected: list[pytest.Item] | None = None
-        # How many tests the options, a plugin or a conftest.py dropped, and the options that can do so.
+        # How many tests the options, a plugin or a conftest.py dropped, and the suite's own such options.
         self.deselected = 0
         self.filters: list[str] = []
 
     def pytest_configure(self, config: pytest.Config) -> None:
+        asked = " ".join(config.invocation_params.args)
         for option, name in _FILTERS.items():
             given = config.getoption(name) or []
-            self.filters += [f"{option} {value}" for value in ([given] if isinstance(given, str) else given)]
+            values = [given] if isinstance(given, str) else given
+            self.filters += [f"{option} {value}" for value in values if value not in asked]
 
     def _file(self, path: Path) -> str:
         return os.path.relpath(path, self._spec.suite_root)

@@ -13,7 +13,10 @@ from types import ModuleType
 import pytest
 
 from ascend_matrix_plugin.cell_spec import CellSpec
+from ascend_matrix_plugin.evidence import Evidence
 from ascend_matrix_plugin.host.settings import HostSettings
+from ascend_matrix_plugin.releases.flags import note_flags
+from ascend_matrix_plugin.releases.header_lock import lock_header_builds
 
 _started = False
 
@@ -64,6 +67,10 @@ def _import_stack(host: HostSettings | None, spec: CellSpec | None) -> None:
         except releases.UnknownRelease as error:
             raise pytest.UsageError(str(error)) from error
     launches.install(spec)
+    if spec and spec.evidence is not Evidence.CUDA:
+        note_flags(Path(spec.events))
+    if spec and spec.evidence is Evidence.NPU:
+        lock_header_builds()
 
 
 class _OnFirstStackImport:

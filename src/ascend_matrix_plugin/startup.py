@@ -9,9 +9,11 @@ import pytest
 
 from ascend_matrix_plugin import stack_start, standalone
 from ascend_matrix_plugin.cell_spec import CellSpec
+from ascend_matrix_plugin.evidence import Evidence
 from ascend_matrix_plugin.exit_watch import ExitWatch
 from ascend_matrix_plugin.failure_log import FailureLog
 from ascend_matrix_plugin.flag_scopes import FlagScopes
+from ascend_matrix_plugin.kernel_notes import KernelNotes
 from ascend_matrix_plugin.lifeline import end_with_parent
 from ascend_matrix_plugin.outcomes import Outcomes
 from ascend_matrix_plugin.selection import Selection
@@ -49,12 +51,13 @@ def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
     plugins.register(Outcomes(spec.outside_suite, compile_only=not spec.evidence.runs_kernels))
     plugins.register(selection)
     plugins.register(FlagScopes(spec.flag_variables))
-    if spec.evidence == "npu":
+    if spec.evidence is Evidence.NPU:
         plugins.import_plugin("ascend_matrix_plugin.devices")
     # It would take over our fault log. Not by `-p no:`, which makes a suite's faulthandler_timeout an unknown option.
     plugins.set_blocked("faulthandler")
     stream = Stream(spec, selection)
     plugins.register(stream)
+    plugins.register(KernelNotes(spec, selection))
     plugins.register(_ProcessSetup(config.known_args_namespace.ascend_cell))
     if not in_worker:
         plugins.register(ExitWatch(stream))

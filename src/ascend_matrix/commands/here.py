@@ -7,7 +7,6 @@ from pathlib import Path
 from ascend_matrix.checks.environment import inspect_environment
 from ascend_matrix.commands import again, options
 from ascend_matrix.commands.matrix import run_and_print
-from ascend_matrix.envs.shared_installs import cann_for
 from ascend_matrix.errors import UsageError
 from ascend_matrix.lab.cann import active_in
 from ascend_matrix.lab.errors import LabError
@@ -15,6 +14,7 @@ from ascend_matrix.plan.cann import CannVersion
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.schedule import run_sessions
+from ascend_matrix_plugin import releases
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,4 +59,4 @@ def _cann(named: str | None, release: str) -> str:
         active = active_in(os.environ)
     except (LabError, ValueError) as error:
         raise UsageError(str(error)) from error
-    return str(active.version) if active else cann_for(release)
+    return str(active.version) if active else releases.of(release).cann

@@ -49,6 +49,8 @@ def executor_for(
 
 
 def _request(args: argparse.Namespace) -> RunRequest:
+    if args.newest and args.triton_ascend:
+        raise UsageError("--newest and --triton-ascend both choose the release. Give one of them.")
     request = options.request_from(args)
     if not request.stacks:
         raise UsageError(f"Every stack of {request.config} has default = false. Add --all, or name one with --stack.")

@@ -67,7 +67,7 @@ def add_cell_options(parser: argparse.ArgumentParser) -> None:
     add("--run-skipped", action="store_true", help="also run the tests that are marked skip")
     add("--cpus", type=_number(int, 1, 4096), metavar="N", help="the CPU budget (default: all that this process has)")
     add("--cann-prefix", action="append", default=[], type=Path, metavar="DIR", help="where to find CANN (repeatable)")
-    add("--lock-dir", type=Path, metavar="DIR", help="where chips are leased; share it between containers")
+    add("--lock-dir", type=Path, metavar="DIR", help="where chips are leased")
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -139,6 +139,7 @@ def request_from(args: argparse.Namespace, existing: Stack | None = None) -> Run
         out=args.out,
         full=args.full,
         sample=args.sample,
+        newest=getattr(args, "newest", False),
         strict=getattr(args, "strict", False),
         verbose=getattr(args, "verbose", False),
         pytest_args=args.pytest_args,

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ascend_matrix.checks.flags import as_it_ran
 from ascend_matrix.files import replace_file
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.plan.names import file_name
@@ -55,6 +56,7 @@ def _not_run(test: str, feature: str) -> RawCase:
 class CellFolder:
     def __init__(self, out: Path, cell: PlannedCell) -> None:
         self.relative = "/".join(["logs", file_name(cell.stack.id), "@".join(map(file_name, cell.parts[1:]))])
+        self._variant = cell.variant
         self.path = out / self.relative
         self.log = self.path / "pytest.log"
         # Present once this run has nothing more to do for the cell.
@@ -87,16 +89,16 @@ class CellFolder:
         passes = [read_pass(folder) for folder in self.passes()]
         files = {name: content for one in reversed(passes) for name, content in one.project_files.items()}
         deselected = max((one.deselected for one in passes), default=0)
-        asked = " ".join(header.provenance.pytest_args)
-        unasked = dict.fromkeys(f for one in passes for f in one.filters if f.partition(" ")[2] not in asked)
-        return replace(
+        unasked = list(dict.fromkeys(option for one in passes for option in one.filters))
+        cell = replace(
             header,
             tests=_tally(passes).tests(),
             filtered=header.filtered or bool(deselected or unasked),
-            warnings=(*header.warnings, *_filter_warning(list(unasked), deselected if not asked else 0)),
+            warnings=(*header.warnings, *_filter_warning(unasked, 0 if header.provenance.pytest_args else deselected)),
             pytest_status=passes[-1].status if passes else None,
             provenance=replace(header.provenance, project_files=files, deselected=deselected),
         )
+        return as_it_ran(cell, self._variant, self.passes())
 
 
 def _tally(passes: Iterable[Pass]) -> Tally:

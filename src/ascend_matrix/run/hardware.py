@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ascend_matrix.lab.cann import ActiveCann, activate, active_in, find_installs, without_cann
 from ascend_matrix.lab.chips import Chip, find_chips
-from ascend_matrix.lab.errors import LabError
+from ascend_matrix.lab.errors import ChipsBusy, LabError
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.run.request import RunRequest
 
@@ -30,6 +30,9 @@ def find_hardware(request: RunRequest, stack: Stack, chip: str | None) -> Hardwa
     try:
         cann = _cann_of(request, stack)
         chips = find_chips(cann.environ) if not request.on_cpu else ()
+    except ChipsBusy:
+        # They are there, so falling back to the host would hide that they were not used.
+        raise
     except LabError as error:
         return Hardware(cann=cann, lacking=str(error))
     if not chips:

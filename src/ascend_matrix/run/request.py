@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ascend_matrix.envs.newest import is_newest
 from ascend_matrix.plan.cells import PlannedCell, plan_cells, shard_of
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite
@@ -30,6 +29,8 @@ class RunRequest:
     # At most this many cases of each test function.
     sample: int | None = None
     strict: bool = False
+    # The stacks include the newest release on the user's indexes, which no configuration lists.
+    newest: bool = False
     verbose: bool = False
     pytest_args: tuple[str, ...] = ()
     run_skipped: bool = False
@@ -60,10 +61,6 @@ class RunRequest:
         return self.evidence != "auto" and Evidence(self.evidence).on_cpu
 
     @property
-    def newest(self) -> bool:
-        return any(map(is_newest, self.stacks))
-
-    @property
     def filtered(self) -> bool:
         return bool(self.pytest_args or self.sample) or self.only is not None or self.suite.path != self.suite.root
 
@@ -75,11 +72,12 @@ class RunRequest:
             stacks=(replace(stack, chips=(chip,) if chip else ()),),
             variants=tuple(cell.variant for cell in cells),
             shard=None,
+            newest=self.newest and stack.lock is None,
         )
 
     def is_candidate(self, stack: Stack) -> bool:
         """Another triton-ascend has taken the place of the stack's own."""
-        return stack.wheel is not None or not (stack.lock or stack.existing or is_newest(stack))
+        return stack.wheel is not None or not (stack.lock or stack.existing or self.newest)
 
     def only_for(self, cell: PlannedCell) -> tuple[str, ...] | None:
         return None if self.only is None else self.only[cell.name]
