@@ -69,7 +69,7 @@ def test_no_pass_outlives_the_project_code_that_it_ran(cli, stack_python, tmp_pa
 
     assert cli(*one_cell(suite, out), cwd=tmp_path).returncode == 1
     assert "20.0 == 15.0" in by_id(cells_in(out)[0])["test_scale.py::test_triples"]["message"]
-    assert list(record["project_files"]) == ["../library/scaling.py", "test_scale.py", "expected.txt"]
+    assert set(record["project_files"]) == {"../library/scaling.py", "test_scale.py", "expected.txt"}
     assert "--suite=tests " in record["rerun"] and str(tmp_path) not in record["rerun"]
 
 

@@ -109,7 +109,7 @@ def test_a_dead_worker_leaves_its_traceback(run, name):
 
 def test_a_failure_is_in_the_log_although_a_later_test_killed_pytest(run):
     _, cell, out = run
-    assert (out / cell["logs"] / "pytest.log").read_text().count("_ ERROR at setup of test_errors _") == 1
+    assert (out / cell["logs"] / "pytest.log").read_bytes().count(b"_ ERROR at setup of test_errors _") == 1
 
 
 def test_a_fault_of_ours_says_so(run):

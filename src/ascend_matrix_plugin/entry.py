@@ -32,6 +32,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default="auto",
         help="run the compiler's output (hivm), its input (linalg), or the first where it can (auto, the default)",
     )
+    group.addoption(
+        "--ascend-stand-in",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="stand in for this module, which needs a device's libraries (repeatable)",
+    )
     group.addoption("--ascend-cell", metavar="FILE", type=Path, help="set by the ascend-matrix command")
 
 

@@ -21,7 +21,7 @@ from ascend_matrix_plugin.releases.header_lock import lock_header_builds
 _started = False
 
 
-def start(host: HostSettings | None, spec: CellSpec | None) -> None:
+def start(host: HostSettings | None, spec: CellSpec | None, stand_in_modules: list[str]) -> None:
     """Only the first call in a process counts."""
     global _started
     if _started:
@@ -30,14 +30,14 @@ def start(host: HostSettings | None, spec: CellSpec | None) -> None:
     # What these imports make lives until the end, and collecting over it costs a fifth of their time.
     gc.disable()
     try:
-        _import_stack(host, spec)
+        _import_stack(host, spec, stand_in_modules)
     finally:
         gc.freeze()
         gc.enable()
 
 
 def start_cell(spec: CellSpec) -> None:
-    start(_host_settings(spec) if spec.evidence.on_cpu else None, spec)
+    start(_host_settings(spec) if spec.evidence.on_cpu else None, spec, spec.stand_in_modules)
 
 
 def start_cell_when_needed(spec_file: str) -> None:
@@ -56,7 +56,7 @@ def _host_settings(spec: CellSpec) -> HostSettings:
     )
 
 
-def _import_stack(host: HostSettings | None, spec: CellSpec | None) -> None:
+def _import_stack(host: HostSettings | None, spec: CellSpec | None, stand_in_modules: list[str]) -> None:
     # Imported here: they load torch and triton, which xdist's controller seldom needs.
     from ascend_matrix_plugin import launches, releases
 
@@ -66,6 +66,7 @@ def _import_stack(host: HostSettings | None, spec: CellSpec | None) -> None:
             importlib.import_module("ascend_matrix_plugin.host.executor").activate(host)
         except releases.UnknownRelease as error:
             raise pytest.UsageError(str(error)) from error
+        importlib.import_module("ascend_matrix_plugin.host.device.stand_ins").stand_in_for(stand_in_modules)
     launches.install(spec)
     if spec and spec.evidence is not Evidence.CUDA:
         note_flags(Path(spec.events))

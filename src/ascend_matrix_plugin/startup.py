@@ -27,7 +27,7 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     config.addinivalue_line("markers", "feature(name): the API that a test covers, such as tl.cumprod")
     if not options.ascend_cell:
         config.pluginmanager.register(Outcomes(missing_names_are_unavailable=False))
-        stack_start.start(standalone.host_settings(options), spec=None)
+        stack_start.start(standalone.host_settings(options), None, options.ascend_stand_in)
         return
     spec = CellSpec.load(options.ascend_cell)
     if in_worker:

@@ -104,6 +104,7 @@ def suite_from(config: Config, path: Path | None, extra: Sequence[str] = ()) -> 
         project=config.path.parent.resolve() if own_project else Path.cwd(),
         install=config.install,
         extra=tuple(extra),
+        stand_in_modules=config.stand_in_modules,
     )
 
 

@@ -130,6 +130,7 @@ class CellRun:
             cache=str((own_cache or home()) / "host"),
             threads=max(1, self.cpus // max(workers, 1)),
             workers=workers,
+            stand_in_modules=list(request.suite.stand_in_modules),
             executor=request.executor,
         )
 

@@ -1,6 +1,7 @@
 """The only files of ours that a stack can import: the plugin, and the fallback `test_common`."""
 
 import functools
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -28,4 +29,6 @@ def exposed_folder() -> Path:
         except OSError:
             # Another process was quicker.
             shutil.rmtree(draft)
+    # Its time tells trimming when it was last used.
+    os.utime(folder)
     return folder
