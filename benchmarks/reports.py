@@ -25,7 +25,8 @@ def _test(number: int, chance: random.Random) -> CaseResult:
     """In the proportions of a default run: 9% known failures, 14% unavailable, 10% with a curve of errors."""
     feature = f"tl.function_{number % 200}"
     name = f"test_topic_{number % 16}.py::test_{number % 100}[{feature}-float32-shape{number}]"
-    usual = {"feature": feature, "duration": round(chance.random(), 3)}
+    usual = {"feature": feature, "duration": round(chance.random(), 3), "launches": 1, "executor": "hivm"}
+    usual["stand_ins"] = (f"function_{number % 200}",) * (number % 3 == 0)
     if number % 100 < 9:
         message = f"{chance.randrange(1024)} of 1024 values differ; the worst error is {chance.random()}\n"
         return case(name, "failed", message=message * 12, detail=f"    a line of source\n{message}" * 42, **usual)
@@ -73,7 +74,9 @@ def _browse(folders: list[Path]) -> list[tuple[float, float]]:
     return timings
 
 
-_SEARCH = "const form = document.querySelector('#tests form'); form.text.value = 'float32'; form.oninput()"
+_SEARCH = """const field = document.querySelector('#tests input');
+    field.value = 'function float32';
+    field.dispatchEvent(new Event('input', {bubbles: true}))"""
 _GO = "location.hash = '{}'"
 _TIMED = """async () => {{
     const start = performance.now();

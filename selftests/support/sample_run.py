@@ -1,10 +1,10 @@
-"""A small run that holds one of everything that a report must draw."""
+"""Small runs that hold one of everything that a report must draw."""
 
 from dataclasses import replace
 
+from ascend_matrix.results.across_cells import mark_effects
 from ascend_matrix.results.expectations import Expectation
-from ascend_matrix.results.records import Accuracy, Attempt, Check, Outcome, Provenance, Severity
-from ascend_matrix.results.verdicts import mark_effects
+from ascend_matrix.results.records import Accuracy, Attempt, Check, Failure, Hazard, Outcome, Provenance, Severity
 from selftests.support.records import case, cell, run, unstarted
 
 EXPECTED = [
@@ -50,6 +50,66 @@ def sample_run():
     return run(*mark_effects(cells), unstarted(stack="ta3.2.1", release="3.2.1"))
 
 
+FLAG = "all-blocks-parallel"
+VARIANTS = ("baseline", "extern-libs", FLAG, f"extern-libs+{FLAG}")
+# The worst come first, so that a report has to put them in order.
+STACKS = {
+    "ta3.2.0-torch2.7.1-cann9.0.0": ("3.2.0", "1.1.0"),
+    "ta3.2.0-torch2.7.1-cann9.1.0": ("3.2.0", "1.2.0"),
+    "ta3.2.0rc2-torch2.6.0-cann8.2.RC1": ("3.2.0rc2", None),
+    "ta3.2.0rc4-torch2.7.1-cann8.3.RC1": ("3.2.0rc4", None),
+    "ta3.2.0-torch2.7.1-cann8.5.0": ("3.2.0", "1.0.0"),
+    "ta3.2.0-torch2.6.0-cann8.5.0": ("3.2.0", "1.0.0"),
+}
+FAULTS = [
+    Expectation(tests=("test_asin.py::*",), reason="the series is too short", max_error=4e-4),
+    Expectation(tests=("test_sort.py::*",), reason="the compiler refuses to sort integers"),
+    Expectation(tests=("test_mod.py::*",), triton_ascend="<=3.2.0rc4", reason="float % takes the divisor's sign"),
+    Expectation(
+        tests=("test_grid.py::*",), variants=VARIANTS[2:], compiler="<1.2", reason="spare slots rerun program 0"
+    ),
+]
+
+
+def _matrix_cell(stack, variant):
+    release, compiler = STACKS[stack]
+    ran = {"launches": 1, "stand_ins": (), "executor": "hivm" if compiler else "linalg"}
+    slight = Failure(wrong_values=174, total_values=4000, worst_error=2.97e-4)
+    miscompiled = (
+        {"outcome": "failed", "layer": "compiler"} if FLAG in variant and compiler in ("1.0.0", "1.1.0") else {}
+    )
+    asin = {"outcome": "failed", "failure": slight, "accuracy": (ASIN,)} if compiler else {"outcome": "unavailable"}
+    return cell(
+        *(case(f"test_abs.py::test_abs[{n}]", kernels=f"{compiler and FLAG in variant}", **ran) for n in range(30)),
+        case("test_exp.py::test_exp", feature="tl.exp", **ran | {"stand_ins": ("exp",)}),
+        case(
+            "test_dot.py::test_dot", **ran | {"executor": "linalg", "fallbacks": ("over the budget",) * bool(compiler)}
+        ),
+        case("test_plain.py::test_torch_alone", feature="plain", launches=0),
+        case("test_load.py::test_load", hazards=(Hazard(kind="overrun", message="reads 640 bytes past x"),), **ran),
+        case("test_asin.py::test_asin[float32]", feature="libdevice.asin", **ran | asin),
+        case("test_sort.py::test_sort", "failed", feature="tl.sort", kind="compile"),
+        case("test_mod.py::test_mod", "passed" if compiler else "failed", feature="operator.mod", **ran),
+        *(case(f"test_grid.py::test_add[{n}]", feature="launch.grid", **ran | miscompiled) for n in (41, 81)),
+        expectations=FAULTS,
+        release=release,
+        stack=stack,
+        variant=variant,
+        compiler=compiler,
+        default_variant=variant == "baseline",
+        checks=CHECKS if "cann9" in stack else CHECKS[:1],
+        provenance=Provenance(
+            rerun=f"ascend-matrix matrix --stack={stack} --variant={variant}",
+            variables={"TRITON_ALL_BLOCKS_PARALLEL": "1" if FLAG in variant else None},
+        ),
+    )
+
+
+def matrix_run():
+    """In the shape of a default run: a stack to use, two to avoid, and a flag that two compilers get wrong."""
+    return run(*mark_effects(_matrix_cell(stack, variant) for stack in STACKS for variant in VARIANTS))
+
+
 def run_saying(text):
     """A run with `text` in every field that comes from a user or from a stack."""
     attempts = (Attempt(outcome=Outcome.FAILED, message=text), Attempt(outcome=Outcome.PASSED))
@@ -59,6 +119,7 @@ def run_saying(text):
         case("flake", attempts=attempts, accuracy=(figure,)),
         case("known", "failed", message=text),
         case("skipped", "skipped", message=text),
+        case("aided", fallbacks=(text,), stand_ins=(text,), hazards=(Hazard(kind="overrun", message=text),)),
         expectations=[Expectation(tests=("known",), reason=text)],
         stack=text,
         variant=text,
@@ -69,6 +130,6 @@ def run_saying(text):
         checks=(
             Check(name="declared", severity=Severity.OK, message=f"said {text}", sources=("javascript:alert(1)",)),
         ),
-        provenance=Provenance(rerun=text, variables={text: text}),
+        provenance=Provenance(rerun=text, variables={text: text}, wheel=text, wheel_sha256=text),
     )
     return run(ran, unstarted("broken", text, variant=text), started=text, planned=(text,))

@@ -20,6 +20,8 @@ class Function:
     dtype: str
     # For each row, the worst figure over its tests and variants.
     figures: tuple[Accuracy | None, ...]
+    # For each figure, the index of its cell and the id of its test.
+    origins: tuple[tuple[int, str] | None, ...]
 
     @property
     def worst(self) -> float:
@@ -43,6 +45,19 @@ def figure_text(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}"
 
 
+def describe_accuracy(figure: Accuracy) -> str:
+    errors = (
+        (figure.max_ulp, "ULP", figure.ulp_input),
+        (figure.max_abs, "absolute", figure.abs_input),
+        (figure.max_rel, "relative", figure.rel_input),
+    )
+    worst = "; ".join(
+        f"{figure_text(error)} {name}" + (f" at {given}" if given else "") for error, name, given in errors
+    )
+    caveat = " (the host's math library stood in: this says nothing about the stack)" if figure.stand_in else ""
+    return f"{figure.function}, {figure.dtype}: {worst}{caveat}"
+
+
 def _size(ulp: float) -> float:
     return math.inf if math.isnan(ulp) else ulp
 
@@ -50,13 +65,14 @@ def _size(ulp: float) -> float:
 def functions_of(rows: Sequence[Row]) -> list[Function]:
     """The least accurate first."""
     worst: dict[tuple[str, str], list[Accuracy | None]] = defaultdict(lambda: [None] * len(rows))
+    origins: dict[tuple[str, str], list[tuple[int, str] | None]] = defaultdict(lambda: [None] * len(rows))
     for column, row in enumerate(rows):
-        tests = (test for entry in row.entries.values() for test in entry.cell.tests)
-        for figure in (figure for test in tests for figure in test.accuracy):
-            figures = worst[figure.function, figure.dtype]
-            if (held := figures[column]) is None or _size(figure.max_ulp) > _size(held.max_ulp):
-                figures[column] = figure
-    functions = [Function(name, dtype, tuple(figures)) for (name, dtype), figures in worst.items()]
+        tests = ((entry.index, test) for entry in row.entries.values() for test in entry.cell.tests)
+        for origin, figure in (((index, test.id), figure) for index, test in tests for figure in test.accuracy):
+            key = figure.function, figure.dtype
+            if (held := worst[key][column]) is None or _size(figure.max_ulp) > _size(held.max_ulp):
+                worst[key][column], origins[key][column] = figure, origin
+    functions = [Function(*key, tuple(figures), tuple(origins[key])) for key, figures in worst.items()]
     return sorted(functions, key=lambda function: (-function.worst, function.name, function.dtype))
 
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from ascend_matrix.report.table import Row
+from ascend_matrix.results.advice_faults import BASELINE
 from ascend_matrix.results.records import CaseResult, Evidence, Outcome, Verdict
 from ascend_matrix.results.verdicts import tally
 
 MARKS = {
     "pass": "every test that ran passed",
+    "no_kernel": "the tests passed, but launched no kernel",
     "partial": "some tests passed, and the others are unavailable or only compiled",
     "known": "a known failure",
     "flaky": "attempts disagree",
@@ -30,8 +32,11 @@ class Support:
     mark: str
     passed: int
     total: int
-    # The variants under which it passes, where it does not under all.
+    # The variants under which it passes and those under which it does not, where there are both.
     only_with: tuple[str, ...]
+    not_with: tuple[str, ...]
+    # The operations that our code computed in place of the stack's.
+    stand_ins: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,17 @@ class Feature:
     @property
     def passes_everywhere(self) -> bool:
         return set(self.marks) == {"pass"}
+
+    @property
+    def stand_ins(self) -> list[str]:
+        return sorted({name for support in self.support if support for name in support.stand_ins})
+
+    @property
+    def interest(self) -> tuple[bool, ...]:
+        """Sorts first what fails unexpectedly, depends on a variant or differs between stacks."""
+        by_variant = any(support.only_with for support in self.support if support)
+        differs = len(set(self.marks)) > 1
+        return "fail" not in self.marks, not by_variant, not differs, self.passes_everywhere, not self.stand_ins
 
 
 def features_of(rows: Sequence[Row]) -> list[Feature]:
@@ -73,7 +89,14 @@ def _support(by_variant: Mapping[str, Sequence[CaseResult]]) -> Support:
     tests = [test for group in by_variant.values() for test in group]
     mark = _mark(tests)
     passing = () if mark == "pass" else tuple(name for name, group in by_variant.items() if _mark(group) == "pass")
-    return Support(mark, sum(test.outcome is Outcome.PASSED for test in tests), len(tests), passing)
+    return Support(
+        mark,
+        sum(test.outcome is Outcome.PASSED for test in tests),
+        len(tests),
+        only_with=passing,
+        not_with=tuple(name for name in by_variant if passing and name not in passing),
+        stand_ins=tuple(sorted({name for test in tests for name in test.stand_ins or ()})),
+    )
 
 
 def _mark(tests: Sequence[CaseResult]) -> str:
@@ -83,6 +106,8 @@ def _mark(tests: Sequence[CaseResult]) -> str:
         return "not_run" if unexpected == {Outcome.NOT_RUN} else "fail"
     if "passed" in counts or "fixed" in counts:
         otherwise = "partial" if "unavailable" in counts or "compiled" in counts else "pass"
+        if otherwise == "pass" and all(test.launches == 0 for test in tests if test.outcome is Outcome.PASSED):
+            otherwise = "no_kernel"
         return next((word for word in ("flaky", "known") if word in counts), otherwise)
     return next((word for word in ("flaky", "known", "compiled", "unavailable") if word in counts), "skipped")
 
@@ -113,5 +138,13 @@ def _history(support: Sequence[Support | None], releases: Sequence[Version | Non
 
 
 def _variant_note(support: Sequence[Support | None]) -> str:
-    variants = dict.fromkeys(variant for entry in support if entry for variant in entry.only_with)
-    return f"can pass with {', '.join(variants)}" if variants else ""
+    mended = [name for one in support if one and BASELINE not in one.only_with for name in one.only_with]
+    spoilt = [name for one in support if one and BASELINE in one.only_with for name in one.not_with]
+    notes = {"can pass with": _simplest(mended), "does not pass with": _simplest(spoilt)}
+    return "; ".join(f"{words} {', '.join(variants)}" for words, variants in notes.items() if variants)
+
+
+def _simplest(variants: Sequence[str]) -> list[str]:
+    """Without "a+b" where "a" is among them."""
+    parts = {name: set(name.split("+")) for name in variants}
+    return [name for name in parts if not any(other < parts[name] for other in parts.values())]

@@ -1,52 +1,51 @@
 """index.html: one page that needs no network and no other file."""
 
-from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from ascend_matrix.report import accuracy, table, text
+from ascend_matrix.report import accuracy, text
 from ascend_matrix.report.features import MARKS
-from ascend_matrix.report.overview import Overview, statements
-from ascend_matrix.report.page_data import describe_accuracy, page_data
-from ascend_matrix.results.records import Status
-from ascend_matrix.results.verdicts import TALLY_WORDS
+from ascend_matrix.report.log_pages import LogPage
+from ascend_matrix.report.overview import Overview
+from ascend_matrix.report.page_data import page_data
+from ascend_matrix.report.statements import statements
 
 PAGE = Path(__file__).with_name("page")
-# Further findings stay within reach through their cells and tests.
-MAX_FINDINGS = 200
 
 
-def render_html(overview: Overview) -> str:
+def render_html(overview: Overview, logs: Sequence[Sequence[LogPage]], kernels: dict[str, Any]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(PAGE),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=_shown,
+        finalize=lambda value: value if isinstance(value, Markup) else _shown(value),
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    helpers = (text.plural, text.shorten, text.some, text.spaced, text.visible, accuracy.figure_text, describe_accuracy)
-    environment.filters.update({helper.__name__: helper for helper in (*helpers, statements)})
-    run = overview.run
-    statuses = Counter(cell.status for cell in run.cells)
+    helpers = (text.plural, text.shorten, text.some, text.spaced, text.visible, accuracy.figure_text, statements)
+    environment.filters.update({helper.__name__: helper for helper in helpers})
     return environment.get_template("index.html").render(
-        run=run,
+        run=overview.run,
         overview=overview,
-        statuses={status: statuses[status] for status in reversed(Status) if statuses[status]},
-        evidence_notes=table.evidence_notes(run.cells),
-        gaps=table.gaps(run),
+        answer=overview.answer,
         marks=MARKS,
-        words=TALLY_WORDS,
-        findings=overview.findings_by_fault(MAX_FINDINGS),
-        max_findings=MAX_FINDINGS,
         plots=accuracy.plots_of(overview.functions, overview.measured_rows),
         plot_size=(accuracy.PLOT_WIDTH, accuracy.PLOT_HEIGHT),
-        data=page_data(overview),
+        data=_shown(page_data(overview, logs) | {"kernels": kernels}),
     )
 
 
 def _shown(value: object) -> object:
-    return text.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    """With each string in it made safe to show."""
+    if isinstance(value, str):
+        return text.visible(str(value))
+    if isinstance(value, dict):
+        return {key: _shown(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [item if type(item) is int else _shown(item) for item in value]
+    return value

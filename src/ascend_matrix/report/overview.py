@@ -1,98 +1,91 @@
 """Everything that the reports say about a run, worked out once."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from ascend_matrix.report.accuracy import Function, functions_of
+from ascend_matrix.report.answer import Answer
+from ascend_matrix.report.caveats import Caveat, caveats_of, executors
+from ascend_matrix.report.failures import Told, findings_of
 from ascend_matrix.report.features import Feature, features_of
-from ascend_matrix.report.table import Row, rows_of, variants_of
-from ascend_matrix.report.text import plural, some
-from ascend_matrix.results.diagnosis import Finding, find_causes
-from ascend_matrix.results.records import Change, Reason, Run, Verdict
+from ascend_matrix.report.folding import Contrast, contrast, fold, fold_rows, fold_variants, folded_variants
+from ascend_matrix.report.statements import reach, statements
+from ascend_matrix.report.table import Row, evidence_notes, gaps, rows_of, variants_of
+from ascend_matrix.report.text import spaced
+from ascend_matrix.results.advice import advise
+from ascend_matrix.results.exit_reasons import exit_reasons
+from ascend_matrix.results.records import Run
 
-FAULTS = {
-    "stack": "Faults of the stack",
-    "suite": "Faults of the tests or their kernels",
-    "unknown": "Cause not identified",
-    "lab": "Faults of the lab, which say nothing about the stack",
-}
-KNOWN = "Known faults of the stacks"
+# The position of a column's figures among the measured rows, and the rows that share them.
+Column = tuple[int, list[Row]]
 
 
 class Overview:
     def __init__(self, run: Run) -> None:
         self.run = run
+        self._ranked = ranked = advise(run.cells)
         self.variants = variants_of(run.cells)
-        self.rows = rows_of(run.cells)
-        self.measured_rows: list[Row] = [
-            row for row in self.rows if any(entry.cell.tests for entry in row.entries.values())
-        ]
+        self.rows = rows_of(run.cells, first=[advice.stack for advice in ranked])
+        self.measured_rows = [row for row in self.rows if any(entry.cell.tests for entry in row.entries.values())]
+        self.answer = Answer(ranked, self.rows)
+        self.row_groups = fold_rows(self.rows, self.variants)
+        self.variant_groups = fold_variants(self.rows, self.variants)
+        self.folded_variants = folded_variants(self.rows, self.variant_groups)
+        self.evidence_notes = evidence_notes(run.cells)
+        self.gaps = gaps(run)
+        self.executors = executors(run.cells)
+
+    @cached_property
+    def contrasts(self) -> dict[int, Contrast | None]:
+        """By the index of the cell."""
+        return {entry.index: contrast(entry, row.reference) for row in self.rows for entry in row.entries.values()}
+
+    @cached_property
+    def failure(self) -> str:
+        """Why the run exits with status 1. A comparison has a verdict of its own."""
+        reasons = {} if self.run.diff else statements(exit_reasons(self.run))
+        kinds = (f"{spaced(kind)} ({reach(group) or group[0].message})" for kind, group in reasons.items())
+        return f"This run fails{' under --strict' * self.run.strict}: {', '.join(kinds)}." if reasons else ""
+
+    @cached_property
+    def wheels(self) -> list[str]:
+        """The wheel files that were tested, each with its hash."""
+        if self.run.gate and self.run.gate.wheels:
+            return [f"The {one.side} is {one.name}, sha256 {one.sha256}" for one in self.run.gate.wheels]
+        origins = (cell.provenance for cell in self.run.cells if cell.provenance.wheel_sha256)
+        return list(dict.fromkeys(f"The wheel is {one.wheel}, sha256 {one.wheel_sha256}" for one in origins))
+
+    @cached_property
+    def caveats(self) -> list[Caveat]:
+        return caveats_of(self.run)
+
+    @cached_property
+    def findings(self) -> list[Told]:
+        return findings_of(self.run.cells, self._ranked)
+
+    def findings_by_heading(self, limit: int | None = None) -> dict[str, list[Told]]:
+        return {group[0].heading: group for group in fold(self.findings[:limit], lambda told: told.heading)}
 
     @cached_property
     def features(self) -> list[Feature]:
-        return features_of(self.measured_rows)
+        return sorted(features_of(self.measured_rows), key=lambda feature: feature.interest)
 
     @cached_property
     def functions(self) -> list[Function]:
         return functions_of(self.measured_rows)
 
     @cached_property
-    def findings(self) -> list[Finding]:
-        return find_causes(self.run.cells)
+    def feature_columns(self) -> list[Column]:
+        return self._columns([feature.support for feature in self.features])
 
-    def findings_by_fault(self, limit: int) -> dict[str, list[Finding]]:
-        """The `limit` most urgent findings, under their headings, with the known ones last."""
-        groups: dict[str, list[Finding]] = {title: [] for title in (*FAULTS.values(), KNOWN)}
-        for finding in self.findings[:limit]:
-            groups[KNOWN if finding.verdict is Verdict.KNOWN else FAULTS[finding.diagnosis.fault]].append(finding)
-        return {title: group for title, group in groups.items() if group}
+    @cached_property
+    def function_columns(self) -> list[Column]:
+        return self._columns([function.figures for function in self.functions])
 
-    def reach(self, finding: Finding) -> str:
-        """Such as "12 tests of tl.cumprod in 4 cells"."""
-        tests = f"{plural(len(finding.tests), 'test')} of {some(finding.features, 4)} in " if finding.tests else ""
-        return tests + plural(len(finding.cells), "cell")
+    def _columns(self, lines: list[tuple[object, ...]]) -> list[Column]:
+        groups = fold(enumerate(self.measured_rows), lambda column: tuple(line[column[0]] for line in lines))
+        return [(group[0][0], [row for _, row in group]) for group in groups]
 
-    def stacks(self, finding: Finding) -> list[str]:
-        return list(dict.fromkeys(self.run.cells[index].stack for index in finding.cells))
-
-
-@dataclass(frozen=True)
-class Statement:
-    """Changes, or reasons of a verdict, that read the same."""
-
-    message: str
-    feature: str | None
-    tests: list[str]
-    cells: list[str]
-
-    @property
-    def reach(self) -> str:
-        parts = [plural(len(names), noun) for names, noun in ((self.tests, "test"), (self.cells, "cell")) if names]
-        return " in ".join(parts)
-
-
-def the_rest(left_out: Sequence[Statement]) -> str:
-    """Stand for statements that there is no room for, without hiding which features they are about."""
-    features = dict.fromkeys(statement.feature for statement in left_out if statement.feature)
-    return f"and {len(left_out):,} more" + (f", about {some(features, 300)}" if features else "")
-
-
-def statements(items: Iterable[Change | Reason]) -> dict[str, list[Statement]]:
-    """Group by kind, then by message."""
-    groups: dict[str, dict[str, list[Change | Reason]]] = defaultdict(lambda: defaultdict(list))
-    for item in items:
-        groups[str(item.kind)][item.message].append(item)
-    return {
-        kind: [
-            Statement(
-                message,
-                alike[0].feature,
-                list(dict.fromkeys(item.test for item in alike if item.test)),
-                list(dict.fromkeys(cell for item in alike for cell in item.cells)),
-            )
-            for message, alike in sorted(by_message.items())
-        ]
-        for kind, by_message in groups.items()
-    }
+    def heading(self, row: Row) -> str:
+        """For the top of a column, so that the passes of a stack to avoid are not read without that word."""
+        stack = self.answer.of(row)
+        return row.label if stack.advice.usable else f"{row.label} ({stack.verdict})"

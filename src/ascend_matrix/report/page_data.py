@@ -2,15 +2,21 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
-from urllib.parse import quote
 
-from ascend_matrix.report.accuracy import figure_text
+from ascend_matrix.report.accuracy import describe_accuracy
+from ascend_matrix.report.answer import Stack
+from ascend_matrix.report.caveats import remarks_on
+from ascend_matrix.report.failures import Told, facts_of
+from ascend_matrix.report.log_pages import LogPage
 from ascend_matrix.report.overview import Overview
+from ascend_matrix.report.statements import by_urgency
 from ascend_matrix.report.table import Entry, Row
-from ascend_matrix.report.text import shorten, visible
-from ascend_matrix.results.records import Accuracy, CaseResult, Cell
+from ascend_matrix.report.text import shorten
+from ascend_matrix.results.records import CaseResult, Cell, Change, Reason, Run
 from ascend_matrix.results.verdicts import tally_word
 
 MAX_MESSAGE_CHARACTERS = 4_000
@@ -19,19 +25,21 @@ MAX_DETAIL_CHARACTERS = 12_000
 DETAIL_BUDGET_CHARACTERS = 8_000_000
 
 
-def page_data(overview: Overview) -> dict[str, Any]:
+def page_data(overview: Overview, logs: Sequence[Sequence[LogPage]]) -> dict[str, Any]:
+    run, findings = overview.run, overview.findings
     finding_of = {
-        (index, test.id): found.number for found in overview.findings for index, test in found.members if test
+        (index, test.id): number for number, told in enumerate(findings) for index, test in told.finding.members if test
     }
-    details = {test.detail for cell in overview.run.cells for test in cell.tests}
+    details = {test.detail for cell in run.cells for test in cell.tests}
     detail_limit = max(min(DETAIL_BUDGET_CHARACTERS // (len(details) + 1), MAX_DETAIL_CHARACTERS), 200)
     tests: dict[tuple[str, str], int] = {}
     numbers: dict[tuple[object, ...], int] = {}
     results: list[dict[str, object]] = []
 
     def result_number(test: CaseResult, finding: int | None) -> int:
-        key = (finding, test.outcome, test.verdict, test.kind, test.message, test.detail, test.expected)
-        number = numbers.setdefault((*key, test.attempts, test.warnings, test.accuracy, test.ub_bits), len(numbers))
+        key = (finding, test.outcome, test.verdict, test.kind, test.message, test.detail, test.expected, test.objection)
+        more = (test.attempts, test.accuracy, test.ub_bits, test.hazards, *facts_of(test).items())
+        number = numbers.setdefault((*key, *more), len(numbers))
         if number == len(results):
             results.append(_result(test, finding, detail_limit))
         return number
@@ -40,85 +48,110 @@ def page_data(overview: Overview) -> dict[str, Any]:
         ((entry, row) for row in overview.rows for entry in row.entries.values()), key=lambda e: e[0].index
     )
     cells = [
-        _cell(entry, row)
+        _cell(entry, row, logs[entry.index])
         | {
             "tests": [tests.setdefault((test.id, test.feature), len(tests)) for test in entry.cell.tests],
             "results": [result_number(test, finding_of.get((entry.index, test.id))) for test in entry.cell.tests],
         }
         for entry, row in entries
     ]
-    findings = [
-        {
-            "verdict": finding.verdict,
-            "fault": finding.diagnosis.fault,
-            "cause": visible(finding.diagnosis.cause),
-            "keyLine": visible(finding.diagnosis.key_line),
-            "remedy": finding.diagnosis.remedy,
-            "reach": visible(overview.reach(finding)),
-            "rerun": visible(finding.rerun),
-            "cells": finding.cells,
-        }
-        for finding in overview.findings
-    ]
-    names = [
-        {"id": visible(name), "feature": visible(feature), "word": visible(shlex.quote(name))}
-        for name, feature in tests
-    ]
-    return {"cells": cells, "tests": names, "results": results, "findings": findings}
+    for cell, (entry, _) in zip(cells, entries, strict=True):
+        if contrast := overview.contrasts[entry.index]:
+            differing = [tests[test.id, test.feature] for test in entry.cell.tests if test.id in contrast.tests]
+            cell["contrast"] = {"words": ", ".join(contrast.phrases), "tone": contrast.tone, "tests": differing}
+    return {
+        "cells": cells,
+        "tests": [{"id": name, "feature": feature, "word": shlex.quote(name)} for name, feature in tests],
+        "results": results,
+        "findings": list(map(_finding, findings)),
+        "rows": {row.number: _row(row, overview.answer.of(row)) for row in overview.rows},
+        "changes": _changes(run, run.diff.changes if run.diff else ()),
+        "blockers": _changes(run, run.gate.reasons if run.gate else ()),
+        "warnings": _changes(run, run.gate.warnings if run.gate else ()),
+    }
 
 
 def _pairs(facts: Mapping[str, object]) -> list[list[str]]:
-    return [[visible(name), visible(str(value))] for name, value in facts.items() if value]
+    return [[name, str(value)] for name, value in facts.items() if value]
 
 
 def _result(test: CaseResult, finding: int | None, detail_limit: int) -> dict[str, object]:
     attempts = (f"{n}. {one.outcome} {shorten(one.message, 400)}" for n, one in enumerate(test.attempts, 1))
     facts: dict[str, object] = {
         "Outcome": f"{test.outcome} ({test.kind})" if test.kind else test.outcome,
+        "Objection": test.objection,
         "Expected to fail": test.expected,
+        **facts_of(test),
         "Attempts": "\n".join(attempts),
-        "Warnings": "\n".join(test.warnings),
         "Accuracy": "\n".join(map(describe_accuracy, test.accuracy)),
         "Unified buffer": test.ub_bits and f"{test.ub_bits:,} bits",
     }
+    marks = [test.executor, *(kind for kind, _ in remarks_on(test)), *(hazard.kind for hazard in test.hazards)]
     return {
         "word": tally_word(test),
+        "marks": list(dict.fromkeys(filter(None, marks))),
         "finding": finding,
-        "message": visible(shorten(test.message, MAX_MESSAGE_CHARACTERS)),
-        "detail": visible(shorten(test.detail, detail_limit)),
+        "message": shorten(test.message, MAX_MESSAGE_CHARACTERS),
+        "detail": shorten(test.detail, detail_limit),
         "facts": _pairs(facts),
     }
 
 
-def describe_accuracy(figure: Accuracy) -> str:
-    errors = (
-        (figure.max_ulp, "ULP", figure.ulp_input),
-        (figure.max_abs, "absolute", figure.abs_input),
-        (figure.max_rel, "relative", figure.rel_input),
-    )
-    worst = "; ".join(
-        f"{figure_text(error)} {name}" + (f" at {given}" if given else "") for error, name, given in errors
-    )
-    caveat = " (the host's math library stood in: this says nothing about the stack)" if figure.stand_in else ""
-    return f"{figure.function}, {figure.dtype}: {worst}{caveat}"
+def _finding(told: Told) -> dict[str, object]:
+    return {
+        "verdict": told.finding.verdict,
+        "heading": told.heading,
+        "cause": told.diagnosis.cause,
+        "keyLine": told.diagnosis.key_line,
+        "facts": _pairs({"Remedy": told.diagnosis.remedy}),
+        "reach": told.reach,
+        "cells": told.finding.cells,
+    }
 
 
-def _cell(entry: Entry, row: Row) -> dict[str, object]:
+def _row(row: Row, stack: Stack) -> dict[str, object]:
+    return {
+        "label": row.label,
+        "verdict": stack.verdict,
+        "reason": stack.advice.reason,
+        "install": "\n".join(stack.install),
+        "flags": [[f"Leave off {flag.variant}", f"{flag.how}: {flag.reason}"] for flag in stack.advice.flags],
+        "facts": _pairs({"Versions": ", ".join(row.versions), "Measured on": row.setting}),
+        "notes": [asdict(check) | {"message": shorten(check.message, 2_000)} for check in (*row.notes, *row.declared)],
+        "cells": list(dict.fromkeys(entry.index for entry in (row.reference, *row.entries.values()))),
+    }
+
+
+def _changes(run: Run, items: Iterable[Change | Reason]) -> list[dict[str, object]]:
+    indices = defaultdict(list)
+    for index, cell in enumerate(run.cells):
+        indices[cell.name].append(index)
+    return [
+        asdict(item)
+        | {
+            "message": shorten(item.message, MAX_MESSAGE_CHARACTERS),
+            "cells": [index for name in item.cells for index in indices.get(name, ())],
+            # Cells that only the other side has.
+            "absent": [name for name in item.cells if name not in indices],
+        }
+        for item in by_urgency(items)
+    ]
+
+
+def _cell(entry: Entry, row: Row, logs: Sequence[LogPage]) -> dict[str, object]:
     cell = entry.cell
     hashes = cell.provenance.wheel_hashes
     packages = {name: f"{version} {hashes.get(name, '')}" for name, version in cell.provenance.installed.items()}
     return {
         "row": row.number,
-        "stack": visible(row.label),
-        "variant": visible(cell.variant),
+        "variant": cell.variant,
         "status": cell.status,
         "evidence": cell.evidence,
-        "reason": visible(shorten(cell.reason or "", MAX_MESSAGE_CHARACTERS)),
-        "remarks": entry.remarks,
+        "reason": shorten(cell.reason or "", MAX_MESSAGE_CHARACTERS),
+        "remarks": entry.qualifiers + entry.remarks,
         "counts": list(entry.counts.items()),
-        # "./" keeps the link beside the page, whatever the results file says.
-        "log": cell.logs and f"./{quote(visible(cell.logs))}/pytest.log",
-        "rerun": visible(cell.provenance.rerun),
+        "logs": list(map(asdict, logs)),
+        "rerun": cell.provenance.rerun,
         "facts": _pairs({"Stack": ", ".join(row.versions)} | _provenance(cell)),
         "packages": _pairs(packages),
         "checks": _pairs(
@@ -134,11 +167,14 @@ def _provenance(cell: Cell) -> dict[str, object]:
         "Chip": ", ".join(filter(None, (cell.chip, cell.arch, origin.device))),
         "Python": cell.pins and cell.pins.python,
         "Ascend compiler": cell.compiler,
+        "Executor asked for": origin.executor,
         "Driver": origin.driver,
         "Candidate wheel": origin.wheel,
+        "Its sha256": origin.wheel_sha256,
         "Variables": "\n".join(variables),
         "Launch options": origin.launch_options and json.dumps(origin.launch_options, ensure_ascii=False),
         "Suite": ", ".join(filter(None, (origin.suite, origin.suite_revision[:12], origin.suite_commit))),
+        "Cases of each test": origin.sample,
         "pytest arguments": shlex.join(origin.pytest_args),
         "Resolved": origin.installed and ("from a lock" if origin.locked else "on the spot, without a lock"),
         "Duration": cell.duration and f"{cell.duration:,.0f} s",

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ascend_matrix.report.text import EVIDENCE_NOTES, plural, some
+from ascend_matrix.report.text import counted, plural, some
+from ascend_matrix.results.advice_faults import BASELINE
 from ascend_matrix.results.merge import inconsistencies, missing_cells
 from ascend_matrix.results.records import Cell, Check, Evidence, Outcome, Run, Severity, Status
 from ascend_matrix.results.verdicts import tally
@@ -20,6 +21,23 @@ class Entry:
     @cached_property
     def counts(self) -> dict[str, int]:
         return tally(self.cell.tests)
+
+    @cached_property
+    def qualifiers(self) -> list[str]:
+        """What the counts alone would hide."""
+        tests = self.cell.tests
+        counts = {
+            "passed with no kernel": sum(test.passed_without_kernel for test in tests),
+            "fell back to linalg": sum(bool(test.fallbacks) for test in tests),
+        }
+        return counted({words: count for words, count in counts.items() if count})
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """Equal for cells in which each test ended the same way, on the same executor."""
+        cell = self.cell
+        ends = frozenset((t.id, t.outcome, t.verdict, t.kind, t.executor, t.launches == 0) for t in cell.tests)
+        return hash((cell.status, cell.evidence, cell.stopped and cell.reason, cell.filtered, ends))
 
     @property
     def remarks(self) -> list[str]:
@@ -43,13 +61,12 @@ class Row:
         return min((entry.cell for entry in self.entries.values()), key=lambda cell: cell.evidence is Evidence.NONE)
 
     @property
-    def caveat(self) -> str:
-        """For the heading of a column, so that its passes are not read without it."""
-        return "known incompatibility" if any(one.severity is Severity.INCOMPATIBLE for one in self._checks) else ""
+    def reference(self) -> Entry:
+        """What the other variants are held against."""
+        return self.entries.get(BASELINE) or next(iter(self.entries.values()))
 
     @property
     def versions(self) -> list[str]:
-        """A stack's id is any name, and keeps it when `qualify` replaces its triton-ascend."""
         pins = self.cell.pins
         if pins is None:
             return []
@@ -65,7 +82,7 @@ class Row:
     def setting(self) -> str:
         cell = self.cell
         compiler = f"compiler {cell.compiler}" if cell.compiler else "no Ascend compiler"
-        return ", ".join(filter(None, (cell.chip, cell.arch, compiler if cell.evidence is Evidence.HOST else "")))
+        return ", ".join(filter(None, (cell.chip, cell.arch, compiler if cell.evidence.on_cpu else "")))
 
     @property
     def declared(self) -> list[Check]:
@@ -103,11 +120,13 @@ def _unimportable(cell: Cell) -> list[str]:
 
 
 def variants_of(cells: Sequence[Cell]) -> list[str]:
-    return sorted(dict.fromkeys(cell.variant for cell in cells), key=lambda variant: variant != "baseline")
+    return sorted(dict.fromkeys(cell.variant for cell in cells), key=lambda variant: variant != BASELINE)
 
 
-def rows_of(cells: Sequence[Cell]) -> list[Row]:
-    places: dict[str, dict[tuple[str, str, str], dict[str, Entry]]] = {cell.stack: {} for cell in cells}
+def rows_of(cells: Sequence[Cell], first: Sequence[str] = ()) -> list[Row]:
+    """The stacks in `first` lead, in that order."""
+    stacks = (*first, *(cell.stack for cell in cells))
+    places: dict[str, dict[tuple[str, str, str], dict[str, Entry]]] = {stack: {} for stack in stacks}
     for index, cell in sorted(enumerate(cells), key=lambda item: item[1].evidence is Evidence.NONE):
         rows = places[cell.stack]
         place: tuple[str, str, str] = (cell.chip, cell.arch, cell.evidence)
@@ -116,17 +135,18 @@ def rows_of(cells: Sequence[Cell]) -> list[Row]:
             place = next((at for at in rows if at[:2] == place[:2] and cell.variant not in rows[at]), place)
         rows.setdefault(place, {})[cell.variant] = Entry(index, cell)
     table: list[Row] = []
-    for stack, rows in places.items():
+    for rows in places.values():
         varying = [part for part in range(3) if len({place[part] for place in rows}) > 1]
         for place, entries in rows.items():
             apart = ", ".join(place[part] for part in varying)
+            stack = next(iter(entries.values())).cell.stack_label
             table.append(Row(len(table) + 1, f"{stack} ({apart})" if apart else stack, entries))
     return table
 
 
 def evidence_notes(cells: Sequence[Cell]) -> dict[Evidence, str]:
     present = {cell.evidence for cell in cells}
-    return {level: note for level, note in EVIDENCE_NOTES.items() if level in present}
+    return {level: level.meaning for level in reversed(Evidence) if level in present}
 
 
 def gaps(run: Run) -> list[str]:

@@ -1,204 +1,207 @@
-"""The reports as they are printed. All text goes through `Text`, so rich never reads it as markup."""
+"""The report as it is printed: the answer, and then as much as fits one screen. `verbose` prints everything."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-from ascend_matrix.report.features import MARKS, Feature
-from ascend_matrix.report.overview import Overview, statements, the_rest
-from ascend_matrix.report.table import Entry, Row, evidence_notes, gaps
-from ascend_matrix.report.text import counted, plural, shorten, some, spaced, visible
-from ascend_matrix.results.records import Change, Diff, Gate, Reason, Run, Severity, Verdict
+from ascend_matrix.report.answer import Answer, Stack
+from ascend_matrix.report.failures import Told
+from ascend_matrix.report.folding import fold
+from ascend_matrix.report.overview import Overview
+from ascend_matrix.report.screen import Block, Screen, Section
+from ascend_matrix.report.statements import statements
+from ascend_matrix.report.table import Row
+from ascend_matrix.report.terminal_tables import STYLES, feature_table, stack_table
+from ascend_matrix.report.text import counted, one_line, some, spaced
+from ascend_matrix.results.advice import Use, advise_stack
+from ascend_matrix.results.records import Cell, Change, Diff, Reason, Run, Severity
 
-MAX_FINDINGS = 12
-MAX_STATEMENTS = 20
-MAX_PASSING_NAMES = 24
-_VARIANT_WIDTH = 19
-_MARK_WIDTH = 9
-_NAME_WIDTH = 30
-_SHORT_MARKS = {"unavailable": "n/a", None: "-"}
-_STYLES = {
-    "pass": "green",
-    **dict.fromkeys(("partial", "known", "flaky", "warning"), "yellow"),
-    **dict.fromkeys(("fail", "broken", "unexpected", "incompatible"), "bold red"),
-}
-_Item = TypeVar("_Item")
+# With the lines of progress before it, a run prints at most 60.
+MAX_LINES = 48
+_LABELS = {Use.USE: "Also good", Use.WITH_CARE: "With care", Use.NOT_MEASURED: "Not measured"}
+_LABEL_WIDTH = 11
+
+
+def verdict_line(cells: Sequence[Cell]) -> str:
+    """For the judged cells of one stack, as soon as they are known."""
+    advice = advise_stack(cells)
+    flags = "".join(f", leave {flag.variant} off" for flag in advice.flags)
+    return f"{cells[0].stack_label}: {advice.verdict.value}{flags}"
 
 
 def print_run(run: Run, console: Console | None = None, *, verbose: bool = False) -> None:
-    page, overview = _Page(console), Overview(run)
-    _print_matrix(page, overview)
-    if verbose:
-        _print_features(page, overview)
-    _print_findings(page, overview)
-    if run.gate:
-        _print_gate(page, run.gate, run.diff)
-    elif run.diff:
-        print_diff(run.diff, page.console)
+    screen, overview = Screen(console, None if verbose else MAX_LINES), Overview(run)
+    rest = _in_full(screen, overview) if verbose else _in_brief(screen, overview)
+    screen.show([*_opening(screen, overview), *rest])
 
 
-def print_diff(diff: Diff, console: Console | None = None) -> None:
-    page = _Page(console)
-    _print_components(page, diff)
-    _print_statements(page, diff.changes)
-    if not diff.changes:
-        page.say("No result changed.")
+def print_diff(diff: Diff, console: Console | None = None, *, verbose: bool = False) -> None:
+    screen = Screen(console, None if verbose else MAX_LINES)
+    screen.show(_comparison(screen, diff, diff.changes))
 
 
-class _Page:
-    def __init__(self, console: Console | None) -> None:
-        self.console = console or Console()
-
-    def heading(self, title: str, style: str = "bold") -> None:
-        self.console.print()
-        self.say(title, style=style)
-
-    def say(self, text: str, *, indent: int = 0, label: str = "", style: str = "") -> None:
-        """Print a paragraph with a hanging indent."""
-        margin = indent + len(label)
-        lines = Text(visible(text), style).wrap(self.console, max(self.console.width - margin, 20))
-        for number, line in enumerate(lines):
-            line.rstrip()
-            lead = Text(f"{' ' * indent}{label}", _STYLES.get(label.strip(": "), "")) if number == 0 else " " * margin
-            self.console.print(Text.assemble(lead, line), soft_wrap=True)
-
-    def verbatim(self, text: str, style: str = "") -> None:
-        """Print without wrapping, so that it can be copied."""
-        self.console.print(Text(visible(text), style), soft_wrap=True)
-
-    def columns(self, widths: Sequence[int], cells: Iterable[Text], indent: int = 0) -> None:
-        grid = Table.grid(padding=(0, 1, 0, 0))
-        for width in widths:
-            grid.add_column(width=width - 1, overflow="fold")
-        grid.add_row(*cells)
-        for segments in self.console.render_lines(grid, pad=False):
-            line = Text.assemble(" " * indent, *((part.text, part.style or "") for part in segments))
-            line.rstrip()
-            self.console.print(line, soft_wrap=True)
-
-    def rule(self) -> None:
-        self.console.print(Text("-" * min(self.console.width, 120), "dim"))
-
-    def batches(self, items: Sequence[_Item], *, each: int, reserved: int) -> Iterator[Sequence[_Item]]:
-        """As many columns at a time as the terminal has room for."""
-        size = max((self.console.width - reserved) // each, 1)
-        return (items[start : start + size] for start in range(0, len(items), size))
+def _label(word: str, tone: str = "", width: int = 0) -> Text:
+    return Text(f"{word} ".ljust(width), STYLES.get(tone or word.strip(" :"), ""))
 
 
-def _print_matrix(page: _Page, overview: Overview) -> None:
-    page.heading("Stacks by variants")
-    for variants in page.batches(overview.variants, each=_VARIANT_WIDTH, reserved=4):
-        # Long names break after their "+", which lets the four built-in variants fit 80 columns.
-        names = [name.replace("+", "+\n") for name in variants]
-        widths = [_VARIANT_WIDTH + any(len(line) >= _VARIANT_WIDTH for line in name.split()) for name in names]
-        page.columns(widths, (Text(visible(name), "bold") for name in names), indent=2)
-        for row in overview.rows:
-            page.rule()
-            page.say(row.label, label=f"[{row.number}] ", style="bold")
-            page.columns(widths, (_cell_text(row.entries.get(variant)) for variant in variants), indent=2)
-            if variants[-1] == overview.variants[-1]:
-                _print_notes(page, row)
-        page.rule()
-    page.say("default: what the release does with no flag. no effect: the variant compiled the same kernels.")
-    for level, note in evidence_notes(overview.run.cells).items():
-        page.say(note, label=f"{level}: ")
-    for gap in gaps(overview.run):
-        page.say(gap, label="warning: ")
+def _opening(screen: Screen, overview: Overview) -> Iterator[Section]:
+    gate, diff = overview.run.gate, overview.run.diff
+    if gate:
+        yield Section("", [screen.say(gate.headline, style="bold green" if gate.ship else "bold red", most=6)], 6)
+    if overview.failure:
+        yield Section("", [screen.say(overview.failure, style="bold red", most=3)], 3)
+    yield Section("", [screen.verbatim(wheel) for wheel in overview.wheels], 4)
+    yield Section("", [screen.say(gap, label=_label("warning:")) for gap in overview.gaps], 4)
+    if gate:
+        yield Section("Blocks the release", list(_statements(screen, gate.reasons)), 16)
+        yield Section("Warnings of the verdict", list(_statements(screen, gate.warnings)), 7, rank=1)
+    if diff:
+        yield from _comparison(screen, diff, () if gate else diff.changes)
+    yield from _answer(screen, overview.answer, "The stacks" if diff else "")
 
 
-def _cell_text(entry: Entry | None) -> Text:
-    if entry is None:
-        return Text("-")
-    status = entry.cell.status.value
-    lines = [f" ({entry.cell.evidence})", *counted(entry.counts), ", ".join(entry.remarks)]
-    return Text.assemble((status, _STYLES.get(status, "")), "\n".join(filter(None, lines)))
+def _answer(screen: Screen, answer: Answer, title: str) -> Iterator[Section]:
+    def point(label: str, tone: str, subject: str, reason: str) -> Block:
+        head = screen.say(subject, label=_label(label, tone, _LABEL_WIDTH), style="bold")
+        return head + screen.say(reason, label=" " * _LABEL_WIDTH, most=2 + (len(answer.stacks) < 3))
+
+    def other(group: Sequence[Stack]) -> Block:
+        advice, best = group[0].advice, answer.best
+        reason = f"as [{best.row.number}]." if best and best.advice.reason == advice.reason else advice.reason
+        label = _label(_LABELS[advice.verdict], advice.verdict.value, _LABEL_WIDTH)
+        return screen.say(f"{_named(group)}: {reason}", label=label)
+
+    use = []
+    if best := answer.best:
+        care = ", with care" * (best.advice.verdict is Use.WITH_CARE)
+        use = [point("Use", "use", _named([best]) + care, best.advice.reason)]
+    elif len(answer.stacks) > 1:
+        use = [point("Use", "avoid", "none of these stacks", "")]
+    avoid = [point("Avoid", "avoid", _named(group), group[0].advice.reason) for group in answer.avoid]
+    flags = [point("Leave off", "avoid", f"{one.flag.variant}: {one.flag.how}", one.reason) for one in answer.flags]
+    others = list(map(other, answer.others))
+    if title:
+        yield Section(title, [*use, *avoid, *flags, *others], 6, rank=2)
+    else:
+        yield from (Section("", blocks, share) for blocks, share in ((use, 4), (avoid, 7), (flags, 5)))
+        yield Section("", others, 6, rank=1)
 
 
-def _print_notes(page: _Page, row: Row) -> None:
-    for line in filter(None, (", ".join(row.versions), row.setting)):
-        page.say(line, indent=2, style="dim")
+def _named(stacks: Sequence[Stack]) -> str:
+    return some((f"[{stack.row.number}] {stack.label}" for stack in stacks), 3)
+
+
+def _comparison(screen: Screen, diff: Diff, changes: Sequence[Change]) -> Iterator[Section]:
+    lines = [*diff.components, *([] if diff.changes else ["No result changed."])]
+    for build in diff.builds:
+        files = {"changed": build.changed, "added": build.added, "removed": build.removed}
+        lines += [f"Files {word}: {some(names, 20)}" for word, names in files.items() if names]
+    sides = f"from {diff.before} to {diff.after}"
+    yield Section(f"Changes {sides}", list(_statements(screen, changes)), 24)
+    yield Section(f"What differs {sides}", [screen.say(line, label="- ") for line in lines], 6, rank=2)
+
+
+def _statements(screen: Screen, items: Iterable[Change | Reason]) -> Iterator[Block]:
+    for kind, group in statements(items).items():
+        for one in group:
+            block = screen.say(one.message + f" ({one.reach})" * bool(one.reach), label=_label(f"{spaced(kind)} -"))
+            if screen.limit is None:
+                for name, text in (("before", one.before), ("after", one.after)):
+                    block += screen.say(text, label=f"  {name}: ")
+            examples = (one.tests or one.cells)[: screen.limit and 1]
+            yield block + [line for name in examples for line in screen.verbatim(f"  {name}", "dim")]
+
+
+def _in_brief(screen: Screen, overview: Overview) -> Iterator[Section]:
+    best = None if overview.run.diff else overview.answer.best
+    unknown = [_finding(screen, told) for told in overview.findings if not told.known]
+    yield Section("Unexpected failures", unknown, 16)
+    yield from _table(screen, overview)
+    if best:
+        yield Section(f"Install [{best.row.number}]", _install(screen, best), 10, rank=2)
+        faults = [
+            screen.say(fault.title, label=_label(f"{fault.harm.value}:"), most=1)
+            for fault in best.advice.faults
+            if fault.known
+        ]
+        yield Section("Its worst known faults", faults, 4, rank=3)
+    notes = fold(((note, row) for row in overview.rows for note in row.notes), lambda pair: pair[0].message)
+    reasons = {stack.advice.reason.rstrip(".") for stack in overview.answer.stacks.values() if not stack.advice.usable}
+    warnings = [
+        screen.say(group[0][0].message, label=f"[{some((str(row.number) for _, row in group), 4)}] ")
+        for group in notes
+        if not any(group[0][0].message.startswith(reason) for reason in reasons)
+    ]
+    yield Section("Warnings", warnings, 4, rank=3)
+    yield from _caveats(screen, overview)
+
+
+def _in_full(screen: Screen, overview: Overview) -> Iterator[Section]:
+    yield from _table(screen, overview)
+    for row in overview.rows:
+        yield Section(f"[{row.number}] {row.label}", list(_row(screen, overview, row)), 0)
+    yield Section("Features by stacks", list(feature_table(screen, overview)), 0)
+    for heading, group in overview.findings_by_heading().items():
+        yield Section(heading, [_finding(screen, told) for told in group], 0)
+    yield from _caveats(screen, overview)
+
+
+def _table(screen: Screen, overview: Overview) -> Iterator[Section]:
+    if overview.rows:
+        first = overview.rows[0].reference.cell.variant
+        title = f"Tests under {first}" + ", and what a variant changes" * (len(overview.variants) > 1)
+        yield Section(title, list(stack_table(screen, overview)), 10, rank=1)
+    if overview.folded_variants:
+        yield Section("", [screen.say(" ".join(overview.folded_variants), style="dim")], 2, rank=1)
+
+
+def _install(screen: Screen, stack: Stack) -> list[Block]:
+    return [screen.verbatim("\n".join(stack.install))] if stack.install else []
+
+
+def _row(screen: Screen, overview: Overview, row: Row) -> Iterator[Block]:
+    yield screen.say(", ".join((*row.versions, row.setting)), style="dim")
+    for variant, entry in row.entries.items():
+        cell = entry.cell
+        words = [f"{cell.status} ({cell.evidence})", *counted(entry.counts), *entry.qualifiers, *entry.remarks]
+        yield screen.say(f"{variant}: {', '.join(words)}")
     for check in row.declared:
-        agreed = check.severity is Severity.OK
-        page.say("declares this combination" if agreed else check.message, indent=2, label="vendor: ")
+        yield screen.say(
+            "declares this combination" if check.severity is Severity.OK else check.message, label="vendor: "
+        )
     for note in row.notes:
         word = "reason" if note.severity is Severity.BROKEN else note.severity.value
-        page.say(shorten(note.message, 1200), indent=2, label=f"{word}: ")
-        for remedy in note.remedy:
-            page.verbatim(f"    {remedy}")
+        yield screen.say(note.message, label=_label(f"{word}:"))
+        yield from (screen.verbatim(f"  {remedy}") for remedy in note.remedy)
+    if (stack := overview.answer.of(row)).row is row and stack.install:
+        yield screen.verbatim("\n  ".join(("install:", *stack.install)))
 
 
-def _print_features(page: _Page, overview: Overview) -> None:
-    if not overview.features:
-        return
-    page.heading("Features by stacks")
-    alike: dict[tuple[tuple[str | None, ...], str], list[Feature]] = defaultdict(list)
-    for feature in sorted(overview.features, key=lambda feature: feature.passes_everywhere):
-        alike[feature.marks, feature.note].append(feature)
-    for columns in page.batches(list(enumerate(overview.measured_rows)), each=_MARK_WIDTH, reserved=_NAME_WIDTH):
-        widths = [min(page.console.width, 120) - _MARK_WIDTH * len(columns), *[_MARK_WIDTH] * len(columns)]
-        widths[0] = max(widths[0], _NAME_WIDTH)
-        page.columns(widths, [Text(), *(Text(f"[{row.number}]", "bold") for _, row in columns)])
-        page.rule()
-        for (marks, note), features in alike.items():
-            names = Text(visible(_feature_names(features)))
-            names.append(f" ({visible(note)})" if note else "", "cyan")
-            shown = (_SHORT_MARKS.get(marks[index]) or str(marks[index]) for index, _ in columns)
-            page.columns(widths, [names, *(Text(mark, _STYLES.get(mark, "")) for mark in shown)])
-        page.rule()
-    for row in overview.measured_rows:
-        if row.caveat:
-            page.say(f"[{row.number}] has a {row.caveat}, which these results cannot show.", label="warning: ")
-    used = {mark for marks, _ in alike for mark in marks}
-    page.say(" ".join(f"{_SHORT_MARKS.get(mark, mark)}: {meaning}." for mark, meaning in MARKS.items() if mark in used))
+def _finding(screen: Screen, told: Told) -> Block:
+    block = screen.say(told.reach, label=_label(f"{told.finding.verdict}:"))
+    for name, text in ({"Cause": told.diagnosis.cause} | told.details).items():
+        if screen.limit is None or name not in ("Measured", "Bound", "Stacks"):
+            block += screen.say(text, label=f"  {name.lower()}: ")
+    return block + (screen.verbatim(f"  rerun: {told.finding.rerun}") if told.finding.rerun else [])
 
 
-def _feature_names(features: Sequence[Feature]) -> str:
-    if features[0].passes_everywhere and len(features) > MAX_PASSING_NAMES:
-        return f"{len(features):,} features (see table.md)"
-    return ", ".join(feature.name for feature in features)
-
-
-def _print_findings(page: _Page, overview: Overview) -> None:
-    for title, findings in overview.findings_by_fault(MAX_FINDINGS).items():
-        page.heading(title)
-        for finding in findings:
-            page.say(overview.reach(finding), label=f"{finding.verdict}: ")
-            page.say(finding.diagnosis.cause, indent=2, label="cause:  ")
-            if finding.verdict is not Verdict.KNOWN:
-                page.say(finding.diagnosis.key_line, indent=2, label="error:  ")
-                page.say(some(overview.stacks(finding), 5), indent=2, label="stacks: ")
-                page.say(finding.diagnosis.remedy, indent=2, label="remedy: ")
-                if finding.rerun:
-                    page.verbatim(f"  rerun:  {finding.rerun}")
-    if len(overview.findings) > MAX_FINDINGS:
-        page.say(f"index.html has {plural(len(overview.findings) - MAX_FINDINGS, 'more finding')}.")
-
-
-def _print_components(page: _Page, diff: Diff) -> None:
-    page.heading(f"From {diff.before} to {diff.after}")
-    for component in diff.components:
-        page.say(component, indent=2, label="- ")
-
-
-def _print_statements(page: _Page, items: Iterable[Change | Reason], prefix: str = "") -> None:
-    for kind, group in statements(items).items():
-        page.heading(f"{prefix}{spaced(kind)}")
-        for statement in group[:MAX_STATEMENTS]:
-            reach = f" ({statement.reach})" if statement.reach else ""
-            page.say(shorten(statement.message, 600) + reach, indent=2, label="- ")
-            if examples := statement.tests or statement.cells:
-                page.verbatim(f"      {examples[0]}", style="dim")
-        if len(group) > MAX_STATEMENTS:
-            page.say(the_rest(group[MAX_STATEMENTS:]), indent=2, label="- ")
-
-
-def _print_gate(page: _Page, gate: Gate, diff: Diff | None) -> None:
-    if diff:
-        _print_components(page, diff)
-    _print_statements(page, gate.warnings, "Warning: ")
-    _print_statements(page, gate.reasons, "Blocks the release: ")
-    page.heading(gate.headline, "bold green" if gate.ship else "bold red")
+def _caveats(screen: Screen, overview: Overview) -> Iterator[Section]:
+    blocks = []
+    for caveat in overview.caveats:
+        head = f"{caveat.title}{'*' * caveat.refused}: {caveat.reach}"
+        grave = caveat.kind in ("overrun", "autotune")
+        style = STYLES["warning"] if grave else ""
+        if screen.limit is None:
+            lines = (screen.say(f"{one.message} ({one.reach})", label="  - ") for one in caveat.statements)
+            blocks.append(screen.say(head, style=style) + [line for block in lines for line in block])
+        else:
+            examples = "; ".join(one_line(one.message) for one in caveat.statements[:20])
+            blocks.append(screen.say(f"{head}: {examples}".rstrip(": "), style=style, most=1 + grave))
+    refused = any(caveat.refused for caveat in overview.caveats)
+    yield Section("Not checked" + " (* --strict refuses it)" * refused, blocks, 7, rank=1)
+    notes = [
+        screen.say(note, label=f"{level}: ", style="dim", most=3) for level, note in overview.evidence_notes.items()
+    ]
+    notes += [screen.say(overview.executors, style="dim")] if overview.executors else []
+    yield Section("", notes, 6)

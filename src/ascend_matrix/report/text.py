@@ -3,20 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from ascend_matrix.results.records import Evidence
-
 # Controls, marks that reorder a line, and code points that XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-EVIDENCE_NOTES = {
-    Evidence.NPU: "ran on a real NPU, with that CANN. It says nothing about other chips.",
-    Evidence.HOST: (
-        "the real wheels compiled each kernel, and it ran on the CPU. No NPU was used, so CANN's runtime, "
-        "last compiler stage and math library, and torch_npu at run time, are untested."
-    ),
-    Evidence.CUDA: "a control on upstream triton and a GPU. It says nothing about Ascend.",
-    Evidence.NONE: "nothing ran.",
-}
 
 
 def visible(text: str) -> str:
@@ -44,3 +32,7 @@ def counted(counts: Mapping[str, int]) -> list[str]:
 
 def spaced(word: str) -> str:
     return word.replace("_", " ")
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())

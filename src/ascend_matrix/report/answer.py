@@ -1,0 +1,68 @@
+"""What every report opens with: the stack to use, the stacks to avoid and the flags to leave off."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ascend_matrix.checks.remedies import fresh_install
+from ascend_matrix.report.folding import fold
+from ascend_matrix.report.table import Row
+from ascend_matrix.report.text import some
+from ascend_matrix.results.advice import Advice, Use
+from ascend_matrix.results.advice_faults import Flag, Harm
+
+_HARMS = {Harm.WRONG: "Silently wrong results", Harm.REFUSED: "Kernels fail", Harm.INEXACT: "Inexact results"}
+
+
+@dataclass(frozen=True)
+class Stack:
+    advice: Advice
+    # Its first row in the table, whose number stands for it.
+    row: Row
+
+    @property
+    def label(self) -> str:
+        return self.row.cell.stack_label
+
+    @property
+    def verdict(self) -> str:
+        return self.advice.verdict.value
+
+    @cached_property
+    def install(self) -> tuple[str, ...]:
+        return fresh_install(self.advice.pins, self.advice.wheel) if self.advice.pins else ()
+
+
+@dataclass(frozen=True)
+class BadFlag:
+    """A variant to leave off, as the best of the stacks that it harms met it."""
+
+    flag: Flag
+    stacks: list[Stack]
+
+    @property
+    def reason(self) -> str:
+        flag, stacks = self.flag, self.stacks
+        where = f"{'stack' if len(stacks) == 1 else 'stacks'} {some((str(one.row.number) for one in stacks), 8)}"
+        default = " It is on by default." if flag.on_by_default else ""
+        return f"{_HARMS[flag.faults[0].harm]} on {where}: {flag.reason}.{default}"
+
+
+class Answer:
+    def __init__(self, ranked: Sequence[Advice], rows: Sequence[Row]) -> None:
+        first_rows = {row.cell.stack: row for row in reversed(rows)}
+        self.stacks = {advice.stack: Stack(advice, first_rows[advice.stack]) for advice in ranked}
+        stacks = list(self.stacks.values())
+        self.best = next((stack for stack in stacks if stack.advice.usable), None)
+        # Stacks with one verdict and one reason are said together.
+        groups = fold((one for one in stacks if one is not self.best), lambda one: (one.verdict, one.advice.reason))
+        self.avoid = [group for group in groups if group[0].advice.verdict is Use.AVOID]
+        self.others = [group for group in groups if group[0].advice.verdict is not Use.AVOID]
+        harmed = ((flag, stack) for stack in stacks for flag in stack.advice.flags)
+        self.flags = [
+            BadFlag(group[0][0], [stack for _, stack in group])
+            for group in fold(harmed, lambda pair: (pair[0].variant, pair[0].how))
+        ]
+
+    def of(self, row: Row) -> Stack:
+        return self.stacks[row.cell.stack]

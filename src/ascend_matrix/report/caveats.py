@@ -1,0 +1,91 @@
+"""What a run left unchecked, and what its passes rest on."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ascend_matrix.report.statements import Statement, reach, statements
+from ascend_matrix.report.text import spaced
+from ascend_matrix.results.exit_reasons import unchecked
+from ascend_matrix.results.records import CaseResult, Cell, Outcome, Run
+
+# The gravest first.
+TITLES = {
+    "overrun": "Access outside a tensor",
+    "autotune": "Autotune disagreement",
+    "not_run": "Did not run",
+    "no_kernel": "No kernel launched",
+    "missing": "Missing name",
+    "empty_pass": "Passed with no kernel",
+    "fallback": "Fell back to linalg",
+    "warning": "Warnings of tests",
+    "compiled": "Only compiled",
+    "stand_in": "Passed on our stand-ins",
+    "unavailable": "Unavailable",
+}
+
+
+@dataclass(frozen=True)
+class Caveat:
+    kind: str
+    # `--strict` refuses it.
+    refused: bool
+    # The widest first.
+    statements: list[Statement]
+
+    @property
+    def title(self) -> str:
+        return TITLES.get(self.kind) or spaced(self.kind).capitalize()
+
+    @property
+    def reach(self) -> str:
+        return reach(self.statements)
+
+
+def caveats_of(run: Run) -> list[Caveat]:
+    found = [
+        Caveat(kind, refused, sorted(group, key=lambda statement: -len(statement.tests)))
+        for refused, groups in ((True, statements(unchecked(run))), (False, _remarks(run.cells)))
+        for kind, group in groups.items()
+    ]
+    order = list(TITLES)
+    return sorted(found, key=lambda caveat: order.index(caveat.kind) if caveat.kind in order else -1)
+
+
+def remarks_on(test: CaseResult) -> Iterator[tuple[str, str]]:
+    """The kind and the particular of each caveat on a test that `--strict` does not refuse by itself."""
+    if test.missing_name:
+        yield "missing", test.missing_name
+    if test.passed_without_kernel:
+        yield "empty_pass", test.id.partition("::")[0]
+    for reason in test.fallbacks:
+        yield "fallback", reason
+    for warning in test.warnings:
+        if not any(hazard.message == warning for hazard in test.hazards):
+            yield "warning", warning
+    for name in test.stand_ins if test.stand_ins and test.outcome is Outcome.PASSED else ():
+        yield "stand_in", name
+
+
+def _remarks(cells: Sequence[Cell]) -> dict[str, list[Statement]]:
+    found: dict[tuple[str, str], tuple[dict[str, None], dict[str, None]]] = defaultdict(lambda: ({}, {}))
+    for cell in cells:
+        name = cell.name
+        for test in cell.tests:
+            for remark in remarks_on(test):
+                tests, names = found[remark]
+                tests[test.id] = names[name] = None
+    groups: dict[str, list[Statement]] = defaultdict(list)
+    for (kind, message), (tests, names) in found.items():
+        groups[kind].append(Statement(message, list(tests), list(names)))
+    return groups
+
+
+def executors(cells: Sequence[Cell]) -> str:
+    """How many results each executor gave. Empty off the host, and for results that did not record it."""
+    counts = Counter((test.executor, bool(test.fallbacks)) for cell in cells for test in cell.tests if test.executor)
+    if not counts:
+        return ""
+    fell_back = counts["linalg", True]
+    hivm, linalg = counts["hivm", False], counts["linalg", False] + fell_back
+    return f"{hivm:,} results are from hivm and {linalg:,} from linalg, of which {fell_back:,} fell back."

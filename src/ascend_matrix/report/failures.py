@@ -1,0 +1,122 @@
+"""The findings of a run in the order in which they matter, and what is said of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ascend_matrix.report.text import plural, some
+from ascend_matrix.results.advice import Advice
+from ascend_matrix.results.advice_faults import Harm, harm_of
+from ascend_matrix.results.bounds import FIGURES, figures, spelled
+from ascend_matrix.results.diagnosis import Diagnosis, Finding, find_causes
+from ascend_matrix.results.records import FAILURES, CaseResult, Cell, Verdict
+
+_FAULTS = {
+    "stack": "Faults of the stack",
+    "suite": "Faults of the tests or their kernels",
+    "unknown": "Cause not identified",
+    "lab": "Faults of the lab, which say nothing about the stack",
+}
+_KNOWN = {
+    Harm.WRONG: "Known faults that give wrong results silently",
+    Harm.REFUSED: "Known faults that stop a kernel",
+    Harm.INEXACT: "Known faults in the last digits",
+}
+_LAYERS = {
+    "compiler": "compiler: it fails on the Ascend compiler's output, and passes on its input",
+    "lowering": "lowering: it fails on the Ascend compiler's input too",
+}
+_HEADINGS = [*_FAULTS.values(), *_KNOWN.values()]
+
+
+def measured(test: CaseResult) -> str:
+    """How badly a test failed, in the words of a bound."""
+    found = figures(test.failure)
+    total = test.failure and test.failure.total_values
+    return ", ".join(
+        f"{words} {spelled(found[name])}" + (f" of {total:,}" if name == "wrong_values" and total else "")
+        for _, name, words in FIGURES
+        if found.get(name)
+    )
+
+
+def facts_of(test: CaseResult) -> dict[str, str]:
+    """What a test's result rests on."""
+    facts = {
+        "Executor": test.executor,
+        "Fell back": "; ".join(test.fallbacks),
+        "Stand-ins": ", ".join(test.stand_ins or ()),
+        "Kernels": test.passed_without_kernel and "none was launched, so this pass says nothing about the stack",
+        "Missing name": test.missing_name,
+        "Layer": test.layer and _LAYERS[test.layer],
+        "Measured": test.failure and measured(test),
+        "Bound": test.bound,
+        "Warnings": "\n".join(dict.fromkeys((*(hazard.message for hazard in test.hazards), *test.warnings))),
+    }
+    return {name: text for name, text in facts.items() if isinstance(text, str) and text}
+
+
+@dataclass(frozen=True)
+class Told:
+    """A finding, ready to be drawn."""
+
+    finding: Finding
+    stacks: list[str]
+
+    @property
+    def diagnosis(self) -> Diagnosis:
+        return self.finding.diagnosis
+
+    @property
+    def known(self) -> bool:
+        return self.finding.verdict is Verdict.KNOWN
+
+    @cached_property
+    def _tests(self) -> list[CaseResult]:
+        return [test for _, test in self.finding.members if test]
+
+    @cached_property
+    def harm(self) -> Harm:
+        harms = {harm_of(test) for test in self._tests if test.outcome in FAILURES}
+        return next((harm for harm in Harm if harm in harms), Harm.REFUSED)
+
+    @property
+    def heading(self) -> str:
+        return _KNOWN[self.harm] if self.known else _FAULTS.get(self.diagnosis.fault, _FAULTS["unknown"])
+
+    @cached_property
+    def reach(self) -> str:
+        """Such as "12 tests of tl.cumprod in 4 cells"."""
+        finding = self.finding
+        tests = f"{plural(len(finding.tests), 'test')} of {some(finding.features, 4)} in " if finding.tests else ""
+        return tests + plural(len(finding.cells), "cell")
+
+    @cached_property
+    def details(self) -> dict[str, str]:
+        """All but its cause and its command. The figures are those of the test with the largest error."""
+        worst = max(
+            self._tests,
+            key=lambda test: figures(test.failure).get("worst_error", 0),
+            default=None,
+        )
+        details = {
+            "Error": self.diagnosis.key_line,
+            "Measured": worst and measured(worst),
+            "Bound": worst and worst.bound,
+            "Warning": worst and " ".join(worst.warnings),
+            "Stacks": some(self.stacks, 8),
+            "Remedy": self.diagnosis.remedy,
+        }
+        return {name: text for name, text in details.items() if text}
+
+
+def findings_of(cells: Sequence[Cell], ranked: Sequence[Advice]) -> list[Told]:
+    """Within a heading they follow the faults of the best stack, and then those of the others."""
+    faults = (fault for one in ranked for source in (*one.flags, one) for fault in source.faults)
+    places = {title: place for place, title in enumerate(dict.fromkeys(fault.title for fault in faults))}
+    told = [
+        Told(finding, list(dict.fromkeys(cells[index].stack_label for index in finding.cells)))
+        for finding in find_causes(cells)
+    ]
+    told.sort(key=lambda one: places.get(one.diagnosis.cause.removesuffix("."), len(places)) * one.known)
+    return sorted(told, key=lambda one: (_HEADINGS.index(one.heading), list(Harm).index(one.harm)))

@@ -1,0 +1,74 @@
+// Pieces of the page. All text enters it as text nodes, never as markup.
+function element(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children.flat(Infinity).filter(Boolean));
+  return node;
+}
+
+const spaced = (word) => word.replaceAll("_", " ");
+const figure = (number) => number.toLocaleString("en");
+const plural = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
+const withClass = (className, node) => Object.assign(node, { className });
+const link = (place, ...children) => element("a", { href: "#" + new URLSearchParams(place) }, ...children);
+const tag = (word, text = spaced(word)) => element("span", { className: "tag " + word.replaceAll(" ", "_") }, text);
+const small = (text) => text && element("small", {}, text);
+const code = (text) => text && element("code", {}, text);
+const paragraph = (...children) => element("p", {}, ...children);
+const summary = (...children) => withClass("summary", paragraph(...children));
+const section = (heading, content) => (content ? [element("h3", {}, heading), content] : []);
+const folded = (heading, content) => content && element("details", {}, element("summary", {}, heading), content);
+const block = (heading, text) => section(heading, text && element("pre", {}, text));
+
+function facts(pairs) {
+  const rows = pairs.filter(([, value]) => value).map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
+  return rows.length ? element("dl", {}, rows) : null;
+}
+
+function copyable(text, ...tools) {
+  const pre = element("pre", {}, text);
+  const button = element("button", { type: "button", ariaLive: "polite" }, "Copy");
+  button.onclick = () => {
+    // navigator.clipboard is missing on a page that a lab serves over plain HTTP.
+    getSelection().selectAllChildren(pre);
+    button.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
+  };
+  return element("div", { className: "copyable" }, pre, element("div", {}, button, tools));
+}
+
+const command = (heading, text) => section(heading, text && copyable(text));
+
+function diffBlock(text) {
+  const tones = { "+": "added", "-": "removed", "@": "soft" };
+  return element("pre", { className: "diff" }, text.split("\n").map((line) => element("span", { className: tones[line[0]] ?? "" }, line + "\n")));
+}
+
+// Draws the first `size` items into `list`, and more on request. Returns the count and the button.
+function pager(key, list, items, draw, { size = 25, noun = "result" } = {}) {
+  let shown = 0;
+  const status = element("span", { className: "soft", role: "status" }, plural(items.length, noun));
+  const more = element("button", { type: "button" }, "Show more");
+  function extend(count) {
+    const fresh = items.slice(shown, count).map((item, offset) => draw(item, items[shown + offset - 1]));
+    list.append(...fresh.flat().filter(Boolean));
+    shown = Math.min(count, items.length);
+    more.hidden = shown === items.length;
+  }
+  more.onclick = () => {
+    const last = list.lastElementChild;
+    extend(shown + 4 * size);
+    remember({ [`${key}.shown`]: shown });
+    if (more.hidden) [...list.querySelectorAll("a")].find((one) => !last.contains(one) && last.compareDocumentPosition(one) & Node.DOCUMENT_POSITION_FOLLOWING)?.focus();
+  };
+  list.replaceChildren();
+  extend(Math.max(Number(address()[`${key}.shown`]) || 0, size));
+  return [status, more];
+}
+
+function pagedList(key, list, items, draw, options) {
+  const [status, more] = pager(key, list, items, draw, options);
+  return element("div", {}, paragraph(status), list, more);
+}
+
+// A search finds what holds each of its words, in any order.
+const wordsOf = (text = "") => text.toLowerCase().split(/\s+/).filter(Boolean);
+const holdsAll = (words, text) => words.every((word) => text.toLowerCase().includes(word));
