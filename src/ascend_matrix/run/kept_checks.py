@@ -17,8 +17,9 @@ _CHECKS = TypeAdapter(tuple[Check, ...])
 def checked(environment: Environment, cann: ActiveCann | None, derived: Path | None) -> tuple[Check, ...]:
     if cann or derived is None:
         return check_installed(environment, cann)
-    sources = [path.read_bytes() for path in sorted((PACKAGE / "checks").glob("*.py"))]
-    kept = derived / f"checks-{digest_of(sources, exposed_folder().name)}.json"
+    plugin = exposed_folder() / "ascend_matrix_plugin"
+    sources = [*sorted(PACKAGE.glob("checks/*.py")), *sorted(plugin.glob("releases/*.py")), plugin / "probe.py"]
+    kept = derived / f"checks-{digest_of([path.read_bytes() for path in sources])}.json"
     if kept.exists():
         return _CHECKS.validate_json(kept.read_bytes())
     checks = check_installed(environment, None)
