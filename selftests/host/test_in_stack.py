@@ -26,7 +26,7 @@ def endings(host_pytest, tmp_path):
     [
         # The Ascend compiler refuses some generated kernels, and has no part in their numbers.
         (["generated", "newer_ir"], ["--ascend-compiler=none"]),
-        (["numerics", "faults", "device"], []),
+        (["numerics", "faults", "device", "device_operators", "autotuning"], []),
     ],
 )
 def test_every_case_passes(names, options, endings):

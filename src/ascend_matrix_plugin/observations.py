@@ -1,5 +1,6 @@
 """What the executor and the launch hooks notice while one test runs. The plugin collects it when the test ends."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 
@@ -38,6 +39,7 @@ class Observations:
     launches: int = 0
     # `hivm` if every launch ran the compiler's output, `linalg` if any did not.
     executor: str | None = None
+    ran_on_hivm: bool = False
     # Why launches that had a compiler's output ran on `linalg`.
     fallbacks: set[str] = field(default_factory=set)
     # For a failure on `hivm`: `compiler` if the test passes on `linalg`, `lowering` if it fails there too.
@@ -46,6 +48,12 @@ class Observations:
     hazards: list[tuple[str, str]] = field(default_factory=list)
     # Bytes that each pipe moved, by the kernel's digest.
     traffic: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    def ran(self, executor: str, stand_ins: Iterable[str]) -> None:
+        self.launches += 1
+        self.executor = "linalg" if self.executor == "linalg" else executor
+        self.ran_on_hivm |= executor == "hivm"
+        self.stand_ins.update(stand_ins)
 
     def hazard(self, kind: str, message: str) -> None:
         if (kind, message) not in self.hazards:

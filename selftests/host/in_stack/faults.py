@@ -7,6 +7,7 @@ import triton
 import triton.language as tl
 from triton.compiler.errors import MLIRCompilationError
 
+from ascend_matrix_plugin.host.launch.choice import forced
 from ascend_matrix_plugin.observations import HostGap, LaunchRefused
 
 
@@ -113,7 +114,8 @@ def order_of(programs):
     return tickets.tolist()
 
 
-def test_all_blocks_parallel_shuffles_the_programs_the_same_way_each_time(monkeypatch, noticed):
+@forced("linalg")
+def test_on_linalg_all_blocks_parallel_shuffles_the_programs_the_same_way_each_time(monkeypatch, noticed):
     assert order_of(100) == list(range(100))
     in_order = noticed().kernels
     monkeypatch.setenv("TRITON_ALL_BLOCKS_PARALLEL", "1")
@@ -151,10 +153,10 @@ def wait_for_all(target):
 @pytest.mark.parametrize(
     ("attempt", "named"),
     [
-        (lambda: wait_for_all[(2,)](floats(2)), "sync_block_all"),
-        (lambda: torch_npu.npu_rms_norm(floats(8), floats(8)), "torch_npu.npu_rms_norm"),
+        (lambda: wait_for_all[(200,)](floats(200)), "sync_block_all"),
+        (lambda: torch_npu.npu_fast_gelu(floats(8)), "torch_npu.npu_fast_gelu"),
         (lambda: torch_npu._npu_rotary_embedding(floats(8)), "torch_npu._npu_rotary_embedding"),
-        (lambda: torch.ops.npu.npu_swiglu(floats(8)), "torch.ops.npu.npu_swiglu"),
+        (lambda: torch.ops.npu.npu_fast_gelu(floats(8)), "torch.ops.npu.npu_fast_gelu"),
         (lambda: torch.rand(8, dtype=torch.int32, device="npu"), "not implemented for 'Int'"),
     ],
 )

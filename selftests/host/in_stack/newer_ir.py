@@ -1,10 +1,11 @@
-"""Operations that only triton-ascend 3.2.1 and later emit, written by hand, since no such wheel is at hand."""
+"""Operations that only triton-ascend 3.2.1 and later emit, written out here, since CI has no such wheel."""
 
 import pytest
 import torch
 import triton
 
 from ascend_matrix_plugin.host.compiler.ascend_compiler import Accepted
+from ascend_matrix_plugin.host.launch.arguments import Call
 from ascend_matrix_plugin.observations import HostGap
 
 GRID = ", ".join(f"%grid{number}: i32" for number in range(6))
@@ -30,19 +31,13 @@ bufferization.materialize_in_destination %tile in writable %y : (tensor<4xi32>, 
 hivm.hir.sync_block_unlock lock_var(%held : memref<1xi64>)"""
 
 
-class Source:
-    """As Triton 3.5 describes a kernel: its constants are in the signature, and reach the launcher."""
-
-    signature = {"xs": "*i32", "BLOCK": "constexpr", "ys": "*i32"}  # noqa: RUF012
-
-
 def after_three_programs(operation):
     driver, ys = triton.runtime.driver.active, torch.tensor([2, 2, 2, 2], dtype=torch.int32).npu()
     linalg = KERNEL.format(grid=GRID, operation=operation)
-    binary = Accepted(name="kernel", linalg=linalg, digest="", ub_bits=None, loops_over_blocks=False).to_bytes()
-    function = driver.utils.load_binary("kernel", binary, 1, 0, "aiv")[1]
+    kernel = Accepted(name="kernel", linalg=linalg, digest="", ub_bits=None, loops_over_blocks=False)
     xs = torch.tensor([-1, 0, 1, 7], dtype=torch.int32).npu()
-    driver.launcher_cls(Source, None)(3, 1, 1, 0, function, None, None, None, None, xs, 4, ys)
+    with torch._C.DisableTorchFunction():
+        driver.runner.launch(kernel, Call((3, 1, 1), 3, {"xs": xs, "ys": ys}), compiled_from=None)
     return ys.tolist()
 
 

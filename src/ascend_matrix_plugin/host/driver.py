@@ -3,44 +3,33 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ..observations import HostGap, current
-from ..releases.seam import Seam, find_seam
+from ..releases.seam import Seam
 from .cache import Cache
 from .chips import ai_cores
 from .compiler.ascend_compiler import Accepted
 from .launch import extension
 from .launch.arguments import Arguments
+from .launch.places import CompiledFrom
 from .launch.runner import Runner
-from .linalg.native import Loader, NativeKernel
 from .settings import HostSettings
-
-
-class _Loaded:
-    """Native code is built at the first launch: a kernel that is only compiled needs none."""
-
-    def __init__(self, accepted: Accepted, loader: Loader) -> None:
-        self.accepted, self._loader = accepted, loader
-
-    @cached_property
-    def native(self) -> NativeKernel:
-        return self._loader.load(self.accepted.linalg)
 
 
 class _Helper:
     """Takes the place of triton-ascend's C++ helper, which needs CANN."""
 
-    def __init__(self, chip: str, loader: Loader, kernel_statistics: tuple[int, ...]) -> None:
-        self._chip, self._loader, self._statistics = chip, loader, kernel_statistics
+    def __init__(self, chip: str, kernel_statistics: tuple[int, ...]) -> None:
+        self._chip, self._statistics = chip, kernel_statistics
 
     def load_kernel_binary(self, name: str, binary: bytes, *_: object) -> tuple[Any, ...]:
-        loaded = _Loaded(Accepted.from_bytes(binary), self._loader)
-        return loaded, loaded, *self._statistics
+        kernel = Accepted.from_bytes(binary)
+        return kernel, kernel, *self._statistics
 
     def get_arch(self) -> str:
         return self._chip
@@ -67,25 +56,24 @@ class _Launcher:
 
     def __init__(self, runner: Runner, own_class: Any, written: _Written, source: Any, metadata: Any) -> None:
         self._runner, self._own = runner, own_class(source, metadata) if own_class else extension.launch
-        self._arguments = Arguments(source, metadata, written.text)
+        self._arguments, self._compiled_from = Arguments(source, metadata, written.text), CompiledFrom(source, metadata)
         self._compile_only = os.environ.get("TRITON_COMPILE_ONLY", "").lower() in ("1", "true")
 
     def __call__(self, *call: Any) -> None:
-        loaded, seen = call[4], current()
-        kernel = loaded.accepted
+        kernel, seen = call[4], current()
         seen.kernels.add(kernel.digest)
         if kernel.ub_bits is not None:
             seen.ub_bits = max(seen.ub_bits or 0, kernel.ub_bits)
         if not self._compile_only:
-            self._own(*call[:4], partial(self._launch, loaded), *call[5:])
+            self._own(*call[:4], partial(self._launch, kernel), *call[5:])
 
-    def _launch(self, loaded: _Loaded, call: tuple[Any, ...]) -> None:
+    def _launch(self, kernel: Accepted, call: tuple[Any, ...]) -> None:
         description, on_enter, on_exit = call[6:9]
         if on_enter is not None:
             on_enter(description)
         with torch._C.DisableTorchFunction():
-            if given := self._arguments.convert(call, loaded.accepted.loops_over_blocks):
-                self._runner.launch(loaded.accepted, loaded.native, given.grid, given.arguments)
+            if given := self._arguments.convert(call, kernel.loops_over_blocks):
+                self._runner.launch(kernel, given, self._compiled_from)
         if on_exit is not None:
             on_exit(description)
 
@@ -98,11 +86,10 @@ def _run_once(kernel_call: Callable[[], object], quantiles: Sequence[float] | No
 
 class HostDriver:
     def __init__(self, settings: HostSettings, cache: Cache, seam: Seam) -> None:
-        seam = seam if isinstance(seam, Seam) else find_seam()
-        loader, written = Loader(cache, settings.lowering_bin / "bishengir-opt"), _Written()
+        written = _Written()
         seam.do_without_cann(HostGap)
-        self.utils = seam.use_helper(_Helper(settings.chip, loader, seam.kernel_statistics))
-        self.runner = Runner(settings.threads)
+        self.utils = seam.use_helper(_Helper(settings.chip, seam.kernel_statistics))
+        self.runner = Runner(settings, cache)
         self.launcher_cls = partial(_Launcher, self.runner, seam.use_launcher_builder(written.keep), written)
         self._own_class = seam.driver_class
 

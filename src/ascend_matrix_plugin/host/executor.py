@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from .. import releases
@@ -23,15 +24,11 @@ def activate(settings: HostSettings) -> None:
 
     from .driver import HostDriver
 
+    # A wheel that carries a compiler prefers it to CANN's.
+    settings = replace(settings, compiler_bin=seam.use_compiler(settings.compiler_bin, settings.lowering_bin))
     cache = Cache(settings.cache)
-    driver = HostDriver(settings, cache, seam.kernel_statistics)
-    seam.attach(
-        utils=driver.utils,
-        processes=AscendCompiler(cache, present=settings.compiler_bin is not None),
-        compiler_bin=settings.compiler_bin,
-        lowering_bin=settings.lowering_bin,
-    )
-    triton.runtime.driver.set_active(driver)
+    seam.use_processes(AscendCompiler(cache, present=settings.compiler_bin is not None))
+    triton.runtime.driver.set_active(HostDriver(settings, cache, seam))
     _hand_down(settings)
 
 

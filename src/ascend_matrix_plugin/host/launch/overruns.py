@@ -1,10 +1,9 @@
-"""Judges what a kernel touched outside its tensors."""
+"""The tensors behind a kernel's pointers, and the judgement of what it touched outside them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...observations import LaunchRefused, current
-from ..linalg.abi import Region
 
 
 @dataclass(frozen=True)
@@ -19,23 +18,54 @@ class Storage:
         return 32 + -(self.size + 32) % 512
 
 
-def judge(kernel: str, storage: Storage, record: Sequence[int]) -> None:
-    wrote_before, wrote_past = record[Region.WROTE_BEFORE], record[Region.WROTE_PAST]
-    read_before, read_past = record[Region.READ_BEFORE], record[Region.READ_PAST]
+@dataclass(frozen=True)
+class Pointer:
+    address: int
+    storage: Storage
+
+
+Argument = Pointer | int | float
+
+
+def pointer_to(value: Argument, storages: Callable[[], Sequence[Storage]]) -> Pointer:
+    """A pointer may also be given as a plain address."""
+    if isinstance(value, Pointer):
+        return value
+    around = (storage for storage in storages() if 0 <= value - storage.begin < storage.size)
+    return Pointer(int(value), next(around, Storage("an address")))
+
+
+@dataclass
+class Reach:
+    """How many bytes outside a storage a launch went."""
+
+    read_before: int = 0
+    read_past: int = 0
+    wrote_before: int = 0
+    wrote_past: int = 0
+
+
+class Overrun(LaunchRefused):
+    def __init__(self, message: str, distance: int) -> None:
+        super().__init__(message)
+        self.figures = {"overrun_bytes": distance}
+
+
+def judge(kernel: str, storage: Storage, reach: Reach) -> None:
     name, padding = storage.name, storage.padding
-    if not storage.begin and (wrote_before or wrote_past or read_before or read_past):
+    if not storage.begin and reach != Reach():
         raise LaunchRefused(f"{kernel} goes through {name}, which points to no memory of the device")
-    if wrote_before:
-        raise LaunchRefused(f"{kernel} writes {wrote_before} bytes before the start of {name}")
-    if wrote_past:
-        overrun = f"{kernel} writes {wrote_past} bytes past the end of {name} ({storage.size} bytes)"
-        if wrote_past > padding:
-            raise LaunchRefused(f"{overrun}, beyond the allocator's {padding} bytes of padding")
+    if reach.wrote_before:
+        raise Overrun(f"{kernel} writes {reach.wrote_before} bytes before the start of {name}", reach.wrote_before)
+    if reach.wrote_past:
+        overrun = f"{kernel} writes {reach.wrote_past} bytes past the end of {name} ({storage.size} bytes)"
+        if reach.wrote_past > padding:
+            raise Overrun(f"{overrun}, beyond the allocator's {padding} bytes of padding", reach.wrote_past)
         _warn(f"{overrun}, inside the allocator's padding")
-    if read_before:
-        _warn(f"{kernel} reads {read_before} bytes before the start of {name}")
-    if read_past > padding:
-        _warn(f"{kernel} reads {read_past} bytes past the end of {name}, beyond the allocator's padding")
+    if reach.read_before:
+        _warn(f"{kernel} reads {reach.read_before} bytes before the start of {name}")
+    if reach.read_past > padding:
+        _warn(f"{kernel} reads {reach.read_past} bytes past the end of {name}, beyond the allocator's padding")
 
 
 def _warn(message: str) -> None:

@@ -1,1 +1,1 @@
-"""Turns the linalg IR that triton-ascend emits into native code. Imported only when the cache misses."""
+"""Turns the linalg IR that triton-ascend emits into native code."""

@@ -45,7 +45,7 @@ class Interface:
     parameters: tuple[Parameter, ...]
     scratch_bytes: int
     faults: tuple[str, ...]
-    stand_in_math: tuple[str, ...]
+    stand_ins: tuple[str, ...]
     # Its programs touch the same memory or the same output, so they must run one by one.
     serial: bool
     # Each program waits for all the others, which needs them all to run at once.

@@ -80,6 +80,7 @@ def _gather(e: Emitter, op: Op) -> Array:
 @emits("hfusion.histogram")
 def _histogram(e: Emitter, op: Op) -> View:
     b, (source, *masks) = e.b, e.operands(op)
+    e.stand_ins.add("histogram")
     bins = e.copy_of(zeros(op.type.element, op.type.sizes))
     with e.loops(source.sizes) as indices:
         number = b.zext(source.at(b, indices), I64)
@@ -137,6 +138,8 @@ def _assert(e: Emitter, op: Op) -> None:
     _each_value(e, e[op.operands[0]], lambda holds: e.fault_if(e.b.icmp_signed("==", holds, holds.type(0)), message))
 
 
+# The stack's own are in the compiler or its library, which this executor does not run.
+_ALGORITHMS = {"cumsum", "cumprod", "sort", "gather"}
 _BUILT_IN: dict[str, Handler] = {
     "triton_cumsum": _scan("add", "fadd"),
     "triton_cumprod": _scan("mul", "fmul"),
@@ -158,4 +161,5 @@ def _call(e: Emitter, op: Op) -> Any:
     name = re.sub(r"(_\d+)+$", "", callee)
     if name not in _BUILT_IN:
         raise Unsupported(name)
+    e.stand_ins.update({name.removeprefix("triton_")} & _ALGORITHMS)
     return _BUILT_IN[name](e, op)

@@ -43,7 +43,7 @@ class Emitter:
         self.stack_bytes = 0
         self.scratch_bytes = 0
         self.faults: list[str] = []
-        self.stand_in_math: set[str] = set()
+        self.stand_ins: set[str] = set()
         self.serial = False
         self.waits_for_all = False
         self.prints = False

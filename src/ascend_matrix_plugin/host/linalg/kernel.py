@@ -77,7 +77,7 @@ def _program(module: Any, kernel: Op, functions: dict[str, Op]) -> tuple[Any, In
         parameters=tuple(map(_parameter, types)),
         scratch_bytes=e.scratch_bytes,
         faults=tuple(e.faults),
-        stand_in_math=tuple(sorted(e.stand_in_math)),
+        stand_ins=tuple(sorted(e.stand_ins)),
         serial=e.serial,
         waits_for_all=e.waits_for_all,
         prints=e.prints,

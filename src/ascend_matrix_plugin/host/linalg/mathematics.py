@@ -77,14 +77,12 @@ _FORMULAS: dict[str, Callable[..., Register]] = {
     "isnan": lambda b, x: b.fcmp_unordered("uno", x, x),
     "isinf": lambda b, x: b.fcmp_ordered("==", intrinsic(b, "fabs", x), x.type(inf)),
     "ilogb": lambda b, x: _from_c(b, "logb", x),
-    # What some releases of the Ascend compiler make of ldexp.
-    "product": lambda b, x, n: b.fmul(x, n if n.type == x.type else b.sitofp(n, x.type)),
     "ldexp": _ldexp,
     "pow": _power,
     "powf": _power,
     "powi": _power,
 }
-_EXACT_FORMULAS = ("recip", "relu", "isnan", "isinf", "product", "powi")
+_EXACT_FORMULAS = ("recip", "relu", "isnan", "isinf", "powi")
 _KNOWN = {*_EXACT, *_C_LIBRARY, *_FORMULAS}
 
 
@@ -98,7 +96,7 @@ def _apply(e: Emitter, op: Op, name: str, operands: tuple[Register, ...]) -> Reg
         result = intrinsic(b, _EXACT[name], *wide)
     else:
         if name not in _EXACT_FORMULAS:
-            e.stand_in_math.add("pow" if name == "powf" else name)
+            e.stand_ins.add("pow" if name == "powf" else name)
         result = _FORMULAS[name](b, *wide) if name in _FORMULAS else _from_c(b, name, *wide)
     return convert(b, result, op.type.element) if is_float(op.type.element) else result
 

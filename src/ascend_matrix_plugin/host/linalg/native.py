@@ -11,7 +11,7 @@ from typing import Any
 import llvmlite
 from llvmlite import binding
 
-from ...observations import HostGap
+from ...observations import ExecutorFault, HostGap
 from ..cache import Cache, digest, source_digest
 from .abi import ENTRY_POINT, Interface, Parameter
 
@@ -65,6 +65,5 @@ class Loader:
         except Unsupported as missing:
             return {"gap": str(missing)}
         except Exception as error:
-            # A fault of ours must never count against the stack.
-            raise HostGap(f"this kernel: its code generator failed with {error!r}") from error
+            raise ExecutorFault(f"the code generator of the linalg executor raised {error!r}") from error
         return {"object": base64.b64encode(machine_code).decode(), "interface": asdict(interface)}

@@ -5,8 +5,8 @@ from functools import partial
 
 from llvmlite import ir
 
-from .arrays import Array, Expression, Index, as_register, plus
-from .elements import Register, byte_size, convert, intrinsic, is_float, register_type, widened
+from .arrays import Array, Expression, Index, plus
+from .elements import Register, byte_size, intrinsic, is_float, register_type, widened
 from .emitter import Emitter, emits
 from .linalg import along, converted
 from .mlir import Op, Unsupported
@@ -31,10 +31,6 @@ def _reduce(e: Emitter, op: Op) -> list[Array]:
     steps = [inner.name for inner in op.body.ops[:-1]]
     if "reduce_mode" in op.attributes:
         combine, initial = partial(_extremum_with_index, e, op), []
-        if "UseIndexInput" not in op.operands[1].marks:
-            # The compiler drops the kernel's own indices, and counts positions.
-            element = sources[1].element
-            sources[1] = Expression(element, sources[0].sizes, lambda i: convert(e.b, as_register(i[axis]), element))
     elif len(steps) == 1 and steps[0] in _FLOAT_EXTREMES:
         return [_float_extremum(e, steps[0], sources[0], initial, axis)]
     elif steps in (["arith.addf"], ["arith.mulf"]):

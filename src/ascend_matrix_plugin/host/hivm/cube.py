@@ -1,0 +1,140 @@
+"""The cube core. In L1 and L0C a matrix lies as blocks of columns, each with all its rows one after another."""
+
+from typing import Any
+
+import numpy
+
+from .core import Core
+from .elements import Array, converted
+from .ir import Op, Unsupported
+from .memory import View
+from .steps import Step, operation
+from .transfers import BLOCK_BYTES
+
+# The cube computes squares of this many rows and columns.
+_FRACTAL = 16
+_NO_EVENT = -1
+
+
+def _blocks(view: View, rows: int, columns: int, rows_apart: int) -> View:
+    """(row, block, column) of the blocks that hold a matrix's first rows and columns."""
+    width = view.sizes[3]
+    return view.shaped((rows, -(-columns // width), width), (width, rows_apart * width, 1))
+
+
+def _matrix(core: Core, view: View, rows: int, columns: int, transposed: bool) -> Array:
+    """In float64, where the order of a sum hardly shows, so that results are the same on every CPU."""
+    rows, columns = (columns, rows) if transposed else (rows, columns)
+    height = view.sizes[1] * view.sizes[2]
+    held = core.read(_blocks(view, min(rows, height), min(columns, view.sizes[0] * view.sizes[3]), height))
+    core.launch.traffic["MTE1"] += held.size * view.element.bits // 8
+    matrix = held.astype(numpy.float64, order="C").reshape(len(held), -1)[:, :columns]
+    if matrix.shape != (rows, columns):
+        missing = [(0, rows - len(matrix)), (0, columns - matrix.shape[1])]
+        matrix = numpy.pad(matrix, missing, constant_values=numpy.nan)
+    return matrix.T if transposed else matrix
+
+
+def _uses_unit_flags(op: Op) -> bool:
+    """With these the hardware itself orders the cube and the pipe that empties it."""
+    return "ENABLED" in str(op.attributes.get("unit_flag_mode", ""))
+
+
+@operation("nd2nz")
+def _load_matrix(op: Op) -> Step:
+    if op.attributes.get("init_out_buffer") or [len(x.type.shape or ()) for x in op.operands[:2]] != [2, 4]:
+        raise Unsupported("nd2nz with a fill of its own, or of a batch")
+
+    def run(core: Core, source: View, target: View, *_: object) -> None:
+        rows, columns = source.sizes
+        if rows <= 0 or columns <= 0:
+            return
+        # The library passes on the stride of the rows alone.
+        stored, width = (
+            core.fetch(source.shaped(source.sizes, (source.strides[0], 1))),
+            BLOCK_BYTES * 8 // source.element.bits,
+        )
+        core.launch.traffic["MTE2"] += stored.nbytes
+        if columns % width:
+            stored = numpy.pad(stored, [(0, 0), (0, -columns % width)])
+        apart = target.strides[0] // target.strides[2] * width
+        core.put(target.shaped((rows, -(-columns // width), width), (width, apart, 1)), stored.reshape(rows, -1, width))
+
+    return Step(run, pipe="MTE2")
+
+
+@operation("mmadL1")
+def _multiply(op: Op) -> Step:
+    *_, event_places, _, bias_place = op.segments()
+    flipped_a, flipped_b = (bool(op.attributes.get(f"{name}_transpose")) for name in "ab")
+    if op.attributes.get("enable_I4"):
+        raise Unsupported("mmadL1 on 4-bit integers")
+
+    def from_l1(core: Core, view: View, shape: tuple[int, int, bool] | None, filled: int, emptied: int) -> Array:
+        watch = core.watch
+        if watch and filled != _NO_EVENT:
+            watch.wait_flag(op, "MTE2", "MTE1", filled)
+        if watch:
+            watch.issue(op, "MTE1")
+        matrix = _matrix(core, view, *shape) if shape else None
+        if watch and emptied != _NO_EVENT:
+            watch.set_flag(op, "MTE1", "MTE2", emptied)
+        return matrix
+
+    def run(core: Core, *operands: Any) -> None:
+        left, right, clears, m, k, n, result = operands[:7]
+        events = [operands[place] for place in event_places] or [_NO_EVENT] * 7
+        # It computes every row, and whole fractals of the first `n` columns. The others keep their content.
+        rows, columns = result.sizes[1] * result.sizes[2], -(-n // _FRACTAL) * _FRACTAL
+        works, watch = min(m, k, n) > 0, core.watch
+        turns = [event for event in events[5:] if event != _NO_EVENT]
+        for event in turns if watch and works else ():
+            watch.wait_flag(op, "M", "MTE1", event)  # type: ignore[union-attr]
+        a = from_l1(core, left, (rows, k, flipped_a) if works else None, events[0], events[2])
+        b = from_l1(core, right, (k, columns, flipped_b) if works else None, events[1], events[3])
+        if not works:
+            return
+        product = a @ b
+        if bias_place and clears:
+            product += _matrix(core, operands[bias_place[0]], 1, columns, transposed=False)
+        if watch:
+            watch.order("MTE1", "M")
+            watch.order("FIX", "M") if _uses_unit_flags(op) else None
+            watch.issue(op, "M")
+        target = _blocks(result, rows, columns, rows)
+        product = product.reshape(target.sizes)
+        product = product if result.element.is_float else product.astype(numpy.int64)
+        core.write(target, product if clears else product + core.read(target))
+        if watch:
+            for event in turns:
+                watch.set_flag(op, "M", "MTE1", event)
+            watch.order("M", "MTE1") if len(turns) < 2 else None
+
+    return Step(run)
+
+
+@operation("fixpipe")
+def _store_matrix(op: Op) -> Step:
+    attributes = op.attributes
+    quantisation, relu = attributes.get("pre_quant", "NO_QUANT"), attributes.get("pre_relu", "NO_RELU")
+    to_rows = attributes.get("enable_nz2nd") or attributes.get("dma_mode") == "nz2nd"
+    if not to_rows or op.operands[1].type.space != "gm" or len(op.operands[1].type.shape or ()) != 2:
+        raise Unsupported("fixpipe other than to rows in global memory")
+    if quantisation not in ("NO_QUANT", "F322F16", "F322BF16") or relu not in ("NO_RELU", "NORMAL_RELU"):
+        raise Unsupported(f"fixpipe with {quantisation} and {relu}")
+
+    def run(core: Core, source: View, target: View, *_: object) -> None:
+        rows, columns = target.sizes
+        if rows <= 0 or columns <= 0:
+            return
+        if core.watch and _uses_unit_flags(op):
+            core.watch.order("M", "FIX")
+        blocks = _blocks(source, rows, columns, source.strides[0] // source.strides[2])
+        values = core.read(blocks).reshape(rows, -1)[:, :columns]
+        values = values if relu == "NO_RELU" else numpy.maximum(values, 0)
+        if target.element is not source.element:
+            values = converted(values, source.element, target.element, "rint")
+        core.launch.traffic["FIX"] += target.nbytes
+        core.put(target.shaped(target.sizes, (target.strides[0], 1)), target.element.encoded(values), core.atomic)
+
+    return Step(run, pipe="FIX")

@@ -1,0 +1,42 @@
+"""`tl.device_print` and `tl.device_assert`."""
+
+from typing import Any
+
+import numpy
+
+from ...observations import LaunchRefused
+from .core import Core
+from .elements import Element, element
+from .ir import Op
+from .steps import Step, operation
+
+
+@operation("init_debug", "finish_debug")
+def _nothing(op: Op) -> None:
+    """They open and close the channel to the host."""
+
+
+def _shown(value: Any, kind: Element, in_hex: bool) -> str:
+    if kind.is_float:
+        return float(value).hex() if in_hex else f"{value:f}"
+    return hex(int(value) % (1 << kind.bits)) if in_hex else str(int(value))
+
+
+@operation("debug")
+def _debug(op: Op) -> Step:
+    kind, prefix = element(op.operands[0].type.element), op.attributes["prefix"]
+
+    def run(core: Core, operand: Any) -> None:
+        if core.watch:
+            # The library waits for every pipe before it looks.
+            core.watch.order("ALL", "ALL")
+        if op.operands[0].type.shape is not None:
+            operand = operand.read() if kind.bits == 1 else kind.decoded(core.launch.memory.read(operand))
+        values = numpy.ravel(operand)
+        if op.attributes["debugtype"] != "assert":
+            shown = (_shown(value, kind, op.attributes.get("hex", False)) for value in values.tolist())
+            core.launch.printed.append(f"{prefix}{','.join(shown)}\n")
+        elif not values.all():
+            raise LaunchRefused(f"fails a device assertion: {prefix}")
+
+    return Step(run)

@@ -1,0 +1,35 @@
+"""The table of operations. To add one, register a function that turns it into a `Step`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .ir import Op
+
+
+@dataclass(frozen=True)
+class Step:
+    # It is given the core, and then the operands.
+    run: Callable[..., Any]
+    # `pure` needs only the core's local memories, which it is given in the core's place, and may be hoisted.
+    # `watch` matters only to the search for races. `waits` is a generator, which yields while it cannot go on.
+    kind: Literal["effect", "pure", "watch", "waits"] = "effect"
+    # The pipe that performs its accesses.
+    pipe: str | None = None
+    # The positions of the operands that it uses as temporary buffers.
+    scratch: tuple[int, ...] = ()
+    # Its name in `stand_ins`, if the chip's own method could give another result.
+    stand_in: str | None = None
+
+
+# A string is a Python expression, in which {0}, {1} and so on are the operands. None does nothing.
+Builder = Callable[[Op], Step | str | None]
+BUILDERS: dict[str, Builder] = {}
+
+
+def operation(*names: str) -> Callable[[Builder], Builder]:
+    def register(builder: Builder) -> Builder:
+        BUILDERS.update(dict.fromkeys(names, builder))
+        return builder
+
+    return register

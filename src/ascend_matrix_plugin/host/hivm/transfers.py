@@ -1,0 +1,101 @@
+"""Moves between global memory and the unified buffer, and within the latter."""
+
+from typing import Any
+
+import numpy
+
+from .core import Core
+from .elements import element
+from .global_memory import Atomic
+from .ir import Op, Unsupported
+from .memory import View
+from .steps import Step, operation
+
+BLOCK_BYTES = 32
+_ATOMICS: dict[str, Atomic | None] = {"none": None, "add": numpy.add, "max": numpy.maximum, "min": numpy.minimum}
+
+
+def _atomic(kind: str) -> Atomic | None:
+    if kind not in _ATOMICS:
+        raise Unsupported(f"the atomic {kind}")
+    return _ATOMICS[kind]
+
+
+def _plain_move(op: Op, *spaces: str) -> None:
+    kinds = [operand.type for operand in op.operands[:2]]
+    if [kind.space for kind in kinds] != list(spaces) or op.attributes.get("init_out_buffer"):
+        raise Unsupported(f"{op.name} from {kinds[0].space} to {kinds[1].space}, or with a fill of its own")
+    if "gm" in spaces and kinds[0].element == "i1":
+        raise Unsupported(f"{op.name} of packed booleans")
+
+
+def _like(view: View, sizes: tuple[int, ...]) -> View:
+    """The library moves as many elements as the source has."""
+    return view if view.sizes == sizes else view.shaped(sizes, view.strides)
+
+
+def _right_padding(source: View, target: View, width: int) -> int:
+    """A transfer writes whole blocks. With other strides the library copies element by element instead."""
+    excess = -(target.start + target.sizes[-1] * width) % BLOCK_BYTES
+    outer = zip(target.sizes[:-1], target.strides[:-1], strict=True)
+    if not excess or any(size > 1 and stride * width % BLOCK_BYTES for size, stride in outer):
+        return 0
+    return excess // width if source.strides[-1] == target.strides[-1] == 1 else 0
+
+
+@operation("load")
+def _load(op: Op) -> Step:
+    _plain_move(op, "gm", "ub")
+    kind, (_, _, value, left, *_) = element(op.operands[0].type.element), op.segments()
+    mode, width = op.attributes.get("pad_mode", "PadNull"), kind.bits // 8
+    if mode == "PadFirstElem":
+        raise Unsupported("a load that pads with its first element")
+
+    def run(core: Core, *operands: Any) -> None:
+        source = operands[0]
+        if source.sizes and min(source.sizes) <= 0:
+            return
+        target, stored = _like(operands[1], source.sizes), core.fetch(source)
+        core.launch.traffic["MTE2"] += stored.nbytes
+        before, after = operands[left[0]] if left else 0, _right_padding(source, target, width) if source.sizes else 0
+        if before > 0 or after:
+            *outer, length = source.sizes
+            padding = kind.encoded(kind.held.type(operands[value[0]] if value and mode == "PadValue" else 0))
+            padded = numpy.full((*outer, before + length + after), padding)
+            padded[..., before : before + length] = stored
+            target, stored = target.shaped(padded.shape, target.strides, -before * target.strides[-1]), padded
+        core.put(target, stored)
+
+    return Step(run, pipe="MTE2")
+
+
+@operation("store")
+def _store(op: Op) -> Step:
+    _plain_move(op, "ub", "gm")
+    atomic = _atomic(op.attributes.get("atomic_kind", "none"))
+
+    def run(core: Core, source: View, target: View) -> None:
+        stored = core.fetch(source)
+        core.launch.traffic["MTE3"] += stored.nbytes
+        core.put(_like(target, source.sizes), stored, atomic or core.atomic)
+
+    return Step(run, pipe="MTE3")
+
+
+@operation("set_atomic")
+def _set_atomic(op: Op) -> Step:
+    atomic = _atomic(op.attributes["kind"])
+    return Step(lambda core: setattr(core, "atomic", atomic))
+
+
+@operation("copy")
+def _copy(op: Op) -> Step:
+    _plain_move(op, "ub", "ub")
+
+    def run(core: Core, source: View, target: View, *_: object) -> None:
+        if "collapse_reassociation" in op.attributes:
+            core.write(target, core.read(source).reshape(target.sizes))
+        else:
+            core.write(_like(target, source.sizes), core.read(source))
+
+    return Step(run, pipe="V")
