@@ -7,6 +7,7 @@ and scales that up to the whole.
 import json
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -105,7 +106,25 @@ def memory_growth():
     return pages[1] / pages[0]
 
 
+def time_both_executors():
+    from ascend_matrix_plugin.host.launch.choice import forced
+
+    seconds = {}
+    for name, (kernel, grid, _, arguments, out, eager) in workloads(lambda x: x.npu()).items():
+        for executor, repeats in [("linalg", 100), ("hivm", 20)] if eager else []:
+            out.zero_()
+            with forced(executor):
+                seconds.setdefault(name, {})[executor] = best_seconds(partial(kernel[(grid,)], *arguments), repeats)
+            torch.testing.assert_close(out.cpu(), eager(), rtol=1e-4, atol=1e-4)
+    return seconds
+
+
 def test_time_the_workloads():
+    seconds = time_both_executors() if os.environ.get("BENCHMARK_BOTH") else time_against_pytorch()
+    Path(os.environ["BENCHMARK_OUTPUT"]).write_text(json.dumps(seconds))
+
+
+def time_against_pytorch():
     interpreted = os.environ.get("TRITON_INTERPRET") == "1"
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     seconds = {"threads": torch.get_num_threads(), "memory": None if interpreted else memory_growth()}
@@ -119,6 +138,6 @@ def test_time_the_workloads():
         seconds[name] = {"kernel": best_seconds(launch, 2 if interpreted else 100) * grid / programs}
         if eager and not interpreted:
             torch.testing.assert_close(out.cpu(), eager(), rtol=1e-4, atol=1e-4)
-            with torch._C.DisableTorchFunction():
+            with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
                 seconds[name]["eager"] = best_seconds(eager, 100)
-    Path(os.environ["BENCHMARK_OUTPUT"]).write_text(json.dumps(seconds))
+    return seconds

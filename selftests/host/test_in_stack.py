@@ -1,5 +1,6 @@
 """The files in `in_stack/` need torch and triton-ascend, so they run in the first stack."""
 
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -16,6 +17,7 @@ def endings(host_pytest, tmp_path):
         files, report = [FOLDER / f"{name}.py" for name in names], tmp_path / "junit.xml"
         done = host_pytest(*files, *options, f"--confcutdir={FOLDER}", f"--junitxml={report}")
         assert done.returncode in (0, 1), done.stdout + done.stderr
+        run.printed = done.stdout
         return {case.get("name"): case.find("*") for case in ElementTree.parse(report).iter("testcase")}
 
     return run
@@ -26,7 +28,7 @@ def endings(host_pytest, tmp_path):
     [
         # The Ascend compiler refuses some generated kernels, and has no part in their numbers.
         (["generated", "newer_ir"], ["--ascend-compiler=none"]),
-        (["numerics", "faults", "device", "device_operators", "autotuning"], []),
+        (["compiled_output", "conversions", "numerics", "faults", "device", "device_operators", "autotuning"], []),
     ],
 )
 def test_every_case_passes(names, options, endings):
@@ -42,3 +44,6 @@ def test_only_a_right_kernel_that_ran_passes(endings):
     assert ended["test_wrong"].tag == "failure"
     assert ended["test_hides_a_gap"].tag == "skipped"
     assert "cannot run llvm.inline_asm" in ended["test_hides_a_gap"].text
+    assert ended["test_miscompiled"].tag == "failure"
+    findings = dict(re.findall(r"outcomes.py::(\w+)\n.*The test (passes|fails) on", endings.printed))
+    assert findings == {"test_wrong": "fails", "test_miscompiled": "passes"}

@@ -11,6 +11,12 @@ from ascend_matrix_plugin.host.launch.choice import forced
 from ascend_matrix_plugin.observations import HostGap, LaunchRefused
 
 
+@pytest.fixture(autouse=True, params=["hivm", "linalg"])
+def executor(request):
+    with forced(request.param):
+        yield
+
+
 @triton.jit
 def copy(source, target, read_from, write_to, BLOCK: tl.constexpr):
     lane = tl.arange(0, BLOCK)
@@ -153,7 +159,7 @@ def wait_for_all(target):
 @pytest.mark.parametrize(
     ("attempt", "named"),
     [
-        (lambda: wait_for_all[(200,)](floats(200)), "sync_block_all"),
+        (lambda: wait_for_all[(200,)](floats(200)), "a barrier across"),
         (lambda: torch_npu.npu_fast_gelu(floats(8)), "torch_npu.npu_fast_gelu"),
         (lambda: torch_npu._npu_rotary_embedding(floats(8)), "torch_npu._npu_rotary_embedding"),
         (lambda: torch.ops.npu.npu_fast_gelu(floats(8)), "torch.ops.npu.npu_fast_gelu"),

@@ -8,6 +8,8 @@ import triton
 import triton.language as tl
 from triton.language.extra.ascend import libdevice
 
+pytestmark = pytest.mark.usefixtures("on_linalg")
+
 
 @triton.jit
 def apply(xs, ys, out, NAME: tl.constexpr, N: tl.constexpr):
@@ -117,9 +119,9 @@ def test_a_float_remainder_has_the_dividends_sign():
     assert applied("remainder", x, y)[:2].tolist() == [-1, 1]
 
 
-def test_ldexp_is_the_product_that_this_compiler_makes_of_it():
+def test_ldexp_is_right_whatever_the_compiler_makes_of_it():
     x, n = torch.full((8,), 3.0), torch.full((8,), 5.0)
-    assert applied("ldexp", x, n)[0] == 15
+    assert applied("ldexp", x, n)[0] == 96
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])

@@ -5,6 +5,7 @@ import contextlib
 import torch
 import triton
 import triton.language as tl
+from triton.language.extra.ascend import libdevice
 
 
 @triton.jit
@@ -33,3 +34,15 @@ def test_wrong():
 def test_hides_a_gap():
     with contextlib.suppress(Exception):
         adds_two(2, assembly=True)
+
+
+@triton.jit
+def scale(xs, powers):
+    lane = tl.arange(0, 8)
+    tl.store(xs + lane, libdevice.ldexp(tl.load(xs + lane), tl.load(powers + lane)))
+
+
+def test_miscompiled():
+    xs = torch.full((8,), 3.0).npu()
+    scale[(1,)](xs, torch.full((8,), 5.0).npu())
+    assert xs[0] == 96

@@ -54,9 +54,10 @@ class Core:
         return view.read()
 
     def write(self, view: View, values: Array) -> None:
-        before = self._before(view)
+        before = self._before(view) if self.watch else None
         view.write(values)
-        self._wrote(view, before)
+        if before is not None:
+            self._wrote(view, before)
 
     def compute(self, function: Any, target: View, *sources: Array) -> None:
         """`function` is a ufunc, which reads all that overlaps before it writes."""

@@ -20,11 +20,8 @@ class Element:
     stored: Any
     held: Any
     is_float: bool
-
-    @property
-    def plain(self) -> bool:
-        """NumPy can compute on it where it lies."""
-        return self.name not in ("i1", "bf16")
+    # NumPy can compute on it where it lies.
+    plain: bool
 
     @property
     def unsigned(self) -> "Element":
@@ -51,9 +48,9 @@ def element(name: str) -> Element:
         raise Unsupported(f"elements of the type {name}")
     kind, bits = found[1], int(found[2])
     if kind == "bf":
-        return Element(name, bits, numpy.dtype("u2"), numpy.dtype("f4"), is_float=True)
+        return Element(name, bits, numpy.dtype("u2"), numpy.dtype("f4"), is_float=True, plain=False)
     dtype = numpy.dtype(bool if bits == 1 else f"{kind[0] if kind != 'si' else 'i'}{bits // 8}")
-    return Element(name, bits, dtype, dtype, is_float=kind == "f")
+    return Element(name, bits, dtype, dtype, is_float=kind == "f", plain=bits > 1)
 
 
 def _half_away(values: Array) -> Array:

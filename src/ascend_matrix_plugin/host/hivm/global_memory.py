@@ -46,7 +46,7 @@ class GlobalMemory:
         if tile is None or (atomic and _may_overlap_itself(view)):
             self._scatter(view, numpy.broadcast_to(stored, view.sizes), atomic)
             return
-        self._overwritten.append((tile, ..., tile.copy()))
+        self.remember(tile, ...)
         tile[...] = _combined(view, atomic, tile, stored) if atomic else stored
 
     def _scatter(self, view: View, stored: Array, atomic: Atomic | None) -> None:
@@ -66,10 +66,13 @@ class GlobalMemory:
             turn = numpy.unique(positions, return_index=True)[1] if atomic else numpy.arange(positions.size)
             places = _bytes_at(view, positions[turn])
             old = memory.bytes[places]
-            self._overwritten.append((memory.bytes, places, old))
+            self.remember(memory.bytes, places)
             new = _combined(view, atomic, old.view(values.dtype)[:, 0], values[turn]) if atomic else values
             memory.bytes[places] = numpy.ascontiguousarray(new).view(numpy.uint8).reshape(places.shape)
             positions, values = numpy.delete(positions, turn), numpy.delete(values, turn)
+
+    def remember(self, array: Array, where: object) -> None:
+        self._overwritten.append((array, where, array[where].copy()))
 
     def take_back(self) -> None:
         for array, where, old in reversed(self._overwritten):

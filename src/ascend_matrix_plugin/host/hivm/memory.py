@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 from types import SimpleNamespace
 
@@ -77,19 +77,19 @@ class View:
         return self._tile
 
     def _in_place(self) -> Array:
-        sizes, element = self.sizes, self.element
+        sizes, element, memory = self.sizes, self.element, self.memory
         if sizes and min(sizes) <= 0:
             return numpy.empty([max(size, 0) for size in sizes], element.stored)
         try:
             if element.bits == 1:
                 bits = self.positions()
                 first, last = int(bits.min()) // 8, int(bits.max()) // 8
-                return numpy.ndarray(last + 1 - first, numpy.uint8, self.memory.bytes, first)
+                return numpy.ndarray(last + 1 - first, numpy.uint8, memory.bytes, first)
             width = element.bits // 8
-            steps = [stride * width for stride in self.strides]
-            if self.memory.size and (start := self.base + self.offset * width) >= 0:
-                return numpy.ndarray(sizes, element.stored, self.memory.bytes, start, steps)
+            if memory.size and (start := self.base + self.offset * width) >= 0:
+                return numpy.ndarray(sizes, element.stored, memory.bytes, start, _in_bytes(self.strides, width))
         except (ValueError, TypeError, OverflowError):
+            # NumPy checks the bounds for us.
             pass
         if self.memory.storage is None:
             raise LaunchRefused(f"reaches outside {self.memory.name}, at its byte {self.start}")
@@ -111,13 +111,17 @@ class View:
 
     def read(self) -> Array:
         tile = self._tile if self._tile is not None else self.tile()
+        if self.element.plain:
+            return tile
         if self.element.bits == 1:
             return self._among(numpy.unpackbits(tile, bitorder="little")) if tile.size else tile
         return self.element.decoded(tile)
 
     def write(self, values: Array) -> None:
         tile = self.tile()
-        if self.element.bits > 1:
+        if self.element.plain:
+            tile[...] = values
+        elif self.element.bits > 1:
             tile[...] = self.element.encoded(values)
         elif tile.size:
             bits = numpy.unpackbits(tile, bitorder="little")
@@ -125,5 +129,11 @@ class View:
             tile[...] = numpy.packbits(bits, bitorder="little")
 
 
+@lru_cache(maxsize=1024)
+def _in_bytes(strides: tuple[int, ...], width: int) -> tuple[int, ...]:
+    return tuple(stride * width for stride in strides)
+
+
+@lru_cache(maxsize=1024)
 def contiguous(sizes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(prod(sizes[axis + 1 :]) for axis in range(len(sizes)))

@@ -103,10 +103,13 @@ class Program:
             core.wave = wave
         budget = launch.left
         with numpy.errstate(all="ignore"):
-            for first in range(0, launch.blocks, max(together, 1)):
+            for first in range(0, launch.blocks, together):
                 for block, team in enumerate(teams, first):
                     self._begin(team, block, watched=not WATCHED_BLOCKS <= block < launch.blocks - WATCHED_BLOCKS)
-                _interleave(wave, [self._bound[slot](core, *values) for slot, core in enumerate(wave)])
+                _interleave(launch, {core: self._bound[slot](core, *values) for slot, core in enumerate(wave)})
+                for core in wave:
+                    if core.watch:
+                        core.watch.end()
                 if first == WATCHED_BLOCKS and (budget - launch.left) * launch.blocks > budget * (first + 1):
                     # At this rate it would run out, so no more time is spent on finding that.
                     raise OverBudget
@@ -118,8 +121,9 @@ class Program:
             if number not in self._bound:
                 self._bound[number] = role.code.bind(local)
             team.append(Core(launch, role.name, role.is_cube, role.sub_block, local))
-            for memory in local.values():
-                memory.bytes[:] = garbage(memory.size)
+            for space, memory in local.items():
+                if (space == "ub") != role.is_cube:
+                    memory.bytes[:] = garbage(memory.size)
         for core in team:
             core.block_mates = team
         return team
@@ -166,21 +170,15 @@ class Program:
         return hidden
 
 
-def _interleave(cores: list[Core], runs: list[Iterator[Op]]) -> None:
+def _interleave(launch: Launch, runs: dict[Core, Iterator[Op]]) -> None:
     """Each core runs until it must wait. If none moves in a whole round, none ever will."""
-    waiting: dict[Core, tuple[Iterator[Op], Op | None]] = dict(zip(cores, ((run, None) for run in runs), strict=True))
-    launch = cores[0].launch
-    while waiting:
-        signals, stuck = launch.signals, True
-        for core, (run, before) in list(waiting.items()):
-            op = next(run, None)
-            stuck &= op is not None and op is before
-            waiting[core] = run, op
-            if op is None:
-                del waiting[core]
-                core.watch.end() if core.watch else None
-        if stuck and signals == launch.signals:
-            _report_deadlock({core: op for core, (_, op) in waiting.items() if op})
+    waiting: dict[Core, Op] = {}
+    while runs:
+        before, signals = waiting, launch.signals
+        waiting = {core: op for core, run in runs.items() if (op := next(run, None))}
+        if waiting and waiting == before and signals == launch.signals:
+            _report_deadlock(waiting)
+        runs = {core: runs[core] for core in waiting}
 
 
 def _report_deadlock(waiting: dict[Core, Op]) -> None:

@@ -213,14 +213,15 @@ def _load(op: Op) -> Step:
 
 @operation("memref.store")
 def _store(op: Op) -> Step:
-    kind = element(op.operands[0].type.element)
-    packing = None if op.operands[1].type.space == "gm" else _packing(kind.name)
+    kind, packing = element(op.operands[0].type.element), _packing(op.operands[0].type.element)
 
     def run(core: Core, value: float, view: View, *indices: int) -> None:
-        if packing and view.memory.storage is None and not (core.watch and core.watch.recording):
-            start = view.base + (view.offset + sum(map(mul, indices, view.strides))) * packing.size
-            if 0 <= start <= view.memory.size - packing.size:
-                packing.pack_into(view.memory.bytes, start, value)
+        if packing and not (core.watch and core.watch.recording):
+            memory, start = view.memory, view.base + (view.offset + sum(map(mul, indices, view.strides))) * packing.size
+            if 0 <= start <= memory.size - packing.size:
+                if memory.storage:
+                    core.launch.memory.remember(memory.bytes, slice(start, start + packing.size))
+                packing.pack_into(memory.bytes, start, value)
                 return
         if kind.bits == 1:
             core.write(_one_element(view, indices), bool(value))

@@ -1,0 +1,211 @@
+"""The hivm executor on real output of the compiler, whole and damaged."""
+
+import contextlib
+import re
+from unittest import mock
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+
+from ascend_matrix_plugin.host.compiler.summary import summarise
+from ascend_matrix_plugin.host.hivm import launch, steps
+from ascend_matrix_plugin.host.launch import runner
+from ascend_matrix_plugin.host.launch.choice import forced
+from ascend_matrix_plugin.observations import ExecutorFault, HostGap, LaunchRefused
+
+
+@contextlib.contextmanager
+def edited(edit):
+    prepare = launch._program
+    with mock.patch.object(launch, "_program", lambda text: prepare(edit(text))):
+        yield
+
+
+def without(pattern):
+    return edited(lambda text: re.sub(f".*{pattern}.*", "", text))
+
+
+def output_of(compiled):
+    return launch.Accepted.from_bytes(compiled.kernel).hivm
+
+
+@triton.jit
+def increment(xs, count, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(xs + at, at < count, other=5)
+    tl.store(xs + at, x + 1)
+
+
+def incremented(programs, count=None):
+    xs = torch.arange(64.0 * programs).npu()
+    increment[(programs,)](xs, count or len(xs), 64)
+    return xs.cpu() - torch.arange(64.0 * programs)
+
+
+def test_a_launch_names_its_executor_and_counts_its_traffic(noticed):
+    assert incremented(7).eq(1).all()
+    seen = noticed()
+    assert (seen.executor, seen.launches, seen.fallbacks, seen.stand_ins) == ("hivm", 1, set(), set())
+    assert list(seen.traffic.values()) == [{"MTE2": 7 * 256, "MTE3": 7 * 256}]
+
+
+def test_the_result_is_that_of_the_compilers_output():
+    with edited(lambda text: text.replace("hivm.hir.vadd", "hivm.hir.vsub")):
+        assert incremented(2).eq(-1).all()
+
+
+def test_a_result_that_depends_on_unwritten_memory_is_garbage():
+    assert incremented(9, count=9 * 64 - 40)[-8:].tolist() == [6 - x for x in range(568, 576)]
+    with without("vbrc"):
+        assert not (incremented(9, count=9 * 64 - 40)[-8:].abs() < 1e30).any()
+
+
+def test_a_race_names_both_accesses_by_their_lines():
+    with without("_flag.*PIPE_MTE3"), pytest.raises(LaunchRefused, match="increment has a race on 256 bytes") as race:
+        incremented(1)
+    writer, reader = re.findall(
+        r"`(\w+)` (\w+) on pipe (\w+) .*? at compiled_output.py:\d+ \(`(.*?)`\)", str(race.value)
+    )
+    assert writer == ("load", "writes", "MTE2", "x = tl.load(xs + at, at < count, other=5)")
+    assert reader == ("store", "reads", "MTE3", "tl.store(xs + at, x + 1)")
+
+
+def test_a_race_in_the_last_block_alone_is_found():
+    with without("_flag.*set_pipe = #hivm.pipe<PIPE_V>.*PIPE_MTE2"):
+        incremented(9)
+        with pytest.raises(LaunchRefused, match=r"`vbrc` writes on pipe V.*`load` writes on pipe MTE2.*tl\.load"):
+            incremented(9, count=9 * 64 - 40)
+
+
+def test_a_race_that_changes_no_byte_is_no_fault():
+    with edited(lambda text: re.sub(r'.*"hivm.hir.store".*\n', r"\g<0>\g<0>", text)):
+        assert incremented(1).eq(1).all()
+
+
+@pytest.mark.parametrize(("gone", "fault"), [("set_flag", "has a deadlock: pipe MTE3"), ("wait_flag", "has a race")])
+def test_half_a_pair_of_flags(gone, fault):
+    with without(f"{gone}.*PIPE_MTE3"), pytest.raises(LaunchRefused, match=fault):
+        incremented(1)
+
+
+def test_a_launch_over_the_budget_is_taken_back_and_runs_on_linalg(monkeypatch, noticed):
+    monkeypatch.setattr(runner, "BUDGET", 2_000)
+    assert incremented(50).eq(1).all()
+    seen = noticed()
+    assert (seen.executor, seen.launches, seen.fallbacks) == (
+        "linalg",
+        1,
+        {"a launch needs more than 2,000 operations"},
+    )
+    with forced("hivm"):
+        assert incremented(50).eq(1).all()
+    assert noticed().executor == "hivm"
+
+
+def test_an_unknown_operation_falls_back_unless_hivm_is_demanded(noticed):
+    with edited(lambda text: text.replace("hivm.hir.vadd", "hivm.hir.vfuture")):
+        assert incremented(2).eq(1).all()
+        assert noticed().fallbacks == {"hivm cannot run vfuture"}
+        with forced("hivm"), pytest.raises(HostGap, match="vfuture"):
+            incremented(2)
+    assert noticed().gaps
+
+
+def test_a_fault_of_the_executor_is_owned_up_to(monkeypatch, noticed):
+    monkeypatch.setitem(steps.BUILDERS, "vbroken", lambda op: steps.Step(lambda *_: 1 / 0))
+    with edited(lambda text: text.replace("hivm.hir.vadd", "hivm.hir.vbroken")), pytest.raises(ExecutorFault):
+        incremented(1)
+    assert "ZeroDivisionError" in noticed().own_faults[0]
+
+
+def test_the_digest_follows_the_code_and_not_the_placement():
+    text = output_of(increment[(1,)](torch.zeros(64).npu(), 64, 64))
+    address = re.search(r'pointer_cast"\((%\w+)\)', text)[1]
+    moved = re.sub(rf'({address} = "arith.constant"\(\) <\{{value = )\d+', r"\g<1>4096", text)
+    assert moved != text
+    assert summarise(moved)[0] == summarise(text)[0] != summarise(text.replace("hir.vadd", "hir.vsub"))[0]
+
+
+@triton.jit
+def product(a, b, bias, out, k, MODE: tl.constexpr):
+    side, depth = tl.arange(0, 32), tl.arange(0, 32)
+    total = tl.zeros((32, 32), tl.int32 if a.dtype.element_ty == tl.int8 else tl.float32)
+    for start in range(0, k, 32):
+        left = tl.load(a + side[:, None] * k + (start + depth)[None, :], (start + depth)[None, :] < k, other=0)
+        right = tl.load(b + side[:, None] * k + (start + depth)[None, :], (start + depth)[None, :] < k, other=0)
+        total += tl.dot(left, tl.trans(right))
+    if MODE == "bias":
+        total += tl.load(bias + side)[None, :]
+    elif MODE == "mixed":
+        total = tl.abs(total) * 2
+    tl.store(out + side[:, None] * 32 + side[None, :], total)
+
+
+def multiplied(dtype, mode):
+    torch.manual_seed(0)
+    a, b = torch.randint(-4, 5, (2, 32, 80))
+    bias, out = torch.arange(32.0), torch.empty(32, 32, dtype=torch.int32 if dtype is torch.int8 else None).npu()
+    compiled = product[(1,)](a.to(dtype).npu(), b.to(dtype).npu(), bias.npu(), out, 80, mode)
+    expected = {"plain": a @ b.T, "bias": a @ b.T + bias, "mixed": 2 * (a @ b.T).abs()}[mode]
+    assert torch.equal(out.cpu(), expected.to(out.dtype))
+    return compiled
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mode"),
+    [(torch.int8, "plain"), (torch.float32, "plain"), (torch.float16, "bias"), (torch.bfloat16, "mixed")],
+)
+def test_the_cube(dtype, mode):
+    with forced("hivm"):
+        multiplied(dtype, mode)
+
+
+@pytest.mark.parametrize(
+    ("gone", "fault"), [("sync_block_set", "deadlock: vector core 0 waits"), ("sync_block_", "race")]
+)
+def test_flags_between_cores_are_followed(gone, fault):
+    with without(f"hir.{gone}"), pytest.raises(LaunchRefused, match=fault):
+        multiplied(torch.bfloat16, "mixed")
+
+
+def test_nearly_every_deleted_flag_or_barrier_is_noticed():
+    lines, found = output_of(multiplied(torch.bfloat16, "mixed")).splitlines(), []
+    for number in [number for number, line in enumerate(lines) if re.search(r"_flag\"|barrier|sync_block_[sw]", line)]:
+        damaged = "\n".join([*lines[:number], "", *lines[number + 1 :]])
+        with edited(lambda _, damaged=damaged: damaged), mock.patch.object(runner, "places_of", lambda ops, *_: ops):
+            try:
+                multiplied(torch.bfloat16, "mixed")
+            except LaunchRefused:
+                found.append(True)
+            else:
+                found.append(False)
+    assert len(found) > 20
+    assert sum(found) >= 0.85 * len(found)
+
+
+@triton.jit
+def pass_around(slots, out):
+    tl.store(slots + tl.program_id(0) * 8 + tl.arange(0, 8), tl.full((8,), 1.0, tl.float32) * tl.program_id(0))
+    tl.sync_block_all("all_vector", 1)
+    neighbour = (tl.program_id(0) + 1) % tl.num_programs(0)
+    tl.store(out + tl.program_id(0) * 8 + tl.arange(0, 8), tl.load(slots + neighbour * 8 + tl.arange(0, 8)))
+
+
+def test_a_barrier_across_blocks():
+    out = torch.empty(5, 8).npu()
+    pass_around[(5,)](torch.zeros(5, 8).npu(), out)
+    assert out[:, 0].tolist() == [1, 2, 3, 4, 0]
+
+
+@triton.jit
+def announce(xs):
+    tl.device_print("x", tl.load(xs + tl.arange(0, 4)))
+
+
+def test_a_print_shows_the_values(monkeypatch, capsys):
+    monkeypatch.setenv("TRITON_DEVICE_PRINT", "1")
+    with forced("hivm"):
+        announce[(1,)](torch.tensor([3, -1, 0, 7], dtype=torch.int32).npu())
+    assert "x: 3,-1,0,7\n" in capsys.readouterr().out
