@@ -11,6 +11,7 @@ from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite, bundled_suite
 from ascend_matrix.run.exposure import exposed_folder
 from ascend_matrix.terminal import say
+from ascend_matrix_plugin.releases import COMPILER_OF_CANN
 
 
 def first_stack() -> Stack:
@@ -24,7 +25,7 @@ def stack_python() -> Path:
 
 
 def compiler_bin() -> Path:
-    return shared_installs.compiler_bin(shared_installs.COMPILER_OF_CANN[first_stack().pins.cann], stack_python())
+    return shared_installs.compiler_bin(COMPILER_OF_CANN[first_stack().pins.cann], stack_python())
 
 
 def lowering_bin() -> Path:

@@ -111,7 +111,7 @@ class AscendCompiler:
         return self._cache.fetch("summaries", key, lambda: summarise(hivm))
 
 
-_UNCHECKED = {"status": 0, "stdout": "", "stderr": "", "hivm": None}
+_UNCHECKED: dict[str, Any] = {"status": 0, "stdout": "", "stderr": "", "hivm": None}
 
 
 def _parts(command: list[str]) -> tuple[str, str, list[str], Path]:

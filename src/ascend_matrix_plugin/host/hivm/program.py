@@ -131,7 +131,7 @@ class Program:
     def _begin(self, team: list[Core], block: int, watched: bool) -> None:
         accesses = BlockWatch(len(team)) if watched else None
         for index, core in enumerate(team):
-            core.block, core.watch = block, accesses and CoreWatch(accesses, index, core.name)
+            core.block, core.watch = block, CoreWatch(accesses, index, core.name) if accesses else None
             core.sent.clear()
             core.received.clear()
             for space, end in self._used.items():

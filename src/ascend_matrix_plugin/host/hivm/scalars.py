@@ -145,7 +145,7 @@ def _compare_integers(op: Op) -> str:
 
 @operation("arith.cmpf")
 def _compare_floats(op: Op) -> str:
-    return _FLOAT_RELATIONS[op.attributes["predicate"]]
+    return _FLOAT_RELATIONS[int(op.attributes["predicate"])]
 
 
 @operation("arith.extsi", "arith.trunci", "arith.index_cast", "arith.extui", "arith.index_castui")

@@ -108,7 +108,7 @@ def _kept_axes(op: Op) -> list[int]:
     """A subview may drop axes of size one. Where it has a choice, the strides tell."""
     source, result, kept = op.operands[0].type, op.type, list[int]()
     shape, sizes = result.shape or (), op.attributes["static_sizes"]
-    strides = source.strides or (contiguous(source.shape) if None not in (source.shape or ()) else None)  # type: ignore[arg-type]
+    strides = source.strides or (contiguous(source.shape) if None not in (source.shape or ()) else None)
     for axis, size in enumerate(sizes):
         fits = len(kept) < len(shape) and shape[len(kept)] == 1
         if fits and strides and result.strides and len(sizes) - axis > len(shape) - len(kept):
