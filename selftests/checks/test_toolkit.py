@@ -13,7 +13,7 @@ from ascend_matrix.checks.symbols import check_cann_symbols
 from ascend_matrix.checks.toolchain import check_builds, check_compiler, check_numpy, check_torch_build
 from ascend_matrix.lab.cann import find_installs
 from ascend_matrix.results.records import Severity
-from selftests.support.fake_host import container, install_cann, set_health, write
+from selftests.support.fake_host import changed_release, container, install_cann, set_health, write
 
 
 def having(environment, **versions):
@@ -111,3 +111,32 @@ def test_doctor_counts_the_chips_and_names_a_sick_one(tmp_path):
     assert check_devices(environ).message.startswith("2 x Ascend910_9391")
     set_health(tmp_path, 3, "Alarm")
     assert "chip 3 (Ascend910_9391) has the health 'Alarm'" in check_devices(environ).message
+
+
+LAZY_HELPER = """
+_build_helper, NPUUtils.__init__ = NPUUtils.__init__, lambda self: None
+NPUUtils.get_arch = NPUUtils.get_so_path = _build_helper
+
+def generate_npu_wrapper_src(constants, signature, metadata, plain=generate_npu_wrapper_src):
+    return f"// {NPUUtils().get_so_path()} {metadata.a_new_option}\\n" + plain(constants, signature, metadata)
+"""
+
+
+def test_a_helper_that_is_built_on_first_use_is_built_by_the_check(matched, toolkit, tmp_path):
+    changed_release(matched.site_packages, tmp_path / "later", driver=LAZY_HELPER)
+    cann = toolkit()
+    cann = replace(cann, environ=cann.environ | {"PYTHONPATH": str(tmp_path / "later")})
+    (check,) = check_builds(matched, replace(cann, environ=cann.environ | {"CC": "/bin/false"}), tmp_path)
+    assert (check.name, check.severity) == ("helper", Severity.BROKEN)
+
+    assert [check.severity for check in check_builds(matched, cann, tmp_path)] == [Severity.OK] * 2
+    assert list(tmp_path.rglob("precompiled.h.gch")), "users' launchers are built on a precompiled header"
+
+
+def test_a_module_that_asks_for_the_chip_on_import_is_no_fault_without_one(matched, tmp_path):
+    asks = "from triton.runtime import driver\ndriver.active.utils"
+    changed_release(matched.site_packages, tmp_path / "later", cpu_driver=asks)
+    environ = os.environ | {"PYTHONPATH": str(tmp_path / "later")}
+    checks = list(check_imports(matched, environ, tmp_path, with_torch_npu=False))
+    assert "0 active drivers" in (tmp_path / "answers.jsonl").read_text()
+    assert "backend-modules" not in [check.name for check in checks]

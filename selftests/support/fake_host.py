@@ -84,3 +84,15 @@ def add_toolkit(root, site_packages, *, without=(), real_headers=False):
     for name in _LIBRARIES:
         shutil.copy(lib64 / "front", lib64 / f"lib{name}.so")
     return root
+
+
+def changed_release(site_packages, folder, **additions):
+    """A copy of the installed Triton in `folder`, with code added to the end of the named modules of its backend."""
+    shutil.copytree(site_packages / "triton", folder / "triton", copy_function=os.symlink)
+    backend = folder / "triton" / "backends" / "ascend"
+    for module, code in additions.items():
+        path = backend / f"{module}.py"
+        text = path.read_text()
+        path.unlink()
+        path.write_text(f"{text}\n{code}")
+    return backend

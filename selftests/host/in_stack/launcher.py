@@ -8,6 +8,8 @@ import struct
 import subprocess
 import sys
 import sysconfig
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,6 +21,8 @@ from triton.backends.ascend import driver
 
 from ascend_matrix_plugin.host.launch.arguments import Arguments
 from ascend_matrix_plugin.observations import HostGap, LaunchRefused
+from ascend_matrix_plugin.releases.backend import find_backend
+from ascend_matrix_plugin.releases.header_lock import lock_header_builds
 
 FAKES = Path(__file__).parents[2] / "support" / "fake_npu"
 HEADERS = {
@@ -206,3 +210,25 @@ def test_a_launcher_that_cannot_be_read_gets_a_named_stand_in(noticed):
     with pytest.raises(HostGap, match="grid is rewritten"):
         Arguments(source, SimpleNamespace(name="new", coalesce_factor=4), None)
     assert noticed().gaps
+
+
+def test_workers_that_start_at_once_find_the_precompiled_header_whole(monkeypatch, tmp_path):
+    """Threads stand for the workers, and a slow writer for g++."""
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    header = tmp_path / "precompiled.h.gch"
+
+    def build_launcher(*_):
+        if not header.exists():
+            header.write_text("half")
+            time.sleep(0.2)
+            header.write_text("whole")
+        return header.read_text()
+
+    for names in find_backend().drivers:
+        monkeypatch.setitem(names, "make_npu_launcher_stub", build_launcher)
+    lock_header_builds()
+    with ThreadPoolExecutor(3) as workers:
+        first = workers.submit(driver.make_npu_launcher_stub, "header", "launcher")
+        while not (header.exists() or first.done()):
+            time.sleep(0.01)
+        assert list(workers.map(driver.make_npu_launcher_stub, ["header"] * 2, ["a", "b"])) == ["whole"] * 2
