@@ -1,5 +1,6 @@
 """Tools that stacks share: each release of the Ascend compiler, and libraries for an existing environment."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -16,10 +17,6 @@ LOWERING_RELEASE = "1.2.0"
 COMPILER_OF_CANN = releases.COMPILER_OF_CANN
 
 
-def cann_for(triton_ascend: str) -> str:
-    return releases.of(triton_ascend).cann
-
-
 def compiler_of(stack: Stack) -> str | None:
     return stack.ascendnpu_ir or releases.COMPILER_OF_CANN.get(stack.pins.cann)
 
@@ -33,6 +30,8 @@ def _installed_once(name: str, *arguments: str | Path) -> Path:
             shutil.rmtree(draft, ignore_errors=True)
             uv("pip", "install", "--target", draft, "--only-binary=:all:", *arguments)
             draft.rename(folder)
+        # Its time tells trimming when it was last used.
+        os.utime(folder)
     return folder
 
 

@@ -19,11 +19,3 @@ __all__ = [
     "find_seam",
     "of",
 ]
-
-
-def needs_upstream_triton(version: str) -> bool:
-    return of(version).over_upstream_triton
-
-
-def on_vendor_index_only(version: str) -> bool:
-    return of(version).on_vendor_index_only
