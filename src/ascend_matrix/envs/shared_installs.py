@@ -14,7 +14,6 @@ from ascend_matrix_plugin import releases
 
 # Its bishengir-opt lowers every stack's kernels for the CPU.
 LOWERING_RELEASE = "1.2.0"
-COMPILER_OF_CANN = releases.COMPILER_OF_CANN
 
 
 def compiler_of(stack: Stack) -> str | None:

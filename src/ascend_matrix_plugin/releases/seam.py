@@ -24,10 +24,6 @@ class Seam:
             raise UnknownRelease(f"The backend in {backend.folder} lacks {', '.join(missing)}")
         self.driver_class = backend.drivers[0]["NPUDriver"]
 
-    def attach(self, *, utils: object, processes: object, compiler_bin: Path | None, lowering_bin: Path) -> None:
-        self.use_compiler(compiler_bin, lowering_bin)
-        self.use_processes(processes)
-
     @property
     def kernel_statistics(self) -> tuple[int, ...]:
         """What `load_binary` returns after its two handles: registers, spills and, from Triton 3.4, most threads."""
