@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
-from typing import Any
 
 from .elements import Array
 from .global_memory import Atomic, GlobalMemory
-from .memory import Memory, View, garbage
+from .memory import View, garbage
 from .pipes import Clock, CoreWatch
 
 
@@ -24,15 +23,17 @@ class Launch:
     blocks: int
     # Operations that may still be spent.
     left: float
-    traffic: Counter[str] = field(default_factory=Counter)
+    traffic: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     printed: list[str] = field(default_factory=list)
     # How many flags and locks have been passed between cores. While it grows, there is no deadlock.
     signals: int = 0
 
 
 class Core:
-    def __init__(self, launch: Launch, name: str, is_cube: bool, sub_block: int, local: dict[str, Memory]) -> None:
-        self.launch, self.name, self.is_cube, self.sub_block, self.local = launch, name, is_cube, sub_block, local
+    def __init__(self, launch: Launch, name: str, is_cube: bool, sub_block: int) -> None:
+        self.launch, self.name, self.is_cube, self.sub_block = launch, name, is_cube, sub_block
+        # The parts of its memories that the kernel uses, each with the garbage that a block finds there.
+        self.planned: list[tuple[Array, Array]] = []
         self.block = 0
         self.watch: CoreWatch | None = None
         # From `set_atomic`: how this core's stores combine with global memory.
@@ -58,13 +59,6 @@ class Core:
         view.write(values)
         if before is not None:
             self._wrote(view, before)
-
-    def compute(self, function: Any, target: View, *sources: Array) -> None:
-        """`function` is a ufunc, which reads all that overlaps before it writes."""
-        if self.watch or not target.element.plain:
-            self.write(target, function(*sources))
-        else:
-            function(*sources, out=target.tile(), casting="unsafe")
 
     def spoil(self, scratch: View) -> None:
         """An operation leaves nothing of use in its temporary buffer."""

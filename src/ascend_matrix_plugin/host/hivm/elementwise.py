@@ -62,10 +62,20 @@ def _elementwise(op: Op, function: Any) -> Step:
     def any_function(core: Core, *operands: Any) -> None:
         core.write(operands[target], function(*[read(core, x) for read, x in zip(readers, operands, strict=False)]))
 
-    def binary_ufunc(core: Core, x: Any, y: Any, result: View, *_: View) -> None:
-        core.compute(function, result, readers[0](core, x), readers[1](core, y))
+    def in_place(core: Core, x: Any, y: Any, result: View, *_: View) -> None:
+        if core.watch:
+            any_function(core, x, y, result)
+        else:
+            # A ufunc reads all that overlaps before it writes.
+            function(x.tile() if tiles[0] else held(x), y.tile() if tiles[1] else held(y), result.tile())
 
-    run = binary_ufunc if isinstance(function, numpy.ufunc) and len(sources) == 2 else any_function
+    kinds = {element(operand.type.element) for operand in op.operands[: target + 1]}
+    tiles, held = (
+        [operand.type.shape is not None for operand in op.operands],
+        element(op.operands[0].type.element).held.type,
+    )
+    quick = isinstance(function, numpy.ufunc) and len(sources) == 2 and len(kinds) == 1 and kinds.pop().plain
+    run = in_place if quick else any_function
     return Step(run, pipe="V", scratch=tuple(*scratch), stand_in=_STAND_INS.get(op.name))
 
 

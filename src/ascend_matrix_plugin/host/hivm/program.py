@@ -120,10 +120,11 @@ class Program:
             local = _local_memories(number, sizes)
             if number not in self._bound:
                 self._bound[number] = role.code.bind(local)
-            team.append(Core(launch, role.name, role.is_cube, role.sub_block, local))
-            for space, memory in local.items():
-                if (space == "ub") != role.is_cube:
-                    memory.bytes[:] = garbage(memory.size)
+            team.append(Core(launch, role.name, role.is_cube, role.sub_block))
+            for space in ("cbuf", "cc") if role.is_cube else ("ub",):
+                content, end = local[space].bytes, self._used.get(space, 0)
+                content[:] = garbage(content.size)
+                team[-1].planned.append((content[:end], garbage(end)))
         for core in team:
             core.block_mates = team
         return team
@@ -134,9 +135,8 @@ class Program:
             core.block, core.watch = block, CoreWatch(accesses, index, core.name) if accesses else None
             core.sent.clear()
             core.received.clear()
-            for space, end in self._used.items():
-                if (space == "ub") != core.is_cube:
-                    core.local[space].bytes[:end] = garbage(end)
+            for planned, stale in core.planned:
+                planned[:] = stale
 
     def _parameters(self, memory: GlobalMemory, programs: int, given: list[Argument]) -> list[Any]:
         """The launcher puts an address for flags between cores, a lock and a workspace before the kernel's own."""

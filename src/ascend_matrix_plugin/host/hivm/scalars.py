@@ -16,8 +16,8 @@ _INTEGER = {
     "addi": "{0} + {1}",
     "subi": "{0} - {1}",
     "muli": "{0} * {1}",
-    "divsi": "quotient({0}, {1})",
-    "remsi": "{0} - quotient({0}, {1}) * ({1} or 1)",
+    "divsi": "{0} // {1} if {0} >= 0 < {1} else quotient({0}, {1})",
+    "remsi": "{0} % {1} if {0} >= 0 < {1} else {0} - quotient({0}, {1}) * ({1} or 1)",
     "floordivsi": "{0} // ({1} or 1)",
     "ceildivsi": "-(-{0} // ({1} or 1))",
     "divui": "({0} & MASK) // ({1} & MASK or 1)",
@@ -32,8 +32,9 @@ _INTEGER = {
 _NEVER_OVERFLOW = {"andi": "{0} & {1}", "ori": "{0} | {1}", "xori": "{0} ^ {1}"}
 _NEVER_OVERFLOW |= {"maxsi": "max({0}, {1})", "minsi": "min({0}, {1})", "select": "{1} if {0} else {2}"}
 _FLOAT = {"addf": "{0} + {1}", "subf": "{0} - {1}", "mulf": "{0} * {1}", "negf": "-{0}"}
+_FLOAT |= {"divf": "{0} / {1} if {1} else {0} * copysign(inf, {1})"}
 _FLOAT_FUNCTIONS = {
-    **{"arith.divf": numpy.divide, "arith.remf": numpy.fmod, "math.absf": numpy.abs, "math.sqrt": numpy.sqrt},
+    **{"arith.remf": numpy.fmod, "math.absf": numpy.abs, "math.sqrt": numpy.sqrt},
     **{"arith.maximumf": numpy.maximum, "arith.minimumf": numpy.minimum, "math.floor": numpy.floor},
     **{"arith.maxnumf": numpy.fmax, "arith.minnumf": numpy.fmin, "math.ceil": numpy.ceil},
 }
@@ -60,7 +61,7 @@ def _rounding(kind: Element) -> Callable[[float], float]:
 
 
 # What the expressions may call.
-NAMES = {"quotient": quotient, "inf": math.inf, "nan": math.nan}
+NAMES = {"quotient": quotient, "copysign": math.copysign, "inf": math.inf, "nan": math.nan}
 NAMES |= {name: _rounding(element(name)) for name in ("f16", "bf16", "f32", "f64")}
 
 
@@ -80,7 +81,8 @@ def _wrapped(expression: str, kind: Element) -> str:
         return expression
     if kind.held.kind != "i":
         return f"({expression}) & {_mask(kind)}"
-    return f"(({expression}) + {1 << kind.bits - 1} & {_mask(kind)}) - {1 << kind.bits - 1}"
+    half = 1 << kind.bits - 1
+    return f"(n if {-half} <= (n := {expression}) < {half} else (n + {half} & {_mask(kind)}) - {half})"
 
 
 def _signed(operand: str, kind: Element) -> str:

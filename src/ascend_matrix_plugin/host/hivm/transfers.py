@@ -36,11 +36,11 @@ def _like(view: View, sizes: tuple[int, ...]) -> View:
 
 def _right_padding(source: View, target: View, width: int) -> int:
     """A transfer writes whole blocks. With other strides the library copies element by element instead."""
-    excess = -(target.start + target.sizes[-1] * width) % BLOCK_BYTES
-    outer = zip(target.sizes[:-1], target.strides[:-1], strict=True)
-    if not excess or any(size > 1 and stride * width % BLOCK_BYTES for size, stride in outer):
+    excess = -(target.base + (target.offset + target.sizes[-1]) * width) % BLOCK_BYTES
+    if not excess or not source.strides[-1] == target.strides[-1] == 1:
         return 0
-    return excess // width if source.strides[-1] == target.strides[-1] == 1 else 0
+    outer = zip(target.sizes[:-1], target.strides[:-1], strict=True)
+    return 0 if any(size > 1 and stride * width % BLOCK_BYTES for size, stride in outer) else excess // width
 
 
 @operation("load")
@@ -52,12 +52,12 @@ def _load(op: Op) -> Step:
         raise Unsupported("a load that pads with its first element")
 
     def run(core: Core, *operands: Any) -> None:
-        source = operands[0]
-        if source.sizes and min(source.sizes) <= 0:
+        source, stored = operands[0], core.fetch(operands[0])
+        if not stored.size:
             return
-        target, stored = _like(operands[1], source.sizes), core.fetch(source)
         core.launch.traffic["MTE2"] += stored.nbytes
-        before, after = operands[left[0]] if left else 0, _right_padding(source, target, width) if source.sizes else 0
+        target, before = _like(operands[1], source.sizes), operands[left[0]] if left else 0
+        after = _right_padding(source, target, width) if source.sizes else 0
         if before > 0 or after:
             *outer, length = source.sizes
             padding = kind.encoded(kind.held.type(operands[value[0]] if value and mode == "PadValue" else 0))

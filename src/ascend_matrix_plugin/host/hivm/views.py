@@ -21,8 +21,9 @@ Numbers = Callable[[Sequence[int]], Any]
 
 
 def _pure(op: Op, make: Callable[..., Any]) -> Step:
-    """Views of local memory recur in every block, and each keeps its array."""
-    return Step(make if op.type.space == "gm" else lru_cache(maxsize=256)(make), "pure")
+    """Most views recur in every block, and each keeps its array."""
+    varies = op.type.space == "gm" and len(op.operands) > 1
+    return Step(make if varies else lru_cache(maxsize=1 if op.type.space == "gm" else 256)(make), "pure")
 
 
 def _mixed(*lists: Sequence[int | None]) -> Numbers:
