@@ -14,6 +14,8 @@ from ascend_matrix.commands.doctor import MAX_LOG_BYTES
 PIP_LIST = """Package            Version
 ------------------ -----------
 pytorch-lightning  2.5.0
+pytorch-triton     3.3.0
+vit-pytorch        1.7.0
 torch              2.7.1+cpu
 torch_npu          2.7.1.post2
 torchvision        0.22.1
@@ -44,7 +46,7 @@ WHEELS = {"triton_ascend": "3.2.0", "torch_npu": "2.7.1.post2", "torch": "2.7.1"
         ('[{"name": "torch", "version": "2.7.1"}]', {"torch": "2.7.1"}),
         ("Name: torch_npu\nVersion: 2.7.1.post2\nRequires: torch", {"torch_npu": "2.7.1.post2"}),
         (
-            "Collecting torch==2.9.0\ntorch-npu 2.6.0 requires torch==2.6.0\n  Uninstalling torch-2.5.1:\n"
+            "Collecting torch==2.9.0\nvllm 0.9 requires torch==2.6.0\n  Uninstalling torch-2.5.1:\n"
             "Successfully installed torch-2.7.1 torch-npu-2.7.1.post2 triton-ascend-3.2.0",
             WHEELS,
         ),

@@ -30,6 +30,7 @@ def off_by(name, error, **fields):
         (known(case(), off_by("b", 1.0)), "use with care", "1 known fault can be silently wrong"),
         (known(case(), off_by("b", 1e-6, non_finite_values=1)), "use with care", "silently wrong"),
         (known(case(), case("b", "failed", kind="compile")), "use with care", "can stop a kernel"),
+        (known(case(), case("b", "failed", kind="launch", message="k has a race: x")), "use with care", "silently"),
         (cell(case(), compiler=None), "use with care", "no Ascend compiler"),
         (cell(case(), filtered=True), "use with care", "a part of the suite"),
         (cell(case(), case("b", "not_run")), "use with care", "1 test did not run"),

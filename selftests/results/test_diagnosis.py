@@ -99,6 +99,8 @@ def test_a_finding_says_where_to_report_it_and_layers_share_none():
 @pytest.mark.parametrize(
     ("fields", "fault", "cause"),
     [
+        ({"kind": "launch", "message": "k has a race on 4 bytes of UB, from byte 0"}, "stack", "depends on timing"),
+        ({"kind": "launch", "message": "k has a deadlock: pipe V waits for event 0"}, "stack", "would hang"),
         ({"launches": 0}, "suite", "No kernel ran"),
         ({"kind": "own_fault", "message": "ub overflow, requires 1 bits"}, "lab", "ascend-matrix itself"),
         ({"objection": "off by 9, beyond 1", "expected": "a {short} series"}, "stack", "allows: a {short} series"),

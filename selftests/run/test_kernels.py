@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from ascend_matrix.cli import main
+from ascend_matrix.results.kernels import FILE_NAMES
 from ascend_matrix.results.store import load_run
 from selftests.support.projects import one_cell, write_suite
 
@@ -89,6 +90,8 @@ def test_a_kernel_has_its_place_its_constants_and_all_of_its_tests(results, kern
     assert (double["file"], double["line"], double["constants"]) == ("library/__init__.py", 9, {"BLOCK": "1024"})
     assert double["tests"] == ["test_it.py::test_double[1]", "test_it.py::test_double[2]"]
     assert double["accepted"]
+    # Two launches, each of which loads and stores 1,024 floats.
+    assert (double["traffic"]["MTE2"], double["traffic"]["MTE3"]) == (8192, 8192)
     assert 1024 * 32 <= double["ub_bits"] < double["ub_capacity_bits"] == 192 * 1024 * 8
 
 
@@ -140,7 +143,8 @@ def test_the_notes_survive_a_merge_and_a_kill(results, kernels, tmp_path):
     for notes in tmp_path.glob("merged/logs/*/pass-*/*.kernels"):
         notes.write_bytes(notes.read_bytes() + b'{"event": "kernel", "id": "cut sh')
     main(["kernels", str(tmp_path / "merged"), "--name", "DOUBLE", "--export", str(tmp_path / "files")])
-    assert {path.name for path in tmp_path.glob("files/*/*/*")} >= {"kernel.ttir", "kernel.mlir"}
+    assert {path.name for path in tmp_path.glob("files/*/*/*")} == {*FILE_NAMES.values(), "about.json"}
+    assert next(tmp_path.glob("files/*/*/command.sh")).read_text().startswith("bishengir-compile kernel.mlir --target=")
 
 
 @pytest.mark.parametrize(

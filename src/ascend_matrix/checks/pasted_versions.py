@@ -2,63 +2,60 @@
 
 import re
 from collections.abc import Iterator
+from enum import IntEnum
 
 from ascend_matrix.plan.declared import public_version
 
-# By the names of `Pins`, with upstream triton beside them.
-_NAMES = {
-    "triton_ascend": r"triton[-_ ]ascend",
-    "torch_npu": r"(?:py)?torch[-_ ]?npu",
-    "torch": r"(?:py)?torch",
-    "triton": r"triton",
-    "cann": r"(?:ascend[-_]cann[-_]toolkit|cann(?:[-_ ]toolkit)?)",
-    "python": r"python",
-}
+# Every pattern here is for text in lower case.
 _WHEEL = r"\d{1,2}\.\d{1,3}(?:\.\d{1,3})?(?:[.-]?rc\d{1,3})?(?:[.-]?post\d{1,3})?(?:[.-]?dev\d{1,14})?"
-_CANN = r"\d{1,2}\.\d(?:\.?(?:rc|t)\d{1,3}|\.\d{1,2})(?:\.\d{1,2})?(?:[.-]?(?:alpha|beta)\.?\d{1,3})?"
-_VERSION = dict.fromkeys(_NAMES, _WHEEL) | {"cann": _CANN, "python": r"3\.\d{1,2}"}
-_BETWEEN = r"""(?:[ \t|:=,*`"']|\uff1a|version|\u7248\u672c){1,120}v?"""
-# From the most to the least trustworthy. A component takes its versions from the first form that gives any.
-_FORMS = (
-    # A line of a listing, of collect_env or of a table, and pip's last word.
-    (
-        rf"^[ \t|*`-]{{0,20}}(?:\[(?:pip3?|conda|uv)\] )?{{name}}{_BETWEEN}({{version}})",
-        r"^{name} @ \S{0,300}?[a-z]-({version})",
-        r"^Name: {name}\nVersion: ({version})",
-        r'"name": ?"{name}", ?"version": ?"({version})',
-        r"^package_name={name}\nversion=({version})",
-        r"Successfully installed .{0,20000}?(?<= ){name}-({version})",
-    ),
-    # In a sentence, where two may share a version: "torch/torch_npu 2.5.1".
-    (
-        rf"(?<![\w/.-]){{name}}(?:(?:[/,&\uff0c] ?| and )torch[-_]npu)?{_BETWEEN}({{version}})",
-        r"torch/{name} ({version})",
-    ),
-    # In a path.
-    (r"/{name}-?({version})[\d.]{0,4}/",),
+_CANN = r"\d{1,2}\.\d(?:\.?(?:rc|t)\d{1,3}|\.\d{1,2})?(?:\.\d{1,2})?(?:[.-]?(?:alpha|beta)\.?\d{1,3})?"
+# By the names of `Pins`, with upstream triton beside them. Two may share a version: "torch/torch_npu 2.5".
+_COMPONENTS = {
+    "triton_ascend": (r"triton[-_ ]ascend", _WHEEL),
+    "torch_npu": (r"torch[-_ ]?npu", _WHEEL),
+    "torch": (r"torch(?:(?:[/,&\uff0c] ?| and )torch[-_]npu)?", _WHEEL),
+    "triton": (r"triton", _WHEEL),
+    "cann": (r"(?:cann(?:[-_ ]toolkit)?|ascend-toolkit)", _CANN),
+    "python": (r"python", r"3\.\d{1,2}"),
+}
+# Between a name and its version: padding and punctuation, the next line of a record, a wheel's address, a dash.
+_BETWEEN = r"""(?:(?:[ \t|:=,*`"'\uff1a]|\n?version|\u7248\u672c){1,120}v?| @ \S{0,300}?[a-z]-|[-/]?)"""
+_MENTIONS = {name: re.compile(f"{word}{_BETWEEN}({version})") for name, (word, version) in _COMPONENTS.items()}
+# These look at what stands before the name, in its line.
+_LOOK_BACK = 500
+_ANOTHER_PACKAGE = re.compile(r"[a-z0-9](?<!ascend)[-_]\Z|[a-z0-9]\Z")
+_START_OF_AN_ENTRY = re.compile(r"[ \t|*`-]*(?:\[(?:pip3?|conda|uv)\] |name: |package_name=ascend-)?")
+# These name what was asked for or removed, which need not be what is installed.
+_NOT_INSTALLED = (
+    *("require", "depends on", "collecting ", "downloading ", "using cached ", "uninstall", "found existing "),
+    *("no matching distribution", "no version of ", "pip install ", "pip3 install "),
 )
-_TOOLKIT_FOLDER = re.compile(rf"/ascend-toolkit/({_CANN})/", re.IGNORECASE)
-# These lines name what was asked for or removed, which need not be what is installed.
-_NOT_INSTALLED = re.compile(
-    r"\brequire[sd]?\b|\brequirement\b|\bdepends on\b|Collecting |Downloading |Using cached |Uninstalling |uninstalled "
-    r"|Found existing |No matching distribution|no version of |pip3? install ",
-    re.IGNORECASE,
-)
+
+
+class _Trust(IntEnum):
+    PATH = 1
+    SENTENCE = 2
+    LISTING = 3
 
 
 def versions_in(text: str) -> dict[str, list[str]]:
-    """For each component that the text names, its versions in their normal spelling. More than one is ambiguous."""
-    lines = (line for line in text.splitlines() if re.search("torch|triton|cann|python|ascend|version", line, re.I))
-    relevant = "\n".join(line for line in lines if not _NOT_INSTALLED.search(line))
-    found = {name: list(dict.fromkeys(_of(name, relevant))) for name in _NAMES}
-    return {name: versions for name, versions in found.items() if versions}
+    """For each component that the text names, its most trustworthy versions. More than one is ambiguous."""
+    text, found = text.lower(), {}
+    for name in _COMPONENTS:
+        if mentions := dict.fromkeys(_mentions(name, text)):
+            most = max(trust for trust, _ in mentions)
+            found[name] = list(dict.fromkeys(public_version(name, one) for trust, one in mentions if trust is most))
+    return found
 
 
-def _of(name: str, text: str) -> Iterator[str]:
-    for forms in _FORMS:
-        patterns = (form.replace("{name}", _NAMES[name]).replace("{version}", _VERSION[name]) for form in forms)
-        if found := [one for pattern in patterns for one in re.findall(pattern, text, re.IGNORECASE | re.MULTILINE)]:
-            yield from (public_version(name, version) for version in found)
-            return
-    if name == "cann":
-        yield from (public_version(name, version) for version in _TOOLKIT_FOLDER.findall(text))
+def _mentions(name: str, text: str) -> Iterator[tuple[_Trust, str]]:
+    for found in _MENTIONS[name].finditer(text):
+        before = text[max(0, found.start() - _LOOK_BACK) : found.start()].rpartition("\n")[2].removesuffix("py")
+        if _ANOTHER_PACKAGE.search(before[-10:]):
+            continue
+        if before.endswith("/") and not before.endswith("torch/"):
+            yield _Trust.PATH, found[1]
+        elif _START_OF_AN_ENTRY.fullmatch(before) or before.endswith('"') or "successfully installed" in before:
+            yield _Trust.LISTING, found[1]
+        elif not any(words in before for words in _NOT_INSTALLED):
+            yield _Trust.SENTENCE, found[1]

@@ -21,7 +21,7 @@ from ascend_matrix.plan.declared import described
 from ascend_matrix.results.records import Check, Severity
 from ascend_matrix.terminal import printable
 
-MAX_LOG_BYTES = 10_000_000
+MAX_LOG_BYTES = 5_000_000
 _INDENT = " " * 4
 
 

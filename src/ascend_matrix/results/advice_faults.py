@@ -13,7 +13,7 @@ BASELINE = "baseline"
 # An error up to this, absolute or relative, leaves the first three digits of a result right.
 LAST_DIGITS = 1e-3
 # The host stops these launches. A chip would run them, and say nothing.
-_SILENT_ON_A_CHIP = re.compile(r"\b(data race|races? with|a race|writes \d+ bytes?|uninitiali[sz]ed)\b", re.IGNORECASE)
+_SILENT_ON_A_CHIP = re.compile(r" has a race\b| reaches outside the |launcher starts only ")
 
 
 class Harm(str, Enum):

@@ -37,8 +37,8 @@ class Compilation:
         binary = Accepted.from_bytes(compiled.kernel)
         later = {
             "linalg": binary.linalg,
-            "command": _portable(getattr(binary, "command", ())),
-            "hivm": getattr(binary, "hivm", None),
+            "command": binary.command,
+            "hivm": binary.hivm,
         }
         stages |= {stage: text for stage, text in later.items() if text}
         return cls(stages=stages, digest=binary.digest, ub_bits=binary.ub_bits)
@@ -61,13 +61,11 @@ class Compilation:
 
 def _portable(command: Sequence[Any]) -> str:
     """As it is run in a folder that holds the linalg IR in kernel.mlir."""
-    if not command:
-        return ""
     tool, _source, *options = map(str, command)
     if "-o" in options:
         options[options.index("-o") + 1] = "kernel"
     options = [re.sub(r"(?<=[=,])/[^,]*/", "", option) for option in options]
-    return shlex.join((Path(tool).name, "kernel.mlir", *options)) + "\n"
+    return shlex.join((Path(tool).name, "kernel.mlir", *options))
 
 
 @contextlib.contextmanager
