@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
 
         bisection = Bisection(len(builds), measure, tell, sought)
         bisection.search()
-        return _conclude(bisection, builds, runs.out)
+        return _conclude(bisection, builds, runs.out, args.verbose)
 
 
 def _blockers(verdict: Path) -> Sought:
@@ -101,7 +101,7 @@ def _builds(given: Sequence[str], python: str) -> list[str]:
     return builds
 
 
-def _conclude(bisection: Bisection, builds: Sequence[str], out: Path) -> int:
+def _conclude(bisection: Bisection, builds: Sequence[str], out: Path, verbose: bool) -> int:
     good, bad = bisection.good, bisection.bad
     answer = {
         "last_good": None if good is None else builds[good],
@@ -121,7 +121,7 @@ def _conclude(bisection: Bisection, builds: Sequence[str], out: Path) -> int:
         print(visible(f"The fault may have come with a build that could not be run: {', '.join(between)}"))
     old, new = (narrowed(bisection.runs[index], bisection.sought) for index in (good, bad))
     diff = diff_pairs(pair_cells(old, new, {}), before=builds[good], after=builds[bad])
-    print_diff(diff)
-    write_reports(adopt_logs(replace(bisection.runs[bad], diff=diff), out), out)
+    print_diff(diff, verbose=verbose)
+    write_reports(adopt_logs(replace(bisection.runs[bad], diff=diff), out), out, old)
     say(f"Reports: {out / 'index.html'}")
     return 0

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
         with claimed(args.out) as out:
             publish(replace(after, gate=None, diff=diff), out, args.verbose)
     else:
-        print_diff(diff)
+        print_diff(diff, verbose=args.verbose)
     return 0
 
 

@@ -138,9 +138,3 @@ def _pytest_failed_alone(cell: CellFacts, tests: Sequence[RawCase]) -> bool:
     return cell.pytest_status == _PYTEST_FAILED and all(
         tried.outcome in quiet and not tried.kind for t in tests for tried in t.history
     )
-
-
-def mark_effects(cells: Iterable[Cell]) -> tuple[Cell, ...]:
-    from ascend_matrix.results import across_cells
-
-    return across_cells.mark_effects(cells)
