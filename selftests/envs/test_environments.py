@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ascend_matrix.envs import install
+from ascend_matrix.envs import bytecode, install
 from ascend_matrix.envs.reuse import environment
 from ascend_matrix.envs.uv import InstallError, uv
 from ascend_matrix.errors import UsageError
@@ -12,6 +12,7 @@ from ascend_matrix.files import bundled
 from ascend_matrix.plan.suite import Suite, bundled_suite
 from ascend_matrix.platforms import require_linux
 from benchmarks.stack import first_stack
+from selftests.support.fake_host import write
 from selftests.support.projects import FIRST, cells_in, stack_toml, write_suite
 
 SUITE = Suite(path=bundled_suite(), project=bundled())
@@ -48,6 +49,15 @@ def test_an_environment_is_reused_until_something_changes(own_home):
     assert "torch-npu changed from 2.7.1.post2 to 2.7.1" in said
     assert not moved.locked and "stale" in moved.warnings[0]
     assert build(stack) == (built, "reusing the environment")
+
+
+def test_builds_of_one_version_share_no_bytecode(monkeypatch, tmp_path):
+    monkeypatch.setenv("ASCEND_MATRIX_HOME", str(tmp_path / "home"))
+    for name, file in {"torch": "RECORD", "triton": "RECORD", "mine": "direct_url.json"}.items():
+        write(tmp_path / "site" / f"{name}-1.0.dist-info" / file, "")
+        write(tmp_path / "site" / name / "__init__.py", "")
+    bytecode.share(tmp_path / "site")
+    assert [path.name for path in (bytecode.prefix() / "shared").iterdir()] == ["torch-1.0"]
 
 
 def test_a_full_disk_is_noticed_before_the_download(own_home, monkeypatch):

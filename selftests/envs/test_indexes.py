@@ -105,6 +105,16 @@ def test_the_vendors_index_is_asked_only_for_what_the_users_lacks(index, other_i
         assert (versions["triton-ascend"], bool(other_index.asked)) == (release, asked)
 
 
+def test_two_builds_of_one_version_each_keep_their_environment(index, stack, tmp_path):
+    builds = []
+    for needs in ("attrs", "einops"):
+        [(name, data)] = wheel("triton-ascend", "3.2.0", needs).items()
+        write(tmp_path / needs / name, "").write_bytes(data)
+        builds.append(stack.with_triton_ascend(tmp_path / needs / name))
+    assert ["einops" in installed(build, tmp_path)[0] for build in builds] == [False, True]
+    assert [installed(build, tmp_path)[1] for build in builds] == ["reusing the environment"] * 2
+
+
 def test_the_companions_of_torch_are_those_built_for_it(index, stack, tmp_path):
     for torch, vision in (("2.6.0", "0.21.0"), ("2.7.1", "0.22.1"), ("2.9.0", "0.24.0")):
         index.wheels |= wheel("torchvision", vision, f"torch=={torch}") | wheel("torchaudio", torch, f"torch=={torch}")

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     config = options.config_from(args)
     suite = options.suite_from(config, path=None, extra=args.extra)
-    stacks = options.stacks_from(config, args.stack, args.all)
+    stacks = config.chosen(args.stack, args.all)
     if not stacks:
         raise UsageError(f"Every stack of {config.path} has default = false. Add --all, or name one with --stack.")
     if args.out.exists() and not args.out.is_dir():

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     config = options.config_from(args)
     suite = options.suite_from(config, path=None)
-    stacks = options.stacks_from(config, args.stack, everything=True)
+    stacks = config.chosen(args.stack, everything=True)
     outcomes = [_check(stack, suite) if args.check else _write(stack, suite, args.upgrade) for stack in stacks]
     return 0 if all(outcomes) else 1
 

@@ -93,10 +93,6 @@ def config_from(args: argparse.Namespace) -> Config:
     return config
 
 
-def stacks_from(config: Config, ids: Sequence[str], everything: bool) -> tuple[Stack, ...]:
-    return config.chosen(ids, everything)
-
-
 def suite_from(config: Config, path: Path | None, extra: Sequence[str] = ()) -> Suite:
     own_project = config.suite is not None or bool(config.install)
     return Suite(

@@ -20,7 +20,9 @@ def share(site: Path) -> None:
     _mirror(site).mkdir(parents=True, exist_ok=True)
     for info in site.glob("*.dist-info"):
         package = info.stem.partition("-")[0]
-        if (site / package).is_dir() and not (_mirror(site) / package).exists():
+        # Only an index's release is the same under one name everywhere. triton-ascend is laid over `triton`.
+        is_released = package != "triton" and not (info / "direct_url.json").exists()
+        if is_released and (site / package).is_dir() and not (_mirror(site) / package).exists():
             shared = prefix() / "shared" / info.stem
             shared.mkdir(parents=True, exist_ok=True)
             (_mirror(site) / package).symlink_to(shared)

@@ -22,7 +22,7 @@ from ascend_matrix.run import provenance
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.progress import note
 from ascend_matrix.run.request import RunRequest
-from ascend_matrix.run.schedule import dump_request, store_request
+from ascend_matrix.run.schedule import dump_request
 from ascend_matrix.run.stack_cells import give_up
 
 # A cell may itself be what takes its nodes down, and must not be passed on until none is left.
@@ -44,18 +44,6 @@ class _Attempt:
     @property
     def where(self) -> str:
         return self.node.name if self.node else "its way to a node"
-
-
-@dataclass(frozen=True, kw_only=True)
-class RayExecutor:
-    nodes: Sequence[Node]
-    shipment: Shipment
-    # The most workers that a cell may have.
-    most: int | None
-
-    def __call__(self, request: RunRequest, out: Path, keep_going: Callable[[], bool]) -> None:
-        store_request(request, out)
-        Dispatch(self.nodes, self.most, self.shipment, request, out).run(keep_going)
 
 
 class Dispatch:
