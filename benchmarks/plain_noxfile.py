@@ -1,17 +1,17 @@
-"""One cell as people write it today: its own environment, filled by pip. time_to_table.py runs it for each cell."""
+"""The matrix as people write it today: uv, an environment for each stack, and pytest for each variant in turn."""
 
 import json
 import os
 
 import nox
 
-CELL = json.loads(os.environ["PLAIN_CELL"])
+STACKS = json.loads(os.environ["PLAIN_STACKS"])
 
 
-@nox.session(python=CELL["python"], venv_backend="virtualenv")
-def cell(session: nox.Session) -> None:
-    session.install(CELL["torch"], *CELL["libraries"])
-    # Mended twice: torch brings upstream triton, and torch_npu asks for a build of torch that the index lacks.
-    session.run("python", "-m", "pip", "uninstall", "--yes", "triton")
-    session.install("--no-deps", CELL["triton-ascend"], CELL["torch-npu"])
-    session.run("python", "-m", "pytest", *CELL["pytest"], env=CELL["variables"], success_codes=[0, 1])
+@nox.session(venv_backend="uv")
+@nox.parametrize("python, name", [(stack["python"], name) for name, stack in STACKS.items()], ids=list(STACKS))
+def stack(session: nox.Session, name: str) -> None:
+    # Mended by a lock: torch brings upstream triton, and torch_npu asks for a build of torch that the index lacks.
+    session.install("--no-deps", "--requirements", STACKS[name]["lock"])
+    for cell in STACKS[name]["cells"]:
+        session.run("python", "-m", "pytest", *cell["pytest"], env=cell["variables"], success_codes=[0, 1])

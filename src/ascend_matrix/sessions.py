@@ -67,16 +67,17 @@ def _runner(session: nox.Session, with_extras: bool) -> str:
     with Path(f"{folder}.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (stamp.exists() and python.exists()):
+            session.log(f"Installing ascend-matrix into {folder.relative_to(_CHECKOUT)}")
             shutil.rmtree(folder, ignore_errors=True)
             if importlib.util.find_spec("uv"):
                 uv = [sys.executable, "-m", "uv"]
-                session.run(*uv, "venv", "--quiet", "--no-project", "--python", sys.executable, str(folder))
+                session.run(*uv, "venv", "--quiet", "--no-project", "--python", sys.executable, str(folder), log=False)
             else:
                 uv = [str(python), "-m", "uv"]
-                session.run(sys.executable, "-m", "venv", str(folder))
-                session.run(str(python), "-m", "pip", "install", "--quiet", "uv")
+                session.run(sys.executable, "-m", "venv", str(folder), log=False)
+                session.run(str(python), "-m", "pip", "install", "--quiet", "uv", log=False)
             options = ["--quiet", "--compile-bytecode", "--python", str(python)]
             project = f"{_CHECKOUT.as_uri()}{'[dev,ray]' if with_extras else ''}"
-            session.run(*uv, "pip", "install", *options, "-e", project, env=own_index())
+            session.run(*uv, "pip", "install", *options, "-e", project, env=own_index(), log=False)
             stamp.touch()
     return str(python)

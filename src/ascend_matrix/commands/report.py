@@ -1,13 +1,14 @@
 """`report`: draw the reports of a results folder again."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 from ascend_matrix.commands import options
 from ascend_matrix.report.terminal import print_run
 from ascend_matrix.report.write import draw_reports, write_reports
 from ascend_matrix.results.folders import adopt_logs, load_source
-from ascend_matrix.results.records import Run
+from ascend_matrix.results.records import Cell, Run
 from ascend_matrix.results.store import load_run, results_file, save_run
 from ascend_matrix.run.as_options import verb_of
 from ascend_matrix.run.output import LATEST, claimed
@@ -45,9 +46,9 @@ def _recover(folder: Path) -> None:
     say(f"This run was cut short. `ascend-matrix {verb_of(request)} --resume --out {folder}` finishes it.")
 
 
-def publish(result: Run, out: Path, verbose: bool = False) -> None:
+def publish(result: Run, out: Path, verbose: bool = False, before: Sequence[Cell] = ()) -> None:
     """Write and print a run that was put together from `load_source`."""
-    write_reports(adopt_logs(result, out), out)
+    write_reports(adopt_logs(result, out), out, before=before)
     _show(result, out, verbose)
 
 

@@ -1,5 +1,6 @@
 """Show how far a run is, from what its sessions put on disk: each stack's verdict, and live bars in a terminal."""
 
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from ascend_matrix.plan.cells import PlannedCell
-from ascend_matrix.results.advice import advise_stack
+from ascend_matrix.report.terminal import verdict_line
 from ascend_matrix.results.records import Cell
 from ascend_matrix.results.verdicts import tally
 from ascend_matrix.run.cell_folder import CellFolder
@@ -17,7 +18,8 @@ from ascend_matrix.run.request import RunRequest
 from ascend_matrix.terminal import printable
 
 # What the report and nox leave of a default run's 60 lines.
-_MOST_LINES = 6
+_MOST_LINES = 5
+_COLUMNS = 80
 _SECONDS_BETWEEN_LINES = 30
 _SECONDS_BETWEEN_BARS = 1
 
@@ -60,8 +62,9 @@ class Display:
             self._bars.stop()
 
     def _line(self, text: str) -> None:
-        if self._verbose or self._lines_left > 0:
-            self._lines_left -= 1
+        lines = math.ceil(len(text) / _COLUMNS)
+        if self._verbose or lines <= self._lines_left:
+            self._lines_left -= lines
             self._bars.console.print(printable(text), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def update(self) -> None:
@@ -100,8 +103,7 @@ class Display:
         stack = planned.stack.id
         # The last verdict comes with the report.
         if self._waiting and not any(cell.stack.id == stack for cell, _ in self._waiting.values()):
-            advice = advise_stack([self._judged(cell) for cell in self._cells if cell.stack.id == stack])
-            self._line(f"{stack}: {advice.verdict.value}. {advice.reason}")
+            self._line(verdict_line([self._judged(cell) for cell in self._cells if cell.stack.id == stack]))
 
     def _running(self, name: str, folder: CellFolder) -> None:
         counts = folder.tally()
