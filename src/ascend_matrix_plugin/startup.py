@@ -16,6 +16,7 @@ from ascend_matrix_plugin.flag_scopes import FlagScopes
 from ascend_matrix_plugin.kernel_notes import KernelNotes
 from ascend_matrix_plugin.lifeline import end_with_parent
 from ascend_matrix_plugin.outcomes import Outcomes
+from ascend_matrix_plugin.second_opinion import SecondOpinion
 from ascend_matrix_plugin.selection import Selection
 from ascend_matrix_plugin.stream import Stream
 
@@ -27,6 +28,7 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     config.addinivalue_line("markers", "feature(name): the API that a test covers, such as tl.cumprod")
     if not options.ascend_cell:
         config.pluginmanager.register(Outcomes(missing_names_are_unavailable=False))
+        config.pluginmanager.register(SecondOpinion())
         stack_start.start(standalone.host_settings(options), None, options.ascend_stand_in)
         return
     spec = CellSpec.load(options.ascend_cell)
@@ -51,6 +53,8 @@ def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
     plugins.register(Outcomes(spec.outside_suite, compile_only=not spec.evidence.runs_kernels))
     plugins.register(selection)
     plugins.register(FlagScopes(spec.flag_variables))
+    if spec.evidence is Evidence.HOST:
+        plugins.register(SecondOpinion())
     if spec.evidence is Evidence.NPU:
         plugins.import_plugin("ascend_matrix_plugin.devices")
     # It would take over our fault log. Not by `-p no:`, which makes a suite's faulthandler_timeout an unknown option.

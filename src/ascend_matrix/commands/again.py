@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from ascend_matrix import cli
 from ascend_matrix.errors import UsageError
-from ascend_matrix.results.records import Cell, Outcome, Status, Verdict
-from ascend_matrix.results.verdicts import FAILURES
+from ascend_matrix.results.records import FAILURES, Cell, Outcome, Status, Verdict
 from ascend_matrix.run.as_options import as_options, verb_of
 from ascend_matrix.run.output import LATEST
 from ascend_matrix.run.request import RunRequest

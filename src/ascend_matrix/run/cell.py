@@ -13,8 +13,7 @@ from ascend_matrix.files import home, replace_file
 from ascend_matrix.index import without_secrets
 from ascend_matrix.lab.leases import Lease
 from ascend_matrix.plan.cells import PlannedCell
-from ascend_matrix.results.records import RawCell
-from ascend_matrix.results.verdicts import FAILURES
+from ascend_matrix.results.records import FAILURES, RawCell
 from ascend_matrix.run import pytest_command
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.events import DEADLINE, ENDING_FILE, Pass, read_pass
