@@ -170,6 +170,22 @@ def test_flags_between_cores_are_followed(gone, fault):
         multiplied(torch.bfloat16, "mixed")
 
 
+@triton.jit
+def accumulate(a, total):
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tile = tl.load(a + at)
+    tl.store(total + at, tl.max(tl.max(tl.dot(tile, tile), 1), 0) * tl.load(total + at))
+
+
+def test_a_vector_core_that_stores_nothing_has_no_race():
+    a, total = torch.ones(16, 16).npu(), torch.full((16, 16), 2.0).npu()
+    assert "limit_sub_block_id0" in output_of(accumulate[(1,)](a, total))
+    assert total.eq(32).all()
+    both_store = edited(lambda text: text.replace("get_sub_block_idx", "get_block_idx"))
+    with both_store, pytest.raises(LaunchRefused, match="race on 1024 bytes of total.*vector core 0.*vector core 1"):
+        accumulate[(1,)](a, total)
+
+
 def test_nearly_every_deleted_flag_or_barrier_is_noticed():
     lines, found = output_of(multiplied(torch.bfloat16, "mixed")).splitlines(), []
     for number in [number for number, line in enumerate(lines) if re.search(r"_flag\"|barrier|sync_block_[sw]", line)]:

@@ -80,6 +80,8 @@ class Core:
             view.tile()[...] = stored
         else:
             self.launch.memory.write(view, stored, atomic)
+            if self.watch:
+                self.watch.output()
         if before is not None:
             self._wrote(view, before)
 

@@ -32,7 +32,7 @@ class SyncFault(Exception):
         self.ops = ops
 
 
-@dataclass
+@dataclass(eq=False)
 class _Pipe:
     name: str
     core: str
@@ -53,6 +53,8 @@ class _Access:
     op: Op
     pipe: _Pipe
     time: int
+    # Its place among all the accesses of the block.
+    number: int
     view: View
     # For a write, which of the tile's elements it changed.
     changed: Array | None
@@ -77,6 +79,9 @@ class BlockWatch:
     def __init__(self, cores: int) -> None:
         self.cores, self.count = cores, 0
         self._logs: dict[tuple[object, bool], dict[int, deque[_Access]]] = defaultdict(dict)
+        # By core: when it last wrote global memory, and a race on something that it has read since.
+        self._last_output: dict[str, int] = {}
+        self._tainted: dict[str, SyncFault] = {}
 
     def record(self, access: _Access) -> None:
         self.count += 1
@@ -88,24 +93,41 @@ class BlockWatch:
                 for earlier in reversed(log):
                     if earlier.time <= pipe.known[number]:
                         break
-                    if (earlier.pipe, earlier.time) != (pipe, access.time):
-                        _check(earlier, access)
+                    if (earlier.pipe, earlier.time) != (pipe, access.time) and (race := _race(earlier, access)):
+                        self._report(race, earlier, access)
         self._logs[key, writes].setdefault(pipe.number, deque(maxlen=_REMEMBERED)).append(access)
 
+    def _report(self, race: SyncFault, earlier: _Access, later: _Access) -> None:
+        """The second vector core often repeats the first's work and stores nothing. What it reads changes no byte."""
+        reader = next((access for access in (earlier, later) if access.changed is None), None)
+        if (
+            not reader
+            or earlier.pipe.core == later.pipe.core
+            or self._last_output.get(reader.pipe.core, 0) > reader.number
+        ):
+            raise race
+        self._tainted.setdefault(reader.pipe.core, race)
 
-def _check(earlier: _Access, later: _Access) -> None:
+    def output(self, core: str) -> None:
+        if core in self._tainted:
+            raise self._tainted[core]
+        self._last_output[core] = self.count
+
+
+def _race(earlier: _Access, later: _Access) -> SyncFault | None:
     """Their order matters only where the write changes a byte; of two writes, where the later one does."""
     if not numpy.may_share_memory(earlier.view.tile(), later.view.tile()):
-        return
+        return None
     writer, other = (earlier, later) if later.changed is None else (later, earlier)
     if not numpy.any(writer.changed) or not numpy.shares_memory(earlier.view.tile(), later.view.tile()):
-        return
+        return None
     shared = numpy.intersect1d(writer.addresses(only_changed=True), other.addresses(only_changed=False))
     if shared.size:
         name = later.view.memory.name.replace("{", "{{").replace("}", "}}")
         where = f"{shared.size} bytes of {name}, from byte {shared[0]}"
         text = f"has a race on {where}: {earlier} at {{0}}, and {later} at {{1}}, with no flag or barrier between them"
-        raise SyncFault(text, earlier.op, later.op)
+        return SyncFault(text, earlier.op, later.op)
+    return None
 
 
 class CoreWatch:
@@ -139,7 +161,11 @@ class CoreWatch:
         op, pipe = self._now
         bits = f"u{tile.itemsize}"
         changed = None if before is None else numpy.asarray(before.view(bits) != tile.view(bits))
-        self._block.record(_Access(op, pipe, pipe.issued, view, changed))
+        self._block.record(_Access(op, pipe, pipe.issued, self._block.count, view, changed))
+
+    def output(self) -> None:
+        """The operation in hand writes global memory."""
+        self._block.output(self._now[1].core)
 
     def finished(self, pipe: str) -> Clock:
         if pipe != "ALL":

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import repeat
+from math import prod
 from typing import Any
 
 from . import cube, debugging, elementwise, scalars, synchronisation, transfers, vector, views
@@ -12,8 +13,8 @@ from .ir import Block, Op, Unsupported, Value
 from .steps import BUILDERS, Step
 
 _REGISTERED = (cube, debugging, elementwise, scalars, synchronisation, transfers, vector, views)
-# An access to memory costs about as much as this many scalar operations.
-_COST_OF_A_SCALAR_ACCESS, _COST_OF_A_TILE = 5, 25
+# In scalar operations, so that the budget stands for about the same time in every kernel.
+_COST_OF_A_VIEW, _COST_OF_A_TILE, _COST_OF_A_PRODUCT, _ELEMENTS_PER_COST = 5, 25, 1000, 64
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,20 @@ def translate(function: Op) -> Translated:
 
 
 def _cost(op: Op) -> int:
-    if op.name in ("memref.load", "memref.store") or any(result.type.shape is not None for result in op.results):
-        return _COST_OF_A_SCALAR_ACCESS
-    return 1 if "." in op.name or not op.operands else _COST_OF_A_TILE
+    if op.name == "mmadL1":
+        return _COST_OF_A_PRODUCT
+    tiles = [_most_elements(operand) for operand in op.operands if operand.type.shape is not None]
+    if tiles and "." not in op.name and not op.results:
+        return _COST_OF_A_TILE + max(tiles) // _ELEMENTS_PER_COST
+    return _COST_OF_A_VIEW if tiles else 1
+
+
+def _most_elements(view: Value) -> int:
+    """A view whose size is known only at run time is taken to be as large as the one it was cut from."""
+    shape = view.type.shape or ()
+    if None in shape and view.producer and view.producer.operands:
+        return _most_elements(view.producer.operands[0])
+    return prod(size or 1 for size in shape)
 
 
 class _Writer:
