@@ -77,11 +77,10 @@ def _check_log(file: str, as_json: bool) -> int:
         return int(broken)
     if broken:
         ending = "This rests on the text alone. `ascend-matrix doctor` on that machine checks the environment itself."
+    elif reading.versions and all(check.name != "unknown-error" for check in checks):
+        ending = "The text holds no error that ascend-matrix recognises, and no versions that are known to clash."
     else:
-        clean = "No version that it names is known to clash with another. " if len(reading.versions) > 1 else ""
-        ending = (
-            f"{clean}ascend-matrix does not know of a cause in this text; run `ascend-matrix doctor` on that machine."
-        )
+        ending = "ascend-matrix does not know the cause. Run `ascend-matrix doctor` on that machine."
     print(printable("\n".join((f"Versions found: {reading.found or 'none'}", *_lines(checks), "", ending))))
     return int(broken)
 
