@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     diff = diff_pairs(pair_cells(before.cells, after.cells, {}), before=args.before, after=args.after)
     if args.out:
         with claimed(args.out) as out:
-            publish(replace(after, gate=None, diff=diff), out, args.verbose)
+            publish(replace(after, gate=None, diff=diff), out, args.verbose, before.cells)
     else:
         print_diff(diff, verbose=args.verbose)
     return 0

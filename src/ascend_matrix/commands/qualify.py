@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     with campaign.campaign(args) as runs:
         candidate, baseline = get_candidate(runs, "candidate"), get_baseline(runs, "baseline")
         result = qualify(candidate, baseline, policy, _whole_matrix(config, candidate))
-        publish(result, runs.out, args.verbose)
+        publish(result, runs.out, args.verbose, baseline.run.cells)
     return 0 if result.gate and result.gate.ship else 1
 
 
