@@ -1,7 +1,7 @@
 """Whether the stack imports, and whether its parts find what they expect of each other."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from ascend_matrix.checks.environment import Environment
@@ -25,13 +25,10 @@ def check_imports(
     """`with_torch_npu` imports that too, which takes CANN and the driver."""
     installed = environment.distributions
     names = referred_to(environment.folder_of("torch-npu") / "torch_npu") if "torch-npu" in installed else {}
-    modules = [
-        Step("import", found[1].replace("/", "."))
-        for path in environment.wheel_files("triton-ascend")
-        if (found := _BACKEND_MODULE.fullmatch(path))
-    ]
+    files = environment.wheel_files("triton-ascend")
+    modules = sorted(found[1].replace("/", ".") for found in map(_BACKEND_MODULE.fullmatch, files) if found)
     essential = [_TORCH, *([_TORCH_NPU] if with_torch_npu else []), _TRITON]
-    steps = [*essential, *(Step("resolve", name) for name in names), *modules]
+    steps = [*essential, *(Step("resolve", name) for name in names), *(Step("import", name) for name in modules)]
     failures = {step: error for step, error in run_steps(environment, steps, environ, scratch).items() if error}
     if failed := next((step for step in essential if step in failures), None):
         yield _failed_import(environment, failed, failures[failed], with_torch_npu)
@@ -40,10 +37,20 @@ def check_imports(
     yield Check(name="imports", severity=Severity.OK, message=f"{', '.join(others)} and {last} import.")
     if names:
         yield _triton_names(environment, names, [step.subject for step in failures if step.action == "resolve"])
-    failed_modules = [m for m in modules if m in failures and (with_torch_npu or not _NEEDS_DEVICE.search(failures[m]))]
-    if errors := [f"{step.subject} ({key_line(failures[step])})" for step in failed_modules]:
+    failed_modules = {name: error for name in modules if (error := failures.get(Step("import", name)))}
+    errors = [
+        f"{name} ({key_line(failed_modules[name])})"
+        for name in _outermost(failed_modules)
+        if with_torch_npu or not _NEEDS_DEVICE.search(failed_modules[name])
+    ]
+    if errors:
         message = f"Modules of triton-ascend's backend do not import here: {'; '.join(errors)}."
         yield Check(name="backend-modules", severity=Severity.WARNING, message=message)
+
+
+def _outermost(failed: Collection[str]) -> list[str]:
+    """What lies inside a module that failed says nothing more."""
+    return [name for name in failed if not any(name.startswith(f"{other}.") for other in failed)]
 
 
 def _failed_import(environment: Environment, step: Step, error: str, has_device: bool) -> Check:
@@ -77,9 +84,7 @@ def _triton_names(environment: Environment, names: Mapping[str, str], missing: l
     if not missing:
         message = f"{triton_ascend} has all {len(names)} Triton names that {torch_npu} refers to."
         return Check(name="triton-names", severity=Severity.OK, message=message)
-    # What lies inside a missing module says nothing more.
-    outermost = [name for name in missing if not any(name.startswith(f"{other}.") for other in missing)]
-    listed = ", ".join(f"{name} (in {names[name]})" for name in outermost)
+    listed = ", ".join(f"{name} (in {names[name]})" for name in _outermost(missing))
     return Check(
         name="triton-names",
         severity=Severity.WARNING,
