@@ -8,6 +8,7 @@ Inputs depend on the running test's name alone, so a failure repeats whatever th
 # ruff: noqa: RUF012
 
 import functools
+import hashlib
 import inspect
 import itertools
 import logging
@@ -124,6 +125,13 @@ def _distance(got, expected):
     return np.maximum(np.abs(got.astype(np.float64) - expected), got != expected)
 
 
+def _digest(indices, values):
+    """Tells two failures apart whose other figures are equal. All NaNs count as one value."""
+    if values.dtype.kind == "f":
+        values = np.where(np.isnan(values), np.nan, values)
+    return hashlib.sha256(indices.tobytes() + values.tobytes()).hexdigest()[:16]
+
+
 def assert_within(got, expected, allowed, inputs=()):
     """Compare NumPy arrays. Floats may be `allowed` apart, and NaN matches NaN; integers must be equal."""
     _require_same("shape", got.shape, expected.shape, expected.size)
@@ -147,6 +155,7 @@ def assert_within(got, expected, allowed, inputs=()):
         total_values=got.size,
         worst_error=float(finite.max(initial=0)),
         non_finite_values=len(indices) - finite.size,
+        digest=_digest(indices, got[wrong]),
     )
 
 

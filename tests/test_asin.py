@@ -7,7 +7,7 @@ from harness.probing import optional_module
 
 pytestmark = [pytest.mark.feature("libdevice.asin"), pytest.mark.parametrize("dtype", ["float32"])]
 
-ASIN = Function("libdevice.asin", np.arcsin, (span(-1, 1),), extremes=(1e-30, 1.001, -2))
+ASIN = Function("libdevice.asin", np.arcsin, (span(-1, 1),), extremes=(1.001, -2))
 
 
 @pytest.fixture
@@ -35,3 +35,7 @@ def test_asin_special_values(dtype):
 
 def test_asin_extremes(dtype):
     ASIN.check_extremes(dtype)
+
+
+def test_asin_near_zero(dtype):
+    ASIN.check_near_zero(dtype)

@@ -8,7 +8,7 @@ from test_common import TestUtils, generate_tensor
 
 pytestmark = [pytest.mark.feature("libdevice.atan"), pytest.mark.parametrize("dtype", ["float32", "float16"])]
 
-ATAN = Function("libdevice.atan", np.arctan, (span(-20, 20),), extremes=(1e-30, 6e4, -1e30))
+ATAN = Function("libdevice.atan", np.arctan, (span(-20, 20),), extremes=(6e4, -1e30))
 SIZES = [size for (size,) in TestUtils.test_shape1d]
 
 
@@ -33,3 +33,7 @@ def test_atan_special_values(dtype):
 
 def test_atan_extremes(dtype):
     ATAN.check_extremes(dtype)
+
+
+def test_atan_near_zero(dtype):
+    ATAN.check_near_zero(dtype)

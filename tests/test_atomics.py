@@ -41,15 +41,14 @@ def test_contended_update(name, dtype):
 # name: (arguments after the pointer, the new value from the old one and x)
 SWAPS = {
     "tl.atomic_xchg": ("x", lambda old, x: x),
-    "tl.atomic_cas": ("tl.full(x.shape, 1, x.dtype), x", lambda old, x: np.where(old == 1, x, old)),
+    "tl.atomic_cas": ("x - 1, x", lambda old, x: np.where(old == x - 1, x, old)),
     "tl.atomic_add": ("x", np.add),
 }
 
 
-def swap(name, dtype, code):
+def swap(name, dtype, arguments, reference, code="{}"):
     """Each program has cells of its own. Gives their old values and what the kernel reported."""
-    x, old = operands([terms, among(0, 1, 2)], (PROGRAMS, BLOCK), dtype)
-    arguments, reference = SWAPS[name]
+    x, old = operands([among(*range(-3, 4)), among(0, 1, 2)], (PROGRAMS, BLOCK), dtype)
     cells, output = old.clone().npu(), Output(x.shape, dtype)
     line = code.format(f"{name}(cells_ptr + mine, {arguments})")
     build(["x_ptr", "cells_ptr", "out_ptr"], [*LOAD, line])[(PROGRAMS,)](x.npu(), cells, output.memory)
@@ -61,10 +60,16 @@ def swap(name, dtype, code):
     ("name", "dtype"), [one for name in list(SWAPS)[:2] for one in dtypes_of(name, (*WORDS, "float32"))]
 )
 def test_swap(name, dtype):
-    swap(name, dtype, "{}")
+    swap(name, dtype, *SWAPS[name])
+
+
+@pytest.mark.parametrize(("name", "dtype"), dtypes_of("tl.atomic_cas", (*WORDS, "float32")))
+def test_swap_if_constant(name, dtype):
+    """A lock is taken in this way."""
+    swap(name, dtype, "tl.full(x.shape, 1, x.dtype), x", lambda old, x: np.where(old == 1, x, old))
 
 
 @pytest.mark.parametrize(("name", "dtype"), [one for name in SWAPS for one in dtypes_of(name, WORDS[:1], False)])
 def test_old_value_is_returned(name, dtype):
-    old, reported = swap(name, dtype, "tl.store(out_ptr + mine, {})")
+    old, reported = swap(name, dtype, *SWAPS[name], "tl.store(out_ptr + mine, {})")
     check(reported, old)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import triton
+import triton.language as tl
 from harness.inputs import Operand, among, counting, terms
 from harness.tables import Row, table
 
@@ -48,11 +49,24 @@ if y > 4:
     return
 -x
 """
+TWO_RETURNS = """
+total = tl.load(x_ptr + 100)
+for step in range(y):
+    total += from_either_end(x_ptr, step, y - 2)
+total
+"""
 
 
 @triton.jit
 def sum_and_difference(a, b):
     return a + b, a - b
+
+
+@triton.jit
+def from_either_end(pointer, step, turn):
+    if step < turn:
+        return tl.load(pointer + step)
+    return tl.load(pointer + 255 - step)
 
 
 def flow(feature, code, reference, count=5, dtypes=TWO, **options):
@@ -85,6 +99,14 @@ ROWS = [
     flow("control.return", EARLY_RETURN, lambda x, y: x),
     flow("control.return", EARLY_RETURN, lambda x, y: -x, count=0, label="not_taken", default=True),
     flow("control.call", "sum_and_difference(x, y)", lambda x, y: (x + y, x - y), helpers=(sum_and_difference,)),
+    flow(
+        "control.call",
+        TWO_RETURNS,
+        lambda x, y: x.flat[[100, 0, 1, 2, 252, 251]].sum(),
+        helpers=(from_either_end,),
+        label="two_returns",
+        default=True,
+    ),
     hint("tl.multiple_of", "tl.load(x_ptr + tl.multiple_of(tl.program_id(0) * M + tl.arange(0, M), M))"),
     hint("tl.max_contiguous", "tl.load(x_ptr + tl.max_contiguous(tl.program_id(0) * M + tl.arange(0, M), M))"),
     hint("tl.max_constancy", "x * tl.max_constancy(y // M + 1, M)"),

@@ -1,10 +1,11 @@
 """`tl.cumprod` under `libentry`, on a block whose sides are no powers of two."""
 
+import dataclasses
 import itertools
 
 import numpy as np
 import pytest
-from harness.inputs import NUMBERS, factors
+from harness.inputs import NUMBERS, between, factors
 from harness.probing import libentry
 from harness.tables import Row, case
 
@@ -23,7 +24,7 @@ def cumprod(axis, reverse):
     def reference(x):
         return np.flip(np.cumprod(np.flip(x, axis), axis), axis) if reverse else np.cumprod(x, axis)
 
-    return Row("tl.cumprod", f"tl.cumprod(x, {axis}, reverse={reverse})", reference, (factors,), exact=False)
+    return Row("tl.cumprod", f"tl.cumprod(x, {axis}, reverse={reverse})", reference, (factors,), relative=True)
 
 
 @pytest.mark.parametrize(("dtype", "axis", "reverse"), CASES)
@@ -32,7 +33,17 @@ def test_cumprod(dtype, axis, reverse):
 
 
 @pytest.mark.feature("launch.libentry")
-def test_libentry_relaunches_from_its_own_cache():
-    decorate, entries = libentry(), {}
-    for _ in range(2):
-        cumprod(0, False).run("float32", SHAPE, wrap=lambda kernel: entries.setdefault(kernel, decorate(kernel)))
+def test_libentry_relaunches_from_its_own_cache(monkeypatch):
+    decorate, entries = libentry(), []
+
+    def first_launch(kernel):
+        entries.append(decorate(kernel))
+        return entries[0]
+
+    def second_launch(kernel):
+        monkeypatch.setattr(kernel, "run", lambda *_, **__: pytest.fail("libentry went through Triton's launch again"))
+        return entries[0]
+
+    row = cumprod(0, False)
+    row.run("float32", SHAPE, wrap=first_launch)
+    dataclasses.replace(row, inputs=(between(1, 2),)).run("float32", SHAPE, wrap=second_launch)

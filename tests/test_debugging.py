@@ -5,6 +5,7 @@ import ctypes
 import pytest
 import triton
 import triton.language as tl
+from harness.apart import run_apart
 from harness.compare import Output, check
 from harness.inputs import tensor
 from harness.kernels import elementwise
@@ -12,9 +13,13 @@ from harness.kernels import elementwise
 VALUES = [40_001, 40_002, 40_003, 40_004]
 
 
-def check_passes_through(statement, **options):
-    [result] = elementwise(f"{statement}\nx", [tensor(VALUES, "int32")], ["int32"], block=len(VALUES), **options)
-    check(result, VALUES)
+def check_passes_through(statement, values=VALUES, **options):
+    [result] = elementwise(f"{statement}\nx", [tensor(values, "int32")], ["int32"], block=len(values), **options)
+    check(result, values)
+
+
+def assert_positive(values):
+    check_passes_through("tl.device_assert(x > 0, 'x is positive')", values, debug=True)
 
 
 @pytest.mark.feature("tl.static_assert")
@@ -51,6 +56,12 @@ def test_device_print(capfd, monkeypatch):
 
 @pytest.mark.feature("tl.device_assert")
 def test_device_assert_that_holds(monkeypatch):
-    """One that fails would leave the device unusable for the worker's later tests."""
     monkeypatch.setenv("TRITON_DEVICE_PRINT", "1")
-    check_passes_through("tl.device_assert(x > 0, 'x is positive')", debug=True)
+    assert_positive(VALUES)
+
+
+@pytest.mark.feature("tl.device_assert")
+def test_device_assert_that_fails(monkeypatch):
+    monkeypatch.setenv("TRITON_DEVICE_PRINT", "1")
+    with pytest.raises(RuntimeError, match=r"(?i)assertion.*x is positive"):
+        run_apart(assert_positive, [1, 2, -3, 4])

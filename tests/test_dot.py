@@ -1,7 +1,7 @@
 """Matrix products of single blocks. A shape is M, N, K."""
 
 import numpy as np
-from harness.inputs import FLOATS, Operand, between, ordinary, terms
+from harness.inputs import FLOATS, Operand, among, between, ordinary, terms
 from harness.tables import Row, table
 
 from test_common import DEVICE
@@ -15,6 +15,14 @@ SHAPES = (*SHAPE, (64, 64, 32), (7, 23, 37), (1, 1, 3))
 # Upstream stores a block's scale as a biased exponent; Ascend stores the exponent itself.
 BIAS, SCALE_DTYPE = (127, "uint8") if DEVICE == "cuda" else (0, "int8")
 SCALES = Operand(between(BIAS - 2, BIAS + 3), SCALE_DTYPE, lambda m, n, k: (m, k // 32))
+
+
+# The columns from z on are masked, and so are zeros.
+MASKED_COLUMNS = """
+depths, columns = tl.arange(0, K)[:, None], tl.arange(0, N)[None, :]
+right = tl.load(y_ptr + depths * N + columns, mask=columns < z, other=0)
+tl.sum(tl.dot(x, right, input_precision='ieee'), 1)
+"""
 
 
 def dot(arguments, reference, inputs, dtypes=FLOATS, shapes=SHAPE, out="float32", **options):
@@ -36,6 +44,30 @@ ROWS = [
     dot("x, y, z", lambda x, y, z: x @ y + z, (LEFT, RIGHT, SUMS), label="accumulate"),
     dot("x, tl.trans(x, 1, 0)", lambda x: x @ x.T, (LEFT,), label="transposed"),
     dot("x, y", np.matmul, (batched(LEFT), batched(RIGHT)), label="batched"),
+    dot(
+        "x, tl.minimum(y, tl.trans(tl.maximum(x, y), 1, 0))",
+        lambda x, y: x @ np.minimum(y, np.maximum(x, y).T),
+        (LEFT, RIGHT),
+        ("float16",),
+        ((32, 32, 32),),
+        label="transposed_between_clamps",
+    ),
+    Row(
+        "tl.dot",
+        MASKED_COLUMNS,
+        lambda x, y, z: (x @ y[:, :z]).sum(1),
+        (
+            Operand(terms, shape=LEFT.shape),
+            Operand(terms, shape=RIGHT.shape),
+            Operand(among(5), "int32", lambda *_: ()),
+        ),
+        ("float16", "float32"),
+        shapes=SHAPE,
+        out=("float32",),
+        label="masked_columns",
+        default=True,
+        exact=False,
+    ),
     *(
         Row(
             "tl.dot_scaled",

@@ -2,7 +2,19 @@
 
 import numpy as np
 import torch
-from harness.inputs import FLOATS, INTEGERS, NUMBERS, SPECIAL, Operand, anything, between, mixed, nonzero, ordinary
+from harness.inputs import (
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    SPECIAL,
+    Operand,
+    among,
+    anything,
+    between,
+    mixed,
+    nonzero,
+    ordinary,
+)
 from harness.tables import Row, table
 
 SINGLE = FLOATS[:1]
@@ -12,6 +24,10 @@ TRAPS = (0.49999997, -0.49999997, 2**23 + 1, -(2**23) - 1, 3e9)
 ROUNDABLE = mixed(between(-100, 100), *SPECIAL, *TIES)
 # A zero's neighbours are subnormal, and a device may flush those.
 NO_ZEROS = mixed(nonzero, *SPECIAL[2:])
+
+
+def no_nan(rng, shape, dtype):
+    return (mixed(ordinary, *SPECIAL[:-1]) if dtype in FLOATS else anything)(rng, shape, dtype)
 
 
 def half_away(x):
@@ -45,7 +61,9 @@ def rounding(name, reference, dtypes):
 def extreme(name, ignoring_nan, keeping_nan):
     code = f"{name}(x, y, propagate_nan=tl.PropagateNan.ALL)"
     return [
-        call(name, ignoring_nan, (anything, anything), NUMBERS),
+        call(name, ignoring_nan, (anything, no_nan), NUMBERS),
+        call(name, ignoring_nan, (no_nan, among(np.nan)), label="second_nan", default=True),
+        call(name, ignoring_nan, (among(np.nan),) * 2, label="both_nan", default=True),
         Row(name, code, keeping_nan, (anything, anything), FLOATS, label="propagate_nan"),
     ]
 
@@ -64,10 +82,10 @@ ROWS = [
     call("tl.math.isfinited", np.isfinite),
     call("tl.math.finitef", np.isfinite, dtypes=SINGLE),
     call("libdevice.signbit", np.signbit, dtypes=FLOATS[:2]),
-    call("libdevice.copysign", np.copysign, (anything, mixed(ordinary, *SPECIAL[:-1])), SINGLE),
+    call("libdevice.copysign", np.copysign, (anything, no_nan), SINGLE),
     call("libdevice.nextafter", next_float32, (nonzero, ordinary), SINGLE),
     call("libdevice.nextafter", next_float32, (NO_ZEROS, anything), SINGLE, label="special", default=True),
-    call("libdevice.relu", lambda x: np.maximum(x, 0), (mixed(ordinary, *SPECIAL[:-1]),), FLOATS[:2]),
+    call("libdevice.relu", lambda x: np.maximum(x, 0), (no_nan,), FLOATS[:2]),
     call("libdevice.ilogb", lambda x: np.frexp(x)[1] - 1, (nonzero,), FLOATS[:2]),
     call("libdevice.fmod", np.fmod, (ordinary, nonzero), SINGLE, exact=False),
     call("libdevice.pow", np.power, (between(-3, 4), between(0, 5)), INTEGERS, label="integer"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 from harness.inputs import FLOATS, NUMBERS, Operand, anything, between, ordinary, shuffled, terms
+from harness.probing import takes
 from harness.tables import Row, table
 
 from test_common import DEVICE
@@ -12,6 +13,7 @@ PATCH = Operand(anything, shape=lambda m, n: (4, 8))
 ROW_INDICES = Operand(between(0, 8), "int32", lambda m, n: (4,))
 PLACE = Operand(between(0, 8), "int32", lambda m, n: (2,))
 ADD = "add.s64 $0, $1, $2;" if DEVICE == "cuda" else "ADD.s64 $0, $1, $2"
+PUT_REGION = "M, (M, N), (0, 0), (N, 1)" if takes("libdevice.index_put", "dst_stride") else "(M, N), (0, 0)"
 HALVES = """
 for half in tl.parallel(0, 2, bind_sub_block=True):
     part = half * (M // 2) + tl.arange(0, M // 2)
@@ -75,8 +77,8 @@ ROWS = [
     ),
     Row(
         "libdevice.index_put",
-        """
-        libdevice.index_put(z_ptr, y, x, 0, (M, N), (0, 0))
+        f"""
+        libdevice.index_put(z_ptr, y, x, 0, {PUT_REGION})
         tl.debug_barrier()
         tl.load(z_ptr + tl.arange(0, M)[:, None] * N + tl.arange(0, N)[None, :])
         """,

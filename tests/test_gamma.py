@@ -22,7 +22,7 @@ def test_gamma(dtype, record_property):
 
 
 def test_gamma_between_the_poles(dtype):
-    GAMMA.check_values([tensor(np.add.outer(np.arange(-8, 0), np.linspace(0.05, 0.95, 91)), dtype)])
+    GAMMA.check_values([tensor(np.add.outer(np.arange(-8, 0), np.linspace(0.05, 0.95, 91)), dtype)], relative=True)
 
 
 def test_gamma_special_values(dtype):

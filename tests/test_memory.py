@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import triton
+from harness.apart import run_apart
 from harness.compare import Output, check, check_each
-from harness.inputs import NUMBERS, Operand, anything, between, operands, shuffled
+from harness.inputs import NUMBERS, Operand, anything, between, operands, ordinary, shuffled
 from harness.kernels import build
 from harness.tables import Row, case, table
 
@@ -52,6 +53,29 @@ LOADS = [
     load("indirect", "tl.load(x_ptr + y)", np.take, [Operand(shuffled, "int32")], NUMBERS, default=True),
     load("scalar", "tl.load(x_ptr + y)", np.take, [LIMIT], NUMBERS),
     load("hinted", "tl.load(x_ptr + tl.arange(0, M), eviction_policy='evict_last')", np.copy),
+]
+
+
+def broadcast_by_stride(label, left, right, **options):
+    """A library that takes any strides broadcasts with one that is zero."""
+    code = f"{GRID}inside = (rows < z + 8) & (columns < z + 16)\n{left} + {right}"
+    lines = (Operand(ordinary, shape=lambda m, n: (m, 1)), Operand(ordinary, shape=lambda m, n: (1, n)), LIMIT)
+    return Row("tl.load", code, lambda x, y, z: x + y, lines, ("float32",), shapes=PLANE, label=label, **options)
+
+
+def block(name, strides):
+    pointer = f"tl.make_block_ptr({name}_ptr, (z + 8, z + 16), {strides}, (0, 0), (M, N), (1, 0))"
+    return f"tl.load({pointer}, boundary_check=(0, 1))"
+
+
+LOADS += [
+    broadcast_by_stride(
+        "zero_stride",
+        "tl.load(x_ptr + rows + columns * 0, inside)",
+        "tl.load(y_ptr + rows * 0 + columns, inside)",
+        default=True,
+    ),
+    broadcast_by_stride("zero_stride_block", block("x", (1, 0)), block("y", (0, 1))),
 ]
 
 
@@ -137,3 +161,47 @@ def test_indirect_store(dtype):
     lines = ["index = tl.arange(0, 64)", "tl.store(out_ptr + tl.load(places_ptr + index), tl.load(x_ptr + index))"]
     build(["x_ptr", "places_ptr", "out_ptr"], lines)[(1,)](x.npu(), places.npu(), output.memory)
     check(output.read(), as_numpy(x)[places.numpy().argsort()], exact=True)
+
+
+@pytest.mark.parametrize(
+    ("picks", "turns"),
+    [
+        case("tl.load", picks, turns, words=[f"{picks}_picks", f"{turns}_turns"], default=(picks, turns) == (1, 3))
+        for picks in (1, 2, 4)
+        for turns in (1, 3)
+    ],
+)
+def test_gather_under_a_scalar_mask(picks, turns):
+    """Each program takes the same columns from several rows of a table."""
+    height, width = 6, 8
+    x, columns = operands([shuffled, Operand(shuffled, shape=lambda *_: (width,))], (height, width), "int32")
+    lines = [
+        f"slots = tl.arange(0, {picks})",
+        f"for turn in range({turns}):",
+        "    row = turn * tl.num_programs(0) + tl.program_id(0)",
+        f"    exists = row < {height}",
+        f"    values = tl.load(x_ptr + row * {width} + tl.load(columns_ptr + slots, exists), exists)",
+        f"    tl.store(out_ptr + row * {picks} + slots, values, exists)",
+    ]
+    output = Output((height, picks), "int32")
+    build(["x_ptr", "columns_ptr", "out_ptr"], lines)[(height // turns,)](x.npu(), columns.npu(), output.memory)
+    check(output.read(), as_numpy(x)[:, as_numpy(columns)[:picks]])
+
+
+def shift_right(distance):
+    [x] = operands([ordinary], (64,), "float32")
+    lines = [
+        "source = tl.arange(0, 64) - size",
+        "tl.store(out_ptr + tl.arange(0, 64), tl.load(x_ptr + source, mask=source >= 0, other=-5))",
+    ]
+    output = Output(x.shape, "float32")
+    build(["x_ptr", "out_ptr", "size"], lines)[(1,)](x.npu(), output.memory, distance)
+    check(output.read(), [x[place - distance].item() if place >= distance else -5 for place in range(64)], exact=True)
+
+
+@pytest.mark.parametrize(
+    "distance", [case("tl.load", distance, words=[distance], default=True) for distance in (8, 1 << 28)]
+)
+def test_masked_lanes_before_the_start(distance):
+    """They must not be read: a chip faults if no memory lies there."""
+    run_apart(shift_right, distance)

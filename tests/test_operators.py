@@ -1,11 +1,24 @@
 """Arithmetic, comparisons and bit operations."""
 
 import numpy as np
-from harness.inputs import FLOATS, INTEGERS, NUMBERS, SPECIAL, Operand, anything, between, mixed, nonzero, ordinary
+from harness.inputs import (
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    SPECIAL,
+    Operand,
+    among,
+    anything,
+    between,
+    mixed,
+    nonzero,
+    ordinary,
+)
 from harness.tables import Row, table
 
 ANY_TWO = (anything, anything)
 DIVISION = (ordinary, nonzero)
+LARGE_DIVISION = (anything, among(2, 3, -7, 100))
 BITS = (*INTEGERS, "uint8", "bool")
 TRUTH = (Operand(ordinary, "bool"),) * 2
 
@@ -27,6 +40,10 @@ def infix(name, symbol, reference, inputs, dtypes=NUMBERS, **options):
     return Row(f"operator.{name}", f"x {symbol} y", reference, inputs, dtypes, **options)
 
 
+def remainder(label, *inputs):
+    return infix("mod", "%", np.fmod, inputs, FLOATS[:1], label=label, default=True, exact=False)
+
+
 ARITHMETIC = [("add", "+", np.add), ("sub", "-", np.subtract), ("mul", "*", np.multiply)]
 COMPARISONS = [
     ("eq", "==", np.equal),
@@ -41,10 +58,14 @@ ROWS = [
     *(infix(*row, ANY_TWO, INTEGERS, label="wraps") for row in ARITHMETIC),
     Row("tl.add", "tl.add(x, y)", np.add, (no_overflow, no_overflow), ("int32", "float32")),
     Row("operator.neg", "-x", np.negative, (no_overflow,)),
-    infix("truediv", "/", np.divide, ANY_TWO, FLOATS, exact=False),
-    infix("truediv", "/", np.divide, DIVISION, INTEGERS, label="integer", out=("float32",), exact=False),
+    infix("truediv", "/", np.divide, ANY_TWO, FLOATS, relative=True),
+    infix("truediv", "/", np.divide, DIVISION, INTEGERS, label="integer", out=("float32",), relative=True),
     infix("floordiv", "//", toward_zero, DIVISION, (*INTEGERS, "uint8")),
+    infix("floordiv", "//", toward_zero, LARGE_DIVISION, INTEGERS, label="large", default=True),
     infix("mod", "%", np.fmod, DIVISION, (*INTEGERS, "uint8")),
+    infix("mod", "%", np.fmod, LARGE_DIVISION, INTEGERS, label="large", default=True),
+    remainder("large_quotient", between(1e8, 1e9), among(3, 7, 10)),
+    remainder("infinite_divisor", between(0, 4), among(np.inf)),
     infix("mod", "%", np.fmod, (between(0, 4), between(0.5, 2)), FLOATS, label="positive", default=True, exact=False),
     infix("mod", "%", np.fmod, DIVISION, FLOATS, label="signed", default=True, exact=False),
     *(infix(*row, ANY_TWO, (*NUMBERS, "uint8")) for row in COMPARISONS),

@@ -95,7 +95,7 @@ TRANSFORMS = [
         uniform,
         (Operand(anything, "int32"),),
         ("float32",),
-        exact=False,
+        relative=True,
     ),
     Row(
         "tl.pair_uniform_to_normal",

@@ -24,10 +24,13 @@ def sum_and_largest(total, largest, term, candidate):
 
 
 def unbounded(rng, shape, dtype):
-    """No NaN: Triton leaves open what a reduction does with it."""
     if dtype in FLOATS:
         return np.where(rng.random(shape) < 0.02, rng.choice([np.inf, -np.inf], shape), ordinary(rng, shape, dtype))
     return between(np.iinfo(dtype).min, np.iinfo(dtype).max)(rng, shape, dtype)
+
+
+def some_nan(rng, shape, dtype):
+    return np.where(rng.random(shape) < 0.1, np.nan, ordinary(rng, shape, dtype))
 
 
 def reductions(name, reference, draw, dtypes=NUMBERS, **options):
@@ -55,6 +58,9 @@ ROWS = [
     form("tl.max", "whole", "x", np.max),
     form("tl.max", "negative", "x, 1", lambda x: x.max(1), between(-100, -1)),
     form("tl.min", "positive", "x, 1", lambda x: x.min(1), between(1, 100)),
+    # Triton defines them by tl.maximum and tl.minimum, which pass over NaN.
+    form("tl.max", "nan", "x, 1", lambda x: np.nanmax(x, 1), some_nan, FLOATS, default=True),
+    form("tl.min", "nan", "x, 1", lambda x: np.nanmin(x, 1), some_nan, FLOATS, default=True),
     form("tl.max", "indices", "x, 1, return_indices=True", lambda x: (x.max(1), x.argmax(1)), out=(None, "int32")),
     form("tl.min", "indices", "x, 1, return_indices=True", lambda x: (x.min(1), x.argmin(1)), out=(None, "int32")),
     form("tl.argmax", "ties", "x, 1", lambda x: x.argmax(1), TIED, ("int32",)),
@@ -68,7 +74,7 @@ ROWS = [
         helpers=(sum_and_largest,),
         exact=False,
     ),
-    Row("tl.softmax", "tl.softmax(x)", scipy.special.softmax, dtypes=FLOATS, shapes=((64,), (37,)), exact=False),
+    Row("tl.softmax", "tl.softmax(x)", scipy.special.softmax, dtypes=FLOATS, shapes=((64,), (37,)), relative=True),
     Row(
         "tl.histogram",
         "tl.histogram(x, 32)",

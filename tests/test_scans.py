@@ -28,9 +28,9 @@ def recurrence(scales, shifts):
     return np.cumprod(scales, 1), states
 
 
-def scans(name, reference, draw):
+def scans(name, reference, draw, **options):
     def scan(label, arguments, reference, dtypes=TWO, shapes=PLANE):
-        return Row(name, f"{name}(x, {arguments})", reference, (draw,), dtypes, shapes=shapes, label=label, exact=False)
+        return Row(name, f"{name}(x, {arguments})", reference, (draw,), dtypes, shapes=shapes, label=label, **options)
 
     return [
         scan("", "1", lambda x: reference(x, 1), NUMBERS),
@@ -44,8 +44,20 @@ def descending(x):
 
 
 ROWS = [
-    *scans("tl.cumsum", np.cumsum, terms),
-    *scans("tl.cumprod", np.cumprod, factors),
+    *scans("tl.cumsum", np.cumsum, terms, exact=False),
+    *scans("tl.cumprod", np.cumprod, factors, relative=True),
+    *(
+        Row(
+            "tl.cumsum",
+            f"tl.cumsum({flags}, 0)",
+            lambda x: np.cumsum(x > 0),
+            dtypes=("int32",),
+            shapes=((64,),),
+            label=label,
+            default=label == "flags",
+        )
+        for label, flags in (("flags", "x > 0"), ("widened_flags", "(x > 0).to(tl.int32)"))
+    ),
     Row(
         "tl.associative_scan",
         "tl.associative_scan(x, 1, running_max)",

@@ -1,11 +1,12 @@
 """Kernels as models use them, against PyTorch in float64. Sizes are runtime values, and no multiples of a block."""
 
+import numpy as np
 import pytest
 import torch
 import triton
 import triton.language as tl
-from harness.compare import Output, check
-from harness.inputs import FLOATS, Operand, operands, ordinary
+from harness.compare import Output, check, check_each
+from harness.inputs import FLOATS, Operand, operands, ordinary, tensor
 from harness.tables import case
 
 
@@ -36,7 +37,7 @@ def test_softmax(dtype, shape):
     x = operands([ordinary], shape, dtype)[0] * 3 + 100
     output = Output(shape, dtype)
     softmax[(shape[0],)](x.npu(), output.memory, shape[1], BLOCK=1024)
-    check(output.read(), x.double().softmax(1).numpy())
+    check(output.read(), x.double().softmax(1).numpy(), relative=True)
 
 
 @triton.jit(do_not_specialize=["width"])
@@ -130,3 +131,34 @@ def test_attention(dtype, shape):
     attention[triton.cdiv(length, 32), heads](*arguments, WIDTH=width, TILE=32)
     expected = torch.nn.functional.scaled_dot_product_attention(q.double(), k.double(), v.double(), is_causal=True)
     check(output.read(), expected.numpy())
+
+
+@triton.jit(do_not_specialize=["height", "width"])
+def route(scores_ptr, weights_ptr, experts_ptr, height, width, count, TALL: tl.constexpr, WIDE: tl.constexpr):
+    """Picks each row's best experts. It stores their weights as it finds them, and reads them back to normalise."""
+    rows, columns = tl.program_id(0) * TALL + tl.arange(0, TALL), tl.arange(0, WIDE)
+    scores = load_tile(scores_ptr, rows, columns, height, width).to(tl.float32)
+    left = tl.where(columns[None, :] < width, tl.exp(scores), -1.0)
+    mass = tl.zeros((TALL,), tl.float32)
+    for place in range(count):
+        weight, expert = tl.max(left, 1, return_indices=True)
+        tl.store(weights_ptr + rows * count + place, weight, mask=rows < height)
+        tl.store(experts_ptr + rows * count + place, expert, mask=rows < height)
+        left = tl.where(columns[None, :] == expert[:, None], -1.0, left)
+        mass += weight
+    for place in range(count):
+        stored = weights_ptr + rows * count + place
+        tl.store(stored, tl.load(stored, mask=rows < height) / mass, mask=rows < height)
+
+
+@cases("kernel.routing", [(19, 200)], default_dtype=None)
+def test_routing(dtype, shape):
+    # Distinct in every dtype, so that there are no ties.
+    scores = tensor(np.random.default_rng(0).random(shape).argsort(1) / 32, dtype)
+    weights, experts = Output((shape[0], 8), "float32"), Output((shape[0], 8), "int32")
+    route[(shape[0],)](scores.npu(), weights.memory, experts.memory, *shape, 8, TALL=1, WIDE=256)
+    best = scores.double().topk(8)
+    check_each(
+        lambda: check(weights.read(), best.values.softmax(1).numpy(), relative=True),
+        lambda: check(experts.read(), best.indices.numpy()),
+    )

@@ -1,23 +1,28 @@
 """The default size notices a broken stack."""
 
-import pytest
+import json
+from xml.etree import ElementTree
 
-# fault: (a test that must catch it, how)
+# a test: (the fault that it must catch, how)
 CATCHERS = {
-    "swapped operation": ("test_operators.py::test_operator[operator.sub-float32]", "values differ"),
-    "dropped mask": ("test_memory.py::test_load[tl.load-float32]", "wrote past its output's end"),
-    "float16 accumulation": ("test_whole_kernels.py::test_matmul[float16-70x45x203]", "values differ"),
+    "test_operators.py::test_operator[operator.sub-float32]": ("swapped operation", "values differ"),
+    "test_memory.py::test_load[tl.load-float32]": ("dropped mask", "wrote past its output's end"),
+    "test_whole_kernels.py::test_matmul[float16-70x45x203]": ("float16 accumulation", "values differ"),
+    "test_math.py::test_near_zero[libdevice.tan-float32]": ("tan that cancels", "values differ"),
+    "test_debugging.py::test_device_assert_that_fails": ("silent assertion", "DID NOT RAISE"),
+    "test_cumprod.py::test_libentry_relaunches_from_its_own_cache": ("libentry without a cache", "launch again"),
 }
 
 
 def test_the_catchers_pass_on_the_stack_as_it_is(suite_pytest):
-    done = suite_pytest(*(test for test, _ in CATCHERS.values()))
-    assert "3 passed" in done.stdout, done.stdout
+    done = suite_pytest(*CATCHERS)
+    assert f"{len(CATCHERS)} passed" in done.stdout, done.stdout
 
 
-@pytest.mark.parametrize("fault", CATCHERS)
-def test_a_planted_fault_is_caught(suite_pytest, fault):
-    test, symptom = CATCHERS[fault]
-    done = suite_pytest("-p", "planted_faults", "--tb=line", test, PLANTED_FAULT=fault)
-    assert "1 failed" in done.stdout, done.stdout
-    assert symptom in done.stdout
+def test_each_planted_fault_is_caught(suite_pytest, tmp_path):
+    faults, report = {test: fault for test, (fault, _) in CATCHERS.items()}, tmp_path / "junit.xml"
+    done = suite_pytest("-p", "planted_faults", f"--junitxml={report}", *CATCHERS, PLANTED_FAULTS=json.dumps(faults))
+    messages = [failure.get("message") for failure in ElementTree.parse(report).iter("failure")]
+    assert len(messages) == len(CATCHERS), done.stdout
+    for message, (_, symptom) in zip(messages, CATCHERS.values(), strict=True):
+        assert symptom in message

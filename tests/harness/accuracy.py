@@ -10,6 +10,7 @@ import torch
 from harness.compare import check, dtype_of, evaluate
 from harness.inputs import FLOATS, SPECIAL, tensor
 from harness.kernels import OPERANDS, elementwise
+from harness.probing import first_accepted
 from test_common import as_numpy
 
 # Even, so that a symmetric domain leaves zero to the edge test.
@@ -35,11 +36,15 @@ class Function:
     _: KW_ONLY
     # Arguments far outside the domain, whose results the dtype can still hold or must overflow.
     extremes: tuple = ()
+    # The arguments as each release takes them, where releases differ.
+    forms: tuple = ()
 
     def run(self, inputs, **options):
         """The kernel's result and the float64 reference."""
-        code = f"{self.name}({', '.join(OPERANDS[: len(inputs)])})"
-        [result] = elementwise(code, inputs, [dtype_of(inputs[0])], **options)
+        [result] = first_accepted(
+            lambda arguments: elementwise(f"{self.name}({arguments})", inputs, [dtype_of(inputs[0])], **options),
+            self.forms or [", ".join(OPERANDS[: len(inputs)])],
+        )
         return result, evaluate(self.reference, inputs)
 
     def sweep(self, dtype):
@@ -47,36 +52,45 @@ class Function:
         orders = [np.arange(POINTS) * stride % POINTS for stride in (1, 1543, 2477)]
         return [tensor(points[order], dtype) for points, order in zip(self.domains, orders, strict=False)]
 
-    def check_values(self, inputs, **options):
-        check(*self.run(inputs, **options), inputs=inputs)
+    def check_values(self, inputs, *, relative=False, **options):
+        check(*self.run(inputs, **options), relative=relative, inputs=inputs)
 
     def check_accuracy(self, dtype, record_property):
         inputs = self.sweep(dtype)
         result, reference = self.run(inputs)
         record_property("accuracy", {"function": self.name, "dtype": dtype, **measure(inputs, result, reference)})
-        check(result, reference, inputs=inputs)
+        # Terms cancel only where the function passes through zero.
+        check(result, reference, relative=(reference > 0).all(), inputs=inputs)
+
+    def check_near_zero(self, dtype):
+        """For a function that is about x there, which an absolute tolerance cannot tell from 0."""
+        sizes = np.geomspace(max(torch.finfo(getattr(torch, dtype)).tiny * 4, 1e-30), 0.01, 50)
+        self.check_values([tensor([*sizes, *-sizes], dtype)], relative=True)
 
     def check_special_values(self, dtype):
-        self._check_combinations(SPECIAL, dtype)
+        self.check_values(self._combinations(SPECIAL, dtype))
 
     def check_extremes(self, dtype):
-        self._check_combinations(self.extremes, dtype)
+        self.check_values(self._combinations(self.extremes, dtype), relative=True)
 
-    def _check_combinations(self, values, dtype):
+    def _combinations(self, values, dtype):
         columns = zip(*itertools.product(values, repeat=len(self.domains)), strict=True)
-        self.check_values([tensor(column, dtype) for column in columns])
+        return [tensor(column, dtype) for column in columns]
 
 
 def measure(inputs, result, reference):
-    """The largest errors and their inputs. A result that is not finite fails the test, and has no figure."""
+    """The largest errors and their inputs. An infinity or NaN in the wrong place is an infinite error."""
     limits = torch.finfo(result.dtype)
     points = np.stack([as_numpy(values) for values in inputs], axis=1)
+    got, rounded = as_numpy(result), as_numpy(tensor(reference, dtype_of(result)))
+    finite = np.isfinite(got) & np.isfinite(reference)
+    not_finite = np.where((got == rounded) | (np.isnan(got) & np.isnan(reference)), 0, np.inf)
     with np.errstate(all="ignore"):
-        error = np.abs(as_numpy(result) - reference)
+        error = np.abs(got - reference)
         step = limits.eps * np.exp2(np.floor(np.log2(np.maximum(np.abs(reference), limits.tiny))))
         # A zero has no relative error, and no meaningful last place.
-        errors = {"abs": error, "rel": error / np.abs(reference), "ulp": np.where(reference == 0, 0, error / step)}
-    errors = {kind: np.nan_to_num(values, nan=0, posinf=0) for kind, values in errors.items()}
+        scaled = np.where(reference == 0, 0, error / [np.abs(reference), step])
+    errors = dict(zip(("abs", "rel", "ulp"), np.where(finite, [error, *scaled], not_finite), strict=True))
     figures = {}
     for kind, values in errors.items():
         figures[f"max_{kind}"] = float(values.max())

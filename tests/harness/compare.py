@@ -71,7 +71,8 @@ def check_each(*checks):
         except AssertionError as error:
             messages.append(str(error))
             for name, value in error.figures.items():
-                figures[name] = (operator.add if name.endswith("_values") else max)(figures.get(name, 0), value)
+                combine = max if name in ("worst_error", "overrun_bytes") else operator.add
+                figures[name] = combine(figures[name], value) if name in figures else value
     if messages:
         raise mismatch("\n".join(messages), **figures)
 

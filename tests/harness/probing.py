@@ -1,10 +1,13 @@
 """What the installed Triton offers. Everything here is found by looking, never from a version number."""
 
+import ast
 import contextlib
 import functools
 import importlib
 import inspect
 import re
+import textwrap
+import traceback
 
 import pytest
 import triton
@@ -21,6 +24,8 @@ REFUSALS = re.compile(
     r"|must be a power of 2"
     r"|unexpected keyword argument \W*\w+"
 )
+# libdevice means to print this, but the printing itself raises, so only the traceback shows it.
+UNSAID_REFUSAL = re.compile(r'(?<=static_print\(")[^"]* is unsu?p+orted for now')
 
 
 def optional_module(*names):
@@ -36,6 +41,8 @@ MODULES = {
     "libdevice": optional_module(*(f"triton.language.extra.{name}.libdevice" for name in ("cann", "ascend", "cuda"))),
     "extension": optional_module("triton.language.extra.cann.extension"),
 }
+# Where 3.2.1 put the names that it took out of `tl` and did not move to `extension`.
+MOVED = {"tl.tanh": ["tl.math.tanh"], "tl.math.rint": ["libdevice.rint"]}
 
 
 def unavailable(reason):
@@ -50,14 +57,24 @@ def lookup(name):
 
 def homes(name):
     """Where a release may keep the function."""
-    return [name, f"extension.{name.rpartition('.')[2]}"]
+    return [name, f"extension.{name.rpartition('.')[2]}", *MOVED.get(name, ())]
+
+
+def takes(name, parameter):
+    """Whether this release's function has the parameter."""
+    function = next(filter(None, map(lookup, homes(name))), None)
+    return function is not None and parameter in inspect.signature(getattr(function, "fn", function)).parameters
 
 
 @functools.cache
 def _is_placeholder(name):
     function = lookup(name)
     definition = getattr(function, "fn", function)
-    return inspect.isfunction(definition) and "static_assert(False)" in inspect.getsource(definition)
+    if not inspect.isfunction(definition):
+        return False
+    # One inside an `if` refuses only some calls, which `_refusal` sees when they are made.
+    body = ast.parse(textwrap.dedent(inspect.getsource(definition))).body[0].body
+    return any(isinstance(line, ast.Expr) and ast.unparse(line).endswith("static_assert(False)") for line in body)
 
 
 def locate(name):
@@ -79,16 +96,32 @@ def libentry():
     return module.libentry()
 
 
+def _refusal(error):
+    while error.__cause__ is not None:
+        error = error.__cause__
+    # A CompilationError's own text quotes the kernel's source, which may hold these very words.
+    said = getattr(error, "error_message", None) or repr(error)
+    lines = "\n".join(frame.line for frame in traceback.extract_tb(error.__traceback__))
+    return REFUSALS.search(said) or UNSAID_REFUSAL.search(lines)
+
+
+def first_accepted(attempt, forms):
+    """Call `attempt` with each form of a call until the front end takes one."""
+    for form in forms[:-1]:
+        try:
+            return attempt(form)
+        except triton.CompilationError as error:
+            if _refusal(error) is None:
+                raise
+    return attempt(forms[-1])
+
+
 @contextlib.contextmanager
 def refusals_as_unavailable():
     try:
         yield
     except triton.CompilationError as error:
-        cause = error
-        while cause.__cause__ is not None:
-            cause = cause.__cause__
-        # A CompilationError's own text quotes the kernel's source, which may hold these very words.
-        refusal = REFUSALS.search(getattr(cause, "error_message", None) or repr(cause))
+        refusal = _refusal(error)
         if refusal is None:
             raise
         unavailable(f"the front end refuses this case: {refusal[0]}")

@@ -76,20 +76,30 @@ def test_a_mismatch_gives_the_count_the_worst_error_and_the_first_indices():
     )
 
 
+def figures_of(got, expected):
+    with pytest.raises(AssertionError) as raised:
+        validate_cmp("float32", torch.tensor(got), torch.tensor(expected))
+    return raised.value.figures
+
+
 @pytest.mark.parametrize(
     ("got", "expected", "figures"),
     [
         ([0.0, 0.5, -2.0, np.nan, 1.0], [0.0, 0.0, 0.0, 0.0, np.inf], (4, 5, 2.0, 2)),
         ([np.inf, 1.0], [1.0, 1.0], (1, 2, 0.0, 1)),
         ([2**62], [2**62 + 1], (1, 1, 1.0, 0)),
-        ([1.0], [1.0, 1.0], (2, 2)),
+        ([1.0], [1.0, 1.0], (2, 2, None, None)),
     ],
 )
 def test_a_mismatch_carries_its_figures(got, expected, figures):
-    with pytest.raises(AssertionError) as raised:
-        validate_cmp("float32", torch.tensor(got), torch.tensor(expected))
     names = ("wrong_values", "total_values", "worst_error", "non_finite_values")
-    assert raised.value.figures == dict(zip(names, figures, strict=False))
+    assert tuple(map(figures_of(got, expected).get, names)) == figures
+
+
+def test_the_digest_tells_other_wrong_values_apart_but_not_other_nans():
+    digests = [figures_of(got, [0.0, 0.0])["digest"] for got in ([1.0, 0], [-1.0, 0], [0, 1.0], [np.nan, 0])]
+    assert len(set(digests)) == 4
+    assert figures_of([-np.nan, 0], [0.0, 0.0])["digest"] == digests[3]
 
 
 @pytest.mark.parametrize("other", [torch.zeros(1), torch.zeros(2, dtype=torch.float16)])

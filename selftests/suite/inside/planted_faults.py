@@ -1,17 +1,20 @@
-"""A pytest plugin that breaks the installed triton-ascend, in memory, in the way that PLANTED_FAULT names."""
+"""A pytest plugin that breaks the installed triton-ascend, in memory, in another way for each test."""
 
+import json
 import os
 
 import pytest
 
 
 @pytest.fixture(autouse=True)
-def planted_fault(monkeypatch):
+def planted_fault(request, monkeypatch):
     import triton.language as tl
     from triton.language import semantic
+    from triton.language.extra.ascend import libdevice
+    from triton.runtime import libentry
     from triton.triton_patch.language import semantic as ascend_semantic
 
-    store, dot = semantic.store, ascend_semantic.dot
+    store, dot, tan = semantic.store, ascend_semantic.dot, libdevice.tan
 
     def store_everything(pointer, value, mask, *rest):
         return store(pointer, value, None, *rest)
@@ -20,9 +23,19 @@ def planted_fault(monkeypatch):
         builder = arguments[-1]
         return semantic.cast(semantic.cast(dot(*arguments), tl.float16, builder), tl.float32, builder)
 
+    @tl.core.extern
+    def cancelling_tan(x, _builder=None):
+        return tan(x, _builder=_builder).__add__(1.0, _builder=_builder).__add__(-1.0, _builder=_builder)
+
+    def no_cache(entry, *arguments, grid, warmup):
+        return entry.fn.run(*arguments, grid=grid, warmup=warmup)
+
     faults = {
+        "silent assertion": (semantic, "device_assert", lambda *arguments: None),
+        "libentry without a cache": (libentry.LibEntry, "run", no_cache),
+        "tan that cancels": (libdevice, "tan", cancelling_tan),
         "swapped operation": (semantic, "sub", semantic.add),
         "dropped mask": (semantic, "store", store_everything),
         "float16 accumulation": (ascend_semantic, "dot", dot_in_float16),
     }
-    monkeypatch.setattr(*faults[os.environ["PLANTED_FAULT"]])
+    monkeypatch.setattr(*faults[json.loads(os.environ["PLANTED_FAULTS"])[request.node.nodeid]])
