@@ -1,5 +1,7 @@
 """Matrix products of single blocks. A shape is M, N, K."""
 
+from dataclasses import replace
+
 import numpy as np
 from harness.inputs import FLOATS, Operand, among, between, ordinary, terms
 from harness.tables import Row, table
@@ -30,6 +32,14 @@ def dot(arguments, reference, inputs, dtypes=FLOATS, shapes=SHAPE, out="float32"
     return Row("tl.dot", code, reference, inputs, dtypes, shapes=shapes, out=(out,), exact=False, **options)
 
 
+def masked_columns(label, used):
+    inputs = (*(replace(side, draw=terms) for side in (LEFT, RIGHT)), Operand(among(used), "int32", lambda *_: ()))
+    options = {"shapes": SHAPE, "out": ("float32",), "label": label, "default": True, "exact": False}
+    return Row(
+        "tl.dot", MASKED_COLUMNS, lambda x, y, z: (x @ y[:, :z]).sum(1), inputs, ("float16", "float32"), **options
+    )
+
+
 def scaled_product(x, y, scales):
     return x * np.exp2(scales.astype(float) - BIAS).repeat(32, axis=1) @ y
 
@@ -52,22 +62,9 @@ ROWS = [
         ((32, 32, 32),),
         label="transposed_between_clamps",
     ),
-    Row(
-        "tl.dot",
-        MASKED_COLUMNS,
-        lambda x, y, z: (x @ y[:, :z]).sum(1),
-        (
-            Operand(terms, shape=LEFT.shape),
-            Operand(terms, shape=RIGHT.shape),
-            Operand(among(5), "int32", lambda *_: ()),
-        ),
-        ("float16", "float32"),
-        shapes=SHAPE,
-        out=("float32",),
-        label="masked_columns",
-        default=True,
-        exact=False,
-    ),
+    # The cube unit works on 16 columns at a time, so only the first of these masks a whole group.
+    masked_columns("masked_columns", 5),
+    masked_columns("few_masked_columns", 21),
     *(
         Row(
             "tl.dot_scaled",

@@ -1,5 +1,7 @@
 """Loads and stores: masks, strides, indirect addresses, block pointers and descriptors."""
 
+import sys
+
 import numpy as np
 import pytest
 import triton
@@ -199,9 +201,15 @@ def shift_right(distance):
     check(output.read(), [x[place - distance].item() if place >= distance else -5 for place in range(64)], exact=True)
 
 
-@pytest.mark.parametrize(
-    "distance", [case("tl.load", distance, words=[distance], default=True) for distance in (8, 1 << 28)]
-)
-def test_masked_lanes_before_the_start(distance):
-    """They must not be read: a chip faults if no memory lies there."""
-    run_apart(shift_right, distance)
+@pytest.mark.feature("tl.load")
+def test_load_masked_from_the_left():
+    shift_right(8)
+
+
+@pytest.mark.feature("tl.load")
+def test_masked_lanes_are_not_read():
+    """No memory lies a gigabyte before the tensor, so a device faults. The host executor only notes such a read."""
+    run_apart(shift_right, 1 << 28)
+    observations = sys.modules.get("ascend_matrix_plugin.observations")
+    if observations and observations.current().hazards:
+        pytest.fail("\n".join(message for _, message in observations.current().hazards))
