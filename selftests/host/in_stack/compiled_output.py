@@ -182,7 +182,7 @@ def test_a_vector_core_that_stores_nothing_has_no_race():
     assert "limit_sub_block_id0" in output_of(accumulate[(1,)](a, total))
     assert total.eq(32).all()
     both_store = edited(lambda text: text.replace("get_sub_block_idx", "get_block_idx"))
-    with both_store, pytest.raises(LaunchRefused, match="race on 1024 bytes of total.*vector core 0.*vector core 1"):
+    with both_store, pytest.raises(LaunchRefused, match=r"race on 1024 bytes of total.*vector core 0.*vector core 1"):
         accumulate[(1,)](a, total)
 
 

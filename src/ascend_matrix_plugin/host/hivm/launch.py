@@ -11,7 +11,6 @@ from ..launch.overruns import Argument, Reach, Storage
 from .core import Launch, OverBudget
 from .global_memory import GlobalMemory
 from .ir import Unsupported
-from .pipes import SyncFault
 from .program import Program
 
 # There is one chip, whose local memories all kernels share.
@@ -41,9 +40,10 @@ def run(
     except (Unsupported, OverBudget):
         launch.memory.take_back()
         raise
-    except (LaunchRefused, SyncFault) as fault:
+    except LaunchRefused as fault:
         current().ran("hivm", program.stand_ins)
-        raise LaunchRefused(f"{kernel.name} {fault}") if isinstance(fault, LaunchRefused) else fault from None
+        fault.args = (f"{kernel.name} {fault}",)
+        raise
     current().ran("hivm", program.stand_ins)
     current().traffic[kernel.digest] = dict(launch.traffic)
     return [(one.storage, one.reach) for one in launch.memory.memories if one.storage], "".join(launch.printed)

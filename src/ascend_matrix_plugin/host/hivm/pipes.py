@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy
 
+from ...observations import LaunchRefused
 from .elements import Array
 from .ir import Op, Unsupported
 from .memory import View
@@ -24,7 +25,7 @@ _REMEMBERED = 64
 Clock = list[int]
 
 
-class SyncFault(Exception):
+class SyncFault(LaunchRefused):
     """A race or a deadlock. In the text, {0} and {1} stand for the places of the operations."""
 
     def __init__(self, text: str, *ops: Op) -> None:

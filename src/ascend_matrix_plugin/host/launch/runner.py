@@ -44,8 +44,9 @@ class Runner:
         try:
             reaches, printed = self._run(kernel, call, arguments)
         except SyncFault as fault:
-            places = places_of(fault.ops, kernel, compiled_from)
-            raise LaunchRefused(f"{kernel.name} {str(fault).format(*places)}") from None
+            fault.args = (str(fault).format(*places_of(fault.ops, kernel, compiled_from)),)
+            # The executor's own frames would only bury the place in the kernel.
+            raise fault.with_traceback(None) from None
         except (LaunchRefused, HostGap, ExecutorFault, MemoryError):
             raise
         except Exception as error:
