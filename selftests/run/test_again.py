@@ -39,7 +39,7 @@ def test_retries_keep_every_attempt_and_failed_reruns_the_rest(cli, stack_python
         "test_always_fails": ("failed", "unexpected"),
         "test_passes": ("passed", "ok"),
         "test_was_skipped": ("passed", "ok"),
-        "test_no_api.py": ("unavailable", "ok"),
+        "test_no_api.py": ("unavailable", "unexpected"),
         "sub": ("passed", "flaky"),
         "sub/test_b.py::test_b": ("passed", "ok"),
     }
@@ -50,7 +50,8 @@ def test_retries_keep_every_attempt_and_failed_reruns_the_rest(cli, stack_python
     before = (out / "results.json").read_bytes()
     again = cli("matrix", "--failed", "--retries=0", f"--out={out}")
     [cell] = cells_in(out)
-    assert (again.returncode, list(by_id(cell)), cell["filtered"]) == (1, ["test_a.py::test_always_fails"], True)
+    assert list(by_id(cell)) == ["test_a.py::test_always_fails", "test_no_api.py"]
+    assert (again.returncode, cell["filtered"], cell["provenance"]["only_failed"]) == (1, True, True)
     assert "attempts" not in cell["tests"][0]
     [kept] = out.glob("earlier/*/results.json")
     assert kept.read_bytes() == before and str(kept.parent) in again.stderr

@@ -13,14 +13,17 @@ _COUNTS = re.compile(r"Mismatched elements: (\d+) / (\d+)")
 _WORST = re.compile(
     r"(?:Greatest absolute|Max absolute|Absolute) difference(?: among violations)?: (nan|inf|[\d.]+(?:e[-+]?\d+)?)"
 )
-_COMPILER_ERROR = re.compile(r"\berror: (.+)")
+_COMPILER_ERROR = re.compile(
+    r"(?:\berror: (?!Failed to run \w+ pipeline)|Fail! Reason: |LLVM ERROR: )(\S.*?)(?: \(possible reason.*)?$",
+    re.MULTILINE,
+)
 
 
 def failure_figures(causes: Iterable[BaseException]) -> dict[str, Any]:
     """An error's own `figures` count before what can be read from its message."""
     errors = list(causes)
     figures = _in_message(str(errors[0]))
-    figures["key_line"] = shortened(_key_line(errors), _MAX_KEY_LINE).replace("\n", " ")
+    figures["key_line"] = shortened(key_line(errors), _MAX_KEY_LINE).replace("\n", " ")
     stated = (getattr(error, "figures", None) for error in errors)
     return figures | next((given for given in stated if isinstance(given, dict)), {})
 
@@ -37,7 +40,7 @@ def _in_message(text: str) -> dict[str, Any]:
     return figures
 
 
-def _key_line(errors: list[BaseException]) -> str:
+def key_line(errors: list[BaseException]) -> str:
     """A compiler's first complaint, else the first line of the root cause."""
     for error in errors:
         said = getattr(error, "stderr", None)
