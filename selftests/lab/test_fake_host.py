@@ -135,3 +135,13 @@ def test_npu_evidence_never_falls_back(project, tmp_path):
     assert "CANN 8.5.0 is not installed" in reasons["new"]
     assert "lists no chip" in reasons["old"]
     assert "activates CANN 8.3.RC1" in reasons["shadowed"]
+
+
+def test_busy_chips_are_no_reason_to_fall_back_to_the_host(project, tmp_path):
+    fake_host.install_cann(tmp_path / "Ascend", "8.5.0")
+    said = "dcmi model initialized failed, because the device is used. ret is -8020"
+    write(tmp_path / "bin" / "npu-smi", f"#!/bin/sh\necho {said}; exit 172").chmod(0o755)
+    path = {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
+    assert start(project, "out", path, "--stack", "new", "--variant", "baseline").wait() == 1
+    (cell,) = cells(project, "out")
+    assert (cell["status"], cell["evidence"]) == ("not_run", "none") and "chips are busy" in cell["reason"]
