@@ -86,6 +86,13 @@ def test_the_user_can_choose_the_projects_index(index, other_index, stack, tmp_p
     assert "only-here" in versions and "not contacted" not in said
 
 
+def test_a_requirements_file_may_name_a_folder_of_wheels_and_forbid_indexes(index, stack, tmp_path):
+    for name, data in (index.wheels | wheel("only-here", "1")).items():
+        write(tmp_path / "my wheels" / name, "").write_bytes(data)
+    write(tmp_path / "needs.txt", '--no-index\n-f "my wheels"  # offline\nonly-here')
+    assert "only-here" in installed(stack, tmp_path, "needs.txt")[0] and index.asked == []
+
+
 def test_a_projects_own_folders_are_not_replaced_by_namesakes_on_the_index(index, stack, tmp_path):
     index.wheels |= wheel("helpers", "99") | wheel("member", "99")
     sources = 'sources = {Helpers = {path = "../helpers"}, member = {workspace = true}}'

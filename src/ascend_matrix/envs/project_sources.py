@@ -13,7 +13,7 @@ from ascend_matrix.files import read_toml
 from ascend_matrix.index import without_secrets
 from ascend_matrix.plan.tables import as_list
 
-_INDEX_OPTION = re.compile(r"(?:-i|-f|--(?:extra-)?index-url|--find-links|--no-index|--trusted-host)[\s=]*(\S*).*")
+_INDEX_OPTION = re.compile(r"(?:-i|-f|--(?:extra-)?index-url|--find-links)[\s=]*['\"]?(.*?)['\"]?(?:\s+#.*)?")
 _OTHER_FILE = re.compile(r"(?P<option>-r|-c|--requirement|--constraint)[\s=]*(?P<path>.+?)(?:\s+#.*)?")
 
 
