@@ -61,6 +61,13 @@ def test_an_error_of_an_override_is_its_own(aten):
         ones().abs()
 
 
+@pytest.mark.parametrize("refused", [lambda x: x.__setitem__(0, 2**40), lambda x: x.uniform_()])
+def test_what_only_the_cpu_refuses_is_a_gap(refused, noticed):
+    with pytest.raises(HostGap, match="refuses on the CPU"):
+        refused(ones(dtype=torch.int32))
+    noticed()
+
+
 @pytest.mark.parametrize("namespace", ["selftest", "npu"])
 @pytest.mark.parametrize("key", ["PrivateUse1", "CompositeExplicitAutograd", "CompositeImplicitAutograd"])
 def test_a_library_defines_an_operator(namespace, key):
@@ -138,6 +145,8 @@ def test_fusion_attention(layout, mode):
     )
     torch.testing.assert_close(result[0], LAYOUTS[layout](expected))
     assert result[1].shape == ((6, 4, 8) if layout == "TND" else (2, 4, 3, 8))
+    scores = (0.3 * q @ k.repeat_interleave(2, 1).mT).masked_fill(~seen, -torch.inf)
+    torch.testing.assert_close((result[1] + result[2].log())[..., 0].flatten(), scores.logsumexp(-1).flatten())
 
 
 def test_what_a_reference_lacks_is_a_gap(noticed):

@@ -35,8 +35,18 @@ def call_on(device: bool | None, function: Callable[..., Any], /, *args: Any, **
     before, _call.on_device = _call.on_device, device
     try:
         return function(*args, **kwargs)
+    except RuntimeError as error:
+        # A number is converted before any operator runs. With frames below this one, the error may be a library's.
+        if device and error.__traceback__ and not error.__traceback__.tb_next:
+            _blame_the_cpu(error)
+        raise
     finally:
         _call.on_device = before
+
+
+def _blame_the_cpu(error: RuntimeError) -> None:
+    if any(text in str(error) for text in _CPU_ONLY_ERRORS):
+        raise HostGap(f"an operator that PyTorch refuses on the CPU ({error})") from error
 
 
 def has_kernel(name: str, key: str) -> bool:
@@ -93,8 +103,8 @@ def _run(operator: Any, args: Any, kwargs: dict[str, Any], inputs: list[Any]) ->
     try:
         return mark_new(_cpu_kernel(operator)(*args, **kwargs), inputs)
     except RuntimeError as error:
-        if operator.namespace == "aten" and any(text in str(error) for text in _CPU_ONLY_ERRORS):
-            raise HostGap(f"an operator that PyTorch refuses on the CPU ({error})") from error
+        if operator.namespace == "aten":
+            _blame_the_cpu(error)
         raise
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import torch
@@ -12,6 +12,8 @@ from ...observations import HostGap, current
 
 OPERATORS: dict[str, Callable[..., Any]] = {}
 _NO_LIMIT = 2**31 - 1
+# Finite, so that a row which is hidden whole gives no NaN.
+_HIDDEN_SCORE = -1e30
 # The attention's statistics come in 32-byte blocks of equal values.
 _STATISTIC_COPIES = 8
 
@@ -110,14 +112,13 @@ def npu_fusion_attention(
     def attend(q: Any, k: Any, v: Any) -> tuple[Any, Any, Any]:
         """All in the layout BNSD."""
         k, v = (shared.float().repeat_interleave(head_num // shared.size(1), 1) for shared in (k, v))
-        scores = scale * (q.float() @ k.mT + (0 if pse is None else pse))
+        bias = None if pse is None else scale * pse.float()
         if atten_mask is not None:
             hidden = _hidden(atten_mask, sparse_mode, q.size(2), k.size(2), pre_tockens, next_tockens)
-            scores = scores.masked_fill(hidden, torch.finfo(torch.float32).min)
-        largest = scores.detach().amax(-1, keepdim=True)
-        weights = (scores - largest).exp()
-        total = weights.sum(-1, keepdim=True)
-        return (weights / total) @ v, *(each.repeat(1, 1, 1, _STATISTIC_COPIES) for each in (largest, total.detach()))
+            bias = torch.where(hidden, _HIDDEN_SCORE, 0.0 if bias is None else bias)
+        out = torch.nn.functional.scaled_dot_product_attention(q.float(), k, v, bias, scale=scale)
+        with torch.no_grad():
+            return out, *_statistics(scale * q.float(), k, bias)
 
     if layout == "TND":
         spans = zip(pairwise([0, *actual_seq_qlen]), pairwise([0, *actual_seq_kvlen]), strict=True)
@@ -144,6 +145,18 @@ def _hidden(mask: Any, sparse_mode: int, queries: int, keys: int, before: int, a
         return mask.bool()[..., :queries, :keys]
     ahead = torch.arange(keys) - torch.arange(queries)[:, None] - (0 if sparse_mode == 2 else keys - queries)
     return (ahead > after) | (ahead < -before) if sparse_mode == 4 else ahead > 0
+
+
+def _statistics(q: Any, k: Any, bias: Any) -> tuple[Any, Any]:
+    """The largest score of each row, and the softmax's sum. One head at a time, since all scores can take gigabytes."""
+    largest, total = (torch.empty(*q.shape[:3], _STATISTIC_COPIES) for _ in range(2))
+    for head in product(*map(range, q.shape[:2])):
+        scores = q[head] @ k[head].T
+        if bias is not None:
+            scores += bias.expand(*q.shape[:3], -1)[head]
+        largest[head] = row_largest = scores.amax(-1, keepdim=True)
+        total[head] = scores.sub_(row_largest).exp_().sum(-1, keepdim=True)
+    return largest, total
 
 
 def _packed(statistics: list[Any], layout: str) -> Any:
