@@ -1,9 +1,9 @@
-"""The field reports that show only when a suite runs, and the table in the docs that says what catches each."""
+"""The field reports that show only when a suite runs, and the list in the docs that says what catches each."""
 
 import json
 import re
 
-from ascend_matrix.files import bundled
+from ascend_matrix.files import PACKAGE, bundled
 from benchmarks.stack import first_stack
 from selftests.support.fake_host import write
 
@@ -45,13 +45,9 @@ def test_the_host_finds_missing_names_large_tiles_large_grids_and_unknown_chips(
     assert "Cannot find option named 'Ascend950PR_9579'" in unknown["test_small"]["message"]
 
 
-def test_every_report_is_in_the_table_and_each_one_caught_names_a_test_that_exists():
-    rows = re.findall(
-        r"^\| \[A(\d+)\][^|]*\|[^|]*\| ([^|]*)\|([^|]*)\|$", (bundled() / "docs/field-reports.md").read_text(), re.M
-    )
-    assert sorted(int(number) for number, _, _ in rows) == list(range(1, 26))
-    sources = "".join(path.read_text() for path in (bundled() / "selftests").rglob("test_*.py"))
-    for number, caught_by, tests in rows:
-        names = re.findall(r"`(test_\w+)`", tests)
-        assert bool(names) != caught_by.startswith("None"), f"A{number}"
-        assert [name for name in names if f"def {name}(" not in sources] == []
+def test_every_check_that_the_docs_credit_with_a_report_exists():
+    heads = re.findall(r"^- (`[^:]*`): ", (bundled() / "docs/field-reports.md").read_text(), re.M)
+    checks = set(re.findall(r"`([\w-]+)`", " ".join(heads)))
+    source = "".join(path.read_text() for path in (PACKAGE / "checks").glob("*.py"))
+    assert len(checks) >= 9
+    assert [name for name in checks if f'"{name}"' not in source] == []

@@ -48,7 +48,7 @@ UNIMPORTED = """
         tl.store(x_ptr, 0)
 """
 TESTS = """
-    import pytest, torch, torch_npu
+    import pytest, torch, torch_npu, triton
     from library import double, tiles, uneven
 
     @pytest.mark.parametrize("time", [1, 2])
@@ -61,7 +61,7 @@ TESTS = """
         tiles[(1,)](torch.ones(512 * 256).npu(), HEADS=1024, BLOCK_M=512, BLOCK_N=256)
 
     def test_front_end():
-        uneven[(1,)](torch.ones(4).npu())
+        triton.compile(triton.compiler.ASTSource(uneven, {"x_ptr": "*fp32"}))
 """
 
 

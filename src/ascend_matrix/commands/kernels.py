@@ -90,7 +90,7 @@ def _export(view: KernelView, cells: Sequence[Cell], out: Path) -> int:
         folder = out / file_name(cell.name.replace("/", "@")) / file_name(f"{kernel.name[:100]}-{kernel.id}")
         for stage, text in stages.items():
             replace_file(folder / FILE_NAMES[stage], text)
-        about = {"pins": cell.pins and asdict(cell.pins), "compiler": cell.compiler, **_named(kernel)}
+        about = {"pins": cell.pins and asdict(cell.pins), **_named(kernel)}
         replace_file(folder / "about.json", json.dumps(about | _in_cell(one, cell), indent=2) + "\n")
     return len(compiled)
 
@@ -102,7 +102,7 @@ def _named(kernel: Kernel) -> dict[str, Any]:
 def _in_cell(one: Compiled, cell: Cell) -> dict[str, Any]:
     facts = asdict(one.kernel)
     kept = ("accepted", "refusal", "ub_bits", "ub_capacity_bits", "overflow", "fitting", "traffic", "tests", "stages")
-    place = {"stack": cell.stack, "variant": cell.variant, "chip": cell.chip, "arch": cell.arch}
+    place = {name: getattr(cell, name) for name in ("stack", "variant", "chip", "arch", "compiler")}
     return place | {name: facts[name] for name in kept} | {"changes": one.changes}
 
 
@@ -130,7 +130,8 @@ def _lines(view: KernelView, cells: Sequence[Cell], limit: int) -> Iterator[str]
         yield from _row(row, cells)
     if len(view.rows) > limit:
         yield f"\n{len(view.rows) - limit:,} more: --limit 0 shows all, and --name or --test narrows."
-    for title, kernels in (("No test launched", view.unlaunched), ("Only the other run compiled", view.gone)):
+    unlaunched = "No selected test launched" if any(cell.filtered for cell in cells) else "No test launched"
+    for title, kernels in ((unlaunched, view.unlaunched), ("Only the other run compiled", view.gone)):
         if kernels:
             names = dict.fromkeys(f"{kernel.name} ({kernel.file}:{kernel.line})" for kernel in kernels)
             yield f"\n{title}: {some(names, limit)}"
@@ -142,7 +143,7 @@ def _row(row: KernelRow, cells: Sequence[Cell]) -> Iterator[str]:
     yield f"    types: {', '.join(kernel.signature.values()) or 'none'}; tests: {some(row.tests, 2) or 'none'}"
     alike: dict[str, list[Cell]] = defaultdict(list)
     for one in row.cells:
-        alike[_result(one)].append(cells[one.cell])
+        alike[_result(one, cells[one.cell])].append(cells[one.cell])
     for result, where in alike.items():
         yield f"    {_where(where, cells)}: {result}"
 
@@ -156,9 +157,11 @@ def _where(some_cells: Sequence[Cell], cells: Sequence[Cell]) -> str:
     return some((cell.name for cell in some_cells), 3)
 
 
-def _result(one: Compiled) -> str:
+def _result(one: Compiled, cell: Cell) -> str:
     kernel = one.kernel
     parts = ["accepted" if kernel.accepted else "refused" if kernel.overflow else f"refused: {kernel.refusal}"]
+    if kernel.accepted and cell.evidence.on_cpu and cell.compiler is None:
+        parts = ["lowered, but no Ascend compiler checked it"]
     if kernel.ub_bits and kernel.ub_capacity_bits:
         share = (
             f"{kernel.ub_bits:,} of {kernel.ub_capacity_bits:,} bits ({kernel.ub_bits / kernel.ub_capacity_bits:.0%})"

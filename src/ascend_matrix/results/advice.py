@@ -178,7 +178,7 @@ def _doubts(plain: Sequence[Cell], faults: Sequence[Fault]) -> list[str]:
         f"{_counted(harms[Harm.WRONG], 'known fault')} can be silently wrong": harms[Harm.WRONG],
         f"{_counted(harms[Harm.REFUSED], 'known fault')} can stop a kernel": harms[Harm.REFUSED],
         f"{_counted(len(flaky), 'test')} gave differing results": flaky,
-        "some failed through no fault of the stack": any(
+        "some failed for reasons that may lie outside the stack": any(
             test.verdict is Verdict.UNEXPECTED and test.outcome is not Outcome.NOT_RUN for test in tests
         ),
         f"it lacks what {_counted(outcomes[Outcome.UNAVAILABLE], 'test')} asked for": outcomes[Outcome.UNAVAILABLE],

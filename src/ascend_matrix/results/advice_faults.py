@@ -88,7 +88,7 @@ def _fault(finding: Finding, cells: Sequence[Cell]) -> Fault | None:
         return None
     return Fault(
         harm=min(map(harm_of, tests), key=list(Harm).index),
-        title=diagnosis.key_line if diagnosis.wrapper else diagnosis.cause.removesuffix("."),
+        title=_title(finding, tests[0]),
         features=tuple(finding.features),
         tests=tuple(finding.tests),
         variants=tuple(dict.fromkeys(cells[index].variant for index in finding.cells)),
@@ -97,8 +97,20 @@ def _fault(finding: Finding, cells: Sequence[Cell]) -> Fault | None:
     )
 
 
+def _title(finding: Finding, first: CaseResult) -> str:
+    diagnosis, features = finding.diagnosis, finding.features
+    if not diagnosis.wrapper:
+        return diagnosis.cause.removesuffix(".")
+    if first.kind != "mismatch":
+        return diagnosis.key_line
+    # The key line of a mismatch is all figures.
+    return f"wrong values in {features[0]}" + (f" and {len(features) - 1} more" if features[1:] else "")
+
+
 def _says_nothing_of_the_stack(test: CaseResult) -> bool:
-    return test.kind == OWN_FAULT or (test.kind == "mismatch" and test.launches == 0)
+    # A busy machine can end any test at the time limit, so only one that an expectation names is the stack's.
+    untraced_timeout = test.outcome is Outcome.TIMEOUT and test.verdict is not Verdict.KNOWN
+    return untraced_timeout or test.kind == OWN_FAULT or (test.kind == "mismatch" and test.launches == 0)
 
 
 def _weight(fault: Fault) -> tuple[object, ...]:
@@ -132,8 +144,7 @@ def _breaking(cells: Sequence[Cell]) -> Iterator[Flag]:
 
 def _with_new_failures(cell: Cell, baseline: Cell) -> Cell:
     passing = {test.id for test in baseline.tests if test.outcome is Outcome.PASSED and _is_steady(test)}
-    # A busy machine can end any test at the time limit, so that alone convicts no flag.
-    failing = (test for test in cell.tests if test.outcome in FAILURES - {Outcome.TIMEOUT} and _is_steady(test))
+    failing = (test for test in cell.tests if test.outcome in FAILURES and _is_steady(test))
     return replace(cell, tests=tuple(test for test in failing if test.id in passing))
 
 

@@ -57,25 +57,37 @@ class KernelNotes:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
         # xdist's controller seldom has the stack, and runs no kernel.
-        if "triton" in sys.modules:
-            # Every release keeps `triton.compile` in this attribute of a kernel, from its first launch on.
+        if triton := sys.modules.get("triton"):
+            triton.compile = self._noting(triton.compile)  # type: ignore[attr-defined]
+            # A kernel takes `compile` from a module that differs between releases, and keeps it in this attribute.
             importlib.import_module("triton.runtime.jit").JITFunction.compile = property(
-                lambda kernel: functools.partial(self._compile, vars(kernel)["compile"]),
-                lambda kernel, plain: vars(kernel).update(compile=plain),
+                lambda kernel: vars(kernel)["compile"],
+                lambda kernel, plain: vars(kernel).update(compile=self._noting(plain)),
             )
+
+    def _noting(self, plain: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(plain)
+        def compile(src: Any, *more: Any, **how: Any) -> Any:
+            __tracebackhide__ = True
+            # A file of IR has no function.
+            if not hasattr(src, "fn"):
+                return plain(src, *more, **how)
+            return self._compile(src, lambda source: plain(source, *more, **how))
+
+        return compile
 
     def pytest_collection_finish(self) -> None:
         if os.environ.get("PYTEST_XDIST_WORKER", "gw0") == "gw0":
             self._write("project", defined=list(sources.defined_kernels(self._places)))
 
-    def _compile(self, plain: Callable[..., Any], source: Any, **how: Any) -> Any:
+    def _compile(self, source: Any, plain: Callable[[Any], Any]) -> Any:
         __tracebackhide__ = True
         with kept_stages() as kept:
             try:
-                compiled = plain(source, **how)
+                compiled = plain(source)
             except Exception as error:
                 with _as_our_own():
-                    self._note(source, Compilation.refused(error, kept), lambda smaller: plain(smaller, **how))
+                    self._note(source, Compilation.refused(error, kept), plain)
                 raise
         with _as_our_own():
             accepted = Compilation.accepted(compiled)
