@@ -84,6 +84,7 @@ def test_the_headline_says_what_a_pass_rests_on():
     assert judged([npu], [GOOD, npu], Policy()).gate.headline == (
         "Verdict: ship new against old, on npu evidence. Compared 1 of 1 tests in 1 of 1 cells."
     )
+    assert "1 of them ran only the compiler's input" in judged([GOOD], [cell(case(executor="linalg"))]).gate.headline
     assert "part of the suite" in judged([GOOD], [replace(GOOD, filtered=True)]).gate.headline
     assert kinds(judged([GOOD], [GOOD], Policy()).gate.reasons) == {"evidence"}
     assert kinds(judged([GOOD], [replace(GOOD, evidence=Evidence.CUDA)]).gate.reasons) == {"evidence"}
@@ -222,6 +223,9 @@ def test_a_failure_beyond_its_bound_blocks_against_results_without_figures():
     assert (reason.kind, reason.after) == ("worsened", "failed (mismatch, unexpected): off")
 
 
+FAILING = ("hivm", "failed"), ("linalg", "failed")
+
+
 def on(executor, outcome="passed", name="known", stand_ins=(), **fields):
     return case(name, outcome, executor=executor, launches=1, stand_ins=stand_ins, **fields)
 
@@ -240,6 +244,7 @@ def on(executor, outcome="passed", name="known", stand_ins=(), **fields):
         (on("hivm", stand_ins=("sin",)), on("hivm", "failed", stand_ins=("cos",)), "regressed", False),
         (on("hivm", name="t"), on("linalg", name="t"), "not_comparable", True),
         (on("linalg", name="t"), on("hivm", name="t"), None, True),
+        (*(on(*side, failure=Failure(wrong_values=len(side[0]))) for side in FAILING), "not_comparable", True),
     ],
 )
 def test_results_on_other_executors_or_stand_ins_are_not_comparable(before, after, change, ships):

@@ -6,7 +6,6 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from ascend_matrix.commands import options
 from ascend_matrix.commands.matrix import add_ray_option, executor_for
@@ -46,12 +45,11 @@ def continued(args: argparse.Namespace) -> argparse.Namespace:
     try:
         text = _kept_options(folder, args.verb).read_bytes()
         kept = json.loads(text, object_hook=lambda table: Path(table["path"]) if "path" in table else table)
-    except (OSError, ValueError):
+        kept |= {"pytest_args": tuple(kept["pytest_args"]), "shard": kept["shard"] and tuple(kept["shard"])}
+    except (OSError, ValueError, TypeError, KeyError):
         raise UsageError(f"{folder} holds no `{args.verb}` to continue. Name its results folder with --out.") from None
-    kept |= {name: kept[name] and tuple(kept[name]) for name in ("pytest_args", "shard")}
     given = {name: value for name, value in vars(args).items() if value not in (None, [], ()) and value is not False}
-    merged: dict[str, Any] = vars(args) | kept | given | {"out": folder}
-    return argparse.Namespace(**merged | {"pytest_args": tuple(merged["pytest_args"])})
+    return argparse.Namespace(**vars(args) | kept | given | {"out": folder})
 
 
 @dataclass(frozen=True)

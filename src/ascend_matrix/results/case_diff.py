@@ -21,6 +21,8 @@ from ascend_matrix.results.records import (
 GROWTH = 1.25
 ULP_MARGIN = 0.5
 _SIDE_CHARACTERS = 300
+# The depth of a test that passed or failed.
+MEASURED = 2
 Difference = tuple[ChangeKind, str]
 
 
@@ -83,11 +85,12 @@ class CasePair:
         if Verdict.FLAKY in (before.verdict, after.verdict):
             return None
         beyond = after.objection if before.verdict is Verdict.KNOWN else None
-        executors = {_executor(before, self.old), _executor(after, self.new)} - {None}
-        if self.old.evidence is not self.new.evidence or len(executors) > 1:
-            found = None
-        else:
+        found = None
+        if self.old.evidence is self.new.evidence:
             found = _compare_failures(before, after, repeatable=self.new.evidence is Evidence.HOST)
+        was, now = _executor(before, self.old), _executor(after, self.new)
+        if found and was and now and was != now:
+            found = ChangeKind.NOT_COMPARABLE, f"{found[1]}; it ran on {was}, now on {now}"
         return (ChangeKind.WORSENED, beyond) if beyond and not (found and found[0] is ChangeKind.WORSENED) else found
 
     def _new_hazards(self, before: CaseResult, after: CaseResult) -> Iterator[Difference]:
@@ -128,7 +131,7 @@ def depth(test: CaseResult) -> int:
     """How much a result says about a kernel."""
     if test.outcome in (Outcome.SKIPPED, Outcome.UNAVAILABLE, Outcome.NOT_RUN) or test.kind == OWN_FAULT:
         return 0
-    return 1 if test.outcome is Outcome.COMPILED else 2
+    return 1 if test.outcome is Outcome.COMPILED else MEASURED
 
 
 def _classify(before: CaseResult | None, after: CaseResult | None) -> ChangeKind | None:

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from ascend_matrix.results.case_diff import depth
+from ascend_matrix.results.case_diff import MEASURED, depth
 from ascend_matrix.results.pairing import Pair
 from ascend_matrix.results.reasons import about
-from ascend_matrix.results.records import Cell, Reason, Status
+from ascend_matrix.results.records import CaseResult, Cell, Reason, Status
 
 # Each kind of warning that limits a verdict, as the headline says it.
 CAVEATS = {
@@ -18,36 +18,40 @@ CAVEATS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Coverage:
     # Tests with a result on both sides, of those that either side has.
     tests: int
     of_tests: int
-    # Passes among those that launched no kernel.
-    idle: int
     cells: int
     of_cells: int
+    # Of the compared tests: passes that launched no kernel, and tests that in no cell ran the compiler's output.
+    idle: int
+    on_linalg: int
 
     def __str__(self) -> str:
-        idle = f"; {self.idle:,} of them passed with no kernel" if self.idle else ""
-        return f"Compared {self.tests:,} of {self.of_tests:,} tests in {self.cells:,} of {self.of_cells:,} cells{idle}."
+        lesser = {"passed with no kernel": self.idle, "ran only the compiler's input": self.on_linalg}
+        told = "".join(f"; {count:,} of them {what}" for what, count in lesser.items() if count)
+        return f"Compared {self.tests:,} of {self.of_tests:,} tests in {self.cells:,} of {self.of_cells:,} cells{told}."
 
 
 def coverage(pairs: Sequence[Pair], left_out: Collection[str]) -> Coverage:
-    compared: set[str] = set()
-    idle: set[str] = set()
-    cells = 0
-    for pair in pairs:
-        shared: set[str] = set()
-        for old, new in pair.comparisons():
-            measured = {test.id for test in old.tests if depth(test) == 2}
-            both = [test for test in new.tests if test.id in measured and depth(test) == 2]
-            shared |= {test.id for test in both}
-            idle |= {test.id for test in both if test.passed_without_kernel}
-        cells += bool(shared)
-        compared |= shared
-    known = {test.id for pair in pairs for cell in (*pair.before, *pair.after) for test in cell.tests}
-    return Coverage(len(compared), len(known), len(idle), cells, len(pairs) + len(left_out))
+    by_cell = [[test for both in pair.comparisons() for test in _measured_in_both(*both)] for pair in pairs]
+    compared = [test for tests in by_cell for test in tests]
+    on_linalg = {test.id for test in compared if test.executor == "linalg"}
+    return Coverage(
+        tests=len({test.id for test in compared}),
+        of_tests=len({test.id for pair in pairs for cell in (*pair.before, *pair.after) for test in cell.tests}),
+        cells=sum(map(bool, by_cell)),
+        of_cells=len(pairs) + len(left_out),
+        idle=len({test.id for test in compared if test.passed_without_kernel}),
+        on_linalg=len(on_linalg - {test.id for test in compared if test.launches and test.executor != "linalg"}),
+    )
+
+
+def _measured_in_both(old: Cell, new: Cell) -> list[CaseResult]:
+    earlier = {test.id for test in old.tests if depth(test) == MEASURED}
+    return [test for test in new.tests if test.id in earlier and depth(test) == MEASURED]
 
 
 def is_default_size(cell: Cell) -> bool:

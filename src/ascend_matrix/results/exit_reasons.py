@@ -39,8 +39,8 @@ def _failures(run: Run) -> Iterator[Reason]:
 
 def _is_checked(cell: Cell, test: CaseResult) -> bool:
     if test.outcome is Outcome.UNAVAILABLE:
-        # The bundled suite probes for each feature, so its answer is a measurement.
-        return cell.provenance.suite == "bundled"
+        # The bundled suite probes for each feature, which answers a question about a few of them.
+        return cell.provenance.suite == "bundled" and cell.filtered
     if test.outcome is Outcome.COMPILED:
         return not cell.evidence.runs_kernels
     return test.outcome not in (Outcome.SKIPPED, Outcome.NOT_RUN)
