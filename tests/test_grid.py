@@ -115,12 +115,12 @@ def core_count(kind):
     return triton.runtime.driver.active.utils.get_aicore_num() * (2 if kind == "vector" else 1)
 
 
-def check_counts(kernel, *grids):
+def check_counts(kernel, *grids, **options):
     """Launch on each grid. Every program must count once, and the tile after the last one's must stay as it is."""
     sizes = [math.prod(grid) for grid in grids]
     counts = tensor(np.zeros((max(sizes) + 1, TILE)), "float32").npu()
     for grid in grids:
-        kernel[grid](counts, tensor(np.ones(TILE), "float32").npu())
+        kernel[grid](counts, tensor(np.ones(TILE), "float32").npu(), **options)
     runs = sum(np.arange(len(counts)) < size for size in sizes)
     check(counts.cpu(), runs[:, None].repeat(TILE, 1), exact=True)
 
@@ -136,6 +136,18 @@ def check_counts(kernel, *grids):
 def test_each_program_runs_once(counter, grid):
     kernel, cores = COUNTERS[counter]
     check_counts(kernel, AROUND_THE_CORES[grid](core_count(cores)))
+
+
+@pytest.mark.full
+@pytest.mark.feature("launch.each_program_once")
+def test_product_that_is_not_split():
+    """A cube core has two vector cores. If they do not share a program's work, only one of them may store."""
+    try:
+        check_counts(count_by_product, (2,), enable_auto_bind_sub_block=False)
+    except KeyError as error:
+        if "unrecognised" not in str(error):
+            raise
+        unavailable("this Triton has no option enable_auto_bind_sub_block")
 
 
 def count_on_empty_grids():
