@@ -234,7 +234,7 @@ def _towards_zero(b: Builder, x: Register, element: str) -> Register:
 def _cast_with_rounding(e: Emitter, op: Op) -> Any:
     """The operation's own region ignores its rounding mode."""
     source, target = op.operands[0].type.element, op.type.element
-    mode = op.attributes.get("mode", op.attributes.get("round_mode"))
+    mode = op.attributes.get("round_mode", "rint")
     if mode not in ("rint", "trunc") or not is_float(source) or target not in ("f16", "bf16"):
         raise Unsupported(f"a cast from {source} to {target} with the rounding mode {mode}")
     formula = _narrow if mode == "rint" else lambda e, _, x: _towards_zero(e.b, x, target)
