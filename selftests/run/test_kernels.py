@@ -32,6 +32,11 @@ LIBRARY = """
         tl.store(x_ptr + at, tl.load(x_ptr + at) * HEADS)
 
     @triton.jit
+    def product(x_ptr, TILE: tl.constexpr):
+        at = x_ptr + tl.arange(0, TILE)[:, None] * TILE + tl.arange(0, TILE)[None, :]
+        tl.store(at, tl.dot(tl.load(at), tl.load(at)))
+
+    @triton.jit
     def uneven(x_ptr):
         tl.store(x_ptr, tl.zeros([2], tl.float32) + tl.zeros([3], tl.float32))
 """
@@ -49,7 +54,7 @@ UNIMPORTED = """
 """
 TESTS = """
     import pytest, torch, torch_npu, triton
-    from library import double, tiles, uneven
+    from library import double, product, tiles, uneven
 
     @pytest.mark.parametrize("time", [1, 2])
     def test_double(time):
@@ -59,6 +64,9 @@ TESTS = """
 
     def test_overflow():
         tiles[(1,)](torch.ones(512 * 256).npu(), HEADS=1024, BLOCK_M=512, BLOCK_N=256)
+
+    def test_cube():
+        product[(1,)](torch.ones(256 * 256).npu(), TILE=256)
 
     def test_front_end():
         triton.compile(triton.compiler.ASTSource(uneven, {"x_ptr": "*fp32"}))
@@ -108,10 +116,16 @@ def test_an_overflow_names_the_largest_halving_that_compiles(results, kernels):
     assert "it compiles with BLOCK_M=256, BLOCK_N=128" in failed.warnings[0]
 
 
+def test_an_overflow_of_the_cubes_memory_is_not_counted_as_the_unified_buffers(results, kernels):
+    product = kernels(results)["product"]
+    assert " overflow, requires " in product["refusal"]
+    assert (product["overflow"], product["ub_bits"], product["fitting"]["constants"]) == (False, None, {"TILE": "128"})
+
+
 def test_refusals_come_first_with_their_reason(results, capsys):
     main(["kernels", str(results)])
     said = capsys.readouterr().out
-    assert said.startswith("3 kernels compiled in 1 cell, 2 refused on some stack, 1 never launched.")
+    assert said.startswith("4 kernels compiled in 1 cell, 3 refused on some stack, 1 never launched.")
     assert said.index("incompatible dimensions") < said.index("double  library")
 
 

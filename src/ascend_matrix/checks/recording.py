@@ -53,7 +53,7 @@ def changed_since(recording: Recording) -> list[str]:
 def recording_of(run: Run) -> Recording:
     """The run is judged again, so that a change to the expectations alone needs no new run."""
     expectations = load_expectations(bundled() / _EXPECTATIONS)
-    cells = [judge(cell, expectations) for cell in run.cells]
+    cells = [judge(cell.raw(), expectations) for cell in run.cells]
     if objection := next(_objections(run, cells), None):
         raise UsageError(
             f"That run cannot be recorded: {objection}. `nox -s record` with no folder makes one that can."

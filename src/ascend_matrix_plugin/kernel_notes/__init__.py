@@ -23,8 +23,8 @@ from ..stream_limits import encodable
 from . import overflows, sources
 from .compilation import Compilation, constants_of, kept_stages
 
-# An autotuner may refuse dozens of configurations, and each search compiles several times within the test's limit.
-_SEARCHES_PER_TEST = 2
+# Each search compiles several times, within the test's time limit.
+_SEARCHES_PER_TEST = 3
 
 
 @contextlib.contextmanager
@@ -45,7 +45,8 @@ class KernelNotes:
         self._written: set[str] = set()
         # The running test's kernels: by id, the digest under which the host counts their traffic.
         self._used: dict[str, str | None] = {}
-        self._searches = 0
+        # An autotuner may refuse dozens of configurations of one kernel, and only the first gets a search.
+        self._searched: set[str] = set()
 
     def _file(self, suffix: str) -> Path:
         return Path(self._spec.events, f"{os.getpid()}.{suffix}")
@@ -116,10 +117,11 @@ class KernelNotes:
         key = digest(note)[:16]
         self._used[key] = compilation.digest
         buffer: dict[str, Any] = {"ub_bits": compilation.ub_bits, "ub_capacity_bits": self._capacity(compilation)}
-        if compile_again and (overflow := overflows.in_text(compilation.refusal or "")):
-            self._searches += 1
-            search = compile_again if self._searches <= _SEARCHES_PER_TEST else None
-            buffer = overflows.advise(source, overflow, search)
+        if compile_again and (overflow := overflows.overflow_of(compilation)):
+            buffer |= overflow.fields
+            if source.name not in self._searched and len(self._searched) < _SEARCHES_PER_TEST:
+                self._searched.add(source.name)
+                buffer["fitting"] = overflows.advise(source, overflow, compile_again)
         if key not in self._written or buffer.get("fitting"):
             self._written.add(key)
             self._write("kernel", id=key, **note, **buffer, kept_at=self._keep(stages))
@@ -134,7 +136,7 @@ class KernelNotes:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._used, self._searches = {}, 0
+        self._used, self._searched = {}, set()
         handled = yield
         if self._used:
             traffic = dict(item.stash[NOTICED].traffic) if NOTICED in item.stash else {}

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ..causes import causes
-from ..host.compiler.ascend_compiler import Accepted
+from ..failure_figures import key_line
+from ..host.compiler.ascend_compiler import Accepted, Refusal
 from ..releases import COMPILER
 
 # By the ending of the file in Triton's cache.
 _STAGES = {"ttir": "ttir", "ttadapter": "linalg"}
 _MAX_TEXT = 300
-_REASON = re.compile(r"\berror: (?!Failed to run \w+ pipeline)(\S.*)|^ *\^\n(\S.*)", re.MULTILINE)
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
@@ -46,17 +46,14 @@ class Compilation:
     @classmethod
     def refused(cls, error: BaseException, kept: dict[str, Path]) -> "Compilation":
         stages = {stage: path.read_text(encoding="utf-8") for stage, path in kept.items()}
-        text = str(error)
-        for cause in causes(error):
+        errors = list(causes(error))
+        for cause in errors:
             command = getattr(cause, "cmd", None)
             if isinstance(command, list | tuple) and Path(command[0]).name == COMPILER:
-                stages |= {"command": _portable(command)} | (
-                    {"linalg": cause.linalg} if hasattr(cause, "linalg") else {}
-                )
-                text += "\n" + (getattr(cause, "stderr", None) or b"").decode(errors="replace")
-        found = _REASON.search(text)
-        reason = (found[1] or found[2]) if found else f"{type(cause).__name__}: {cause}".partition("\n")[0]
-        return cls(stages=stages, refusal=reason[:_MAX_TEXT])
+                stages["command"] = _portable(command)
+            if isinstance(cause, Refusal):
+                stages["linalg"] = cause.linalg
+        return cls(stages=stages, refusal=key_line(errors)[:_MAX_TEXT])
 
 
 def _portable(command: Sequence[Any]) -> str:

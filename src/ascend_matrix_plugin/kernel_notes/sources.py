@@ -26,7 +26,10 @@ class Places:
         path = Path(file)
         installed = [folder for folder in path.parents if folder.name in _INSTALLED]
         roots = (root for root in (*installed, self.project, self.suite.parent) if path.is_relative_to(root))
-        return str(path.relative_to(root) if (root := next(roots, None)) else path)
+        if root := next(roots, None):
+            return str(path.relative_to(root))
+        # Libraries write the kernels that they generate there.
+        return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)
 
     def own_files(self) -> Iterator[Path]:
         """The suite, and each imported package that is not installed. The working folder itself may be anything."""
