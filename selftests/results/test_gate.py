@@ -85,6 +85,10 @@ def test_the_headline_says_what_a_pass_rests_on():
         "Verdict: ship new against old, on npu evidence. Compared 1 of 1 tests in 1 of 1 cells."
     )
     assert "1 of them ran only the compiler's input" in judged([GOOD], [cell(case(executor="linalg"))]).gate.headline
+    other = replace(GOOD, variant="other")
+    assert (
+        "selected, in 1 of those cells." in judged([GOOD, other], [GOOD, replace(other, filtered=True)]).gate.headline
+    )
     assert "part of the suite" in judged([GOOD], [replace(GOOD, filtered=True)]).gate.headline
     assert kinds(judged([GOOD], [GOOD], Policy()).gate.reasons) == {"evidence"}
     assert kinds(judged([GOOD], [replace(GOOD, evidence=Evidence.CUDA)]).gate.reasons) == {"evidence"}

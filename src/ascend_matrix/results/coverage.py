@@ -10,11 +10,11 @@ from ascend_matrix.results.records import CaseResult, Cell, Reason, Status
 
 # Each kind of warning that limits a verdict, as the headline says it.
 CAVEATS = {
-    "filtered": "Only a part of the suite was selected.",
-    "default_size": "The suite ran at its default size, not with --full.",
-    "same_build": "Both sides ran the same build.",
-    "other_suite": "The sides ran different revisions of the suite or the project.",
-    "failing_cell": "A cell fails on both sides.",
+    "filtered": "Only a part of the suite was selected",
+    "default_size": "The suite ran at its default size",
+    "same_build": "Both sides ran the same build",
+    "other_suite": "The sides ran different revisions of the suite or the project",
+    "failing_cell": "The run fails on both sides",
 }
 
 
@@ -75,6 +75,13 @@ def limits(pairs: Sequence[Pair], left_out: Collection[str]) -> Iterator[Reason]
             yield about(new, "other_suite", f"the sides ran different revisions of {changed}")
         if old.status is new.status is Status.FAIL:
             yield about(new, "failing_cell", "the cell is `fail` on both sides")
+
+
+def caveats(warnings: Sequence[Reason], cells: int) -> Iterator[str]:
+    """The headline's sentences. `cells` is how many were compared."""
+    for kind, text in CAVEATS.items():
+        if count := len({warning.cells for warning in warnings if warning.kind == kind}):
+            yield f"{text}, in {count:,} of those cells." if count < cells else f"{text}."
 
 
 def _is_same_build(old: Cell, new: Cell) -> bool:

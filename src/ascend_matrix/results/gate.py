@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ascend_matrix.plan.policy import Policy
-from ascend_matrix.results.coverage import CAVEATS, coverage, is_default_size, limits
+from ascend_matrix.results.coverage import CAVEATS, caveats, coverage, is_default_size, limits
 from ascend_matrix.results.diff import diff_pairs
 from ascend_matrix.results.merge import inconsistencies, missing_cells
 from ascend_matrix.results.pairing import Pair, pair_cells
@@ -78,13 +78,13 @@ def qualify(candidate: Side, baseline: Side, policy: Policy, matrix: Sequence[st
     ]
     refused = {*policy.block, *(("filtered", "default_size") if policy.full else ())}
     reasons = gather(reason for blocks, reason in rulings if blocks or reason.kind in refused)
-    caveats = (text for kind, text in CAVEATS.items() if any(warning.kind == kind for warning in warnings))
+    extent = coverage(pairs, left_out)
     sides = f"{candidate.label} against {baseline.label}"
     gate = Gate(
         ship=not reasons,
         reasons=reasons,
         warnings=gather(reason for blocks, reason in rulings if not blocks and reason.kind not in refused),
-        headline=" ".join((_verdict(reasons, sides, pairs), str(coverage(pairs, left_out)), *caveats)),
+        headline=" ".join((_verdict(reasons, sides, pairs), str(extent), *caveats(warnings, extent.cells))),
         wheels=(*_wheels(candidate, "candidate"), *_wheels(baseline, "baseline")),
     )
     return replace(candidate.run, gate=gate, diff=diff)

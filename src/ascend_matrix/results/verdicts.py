@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ascend_matrix.results.expectations import EXCUSABLE_IN_A_CELL, Entry, Excuse, Expectation
-from ascend_matrix.results.records import FAILURES as FAILURES
 from ascend_matrix.results.records import (
+    FAILURES,
     HOST_GAP,
     CaseResult,
     Cell,
