@@ -32,6 +32,7 @@ def off_by(name, error, **fields):
         (known(case(), case("b", "failed", kind="compile")), "use with care", "can stop a kernel"),
         (known(case(), case("b", "failed", kind="launch", message="k has a race: x")), "use with care", "silently"),
         (cell(case(), compiler=None), "use with care", "no Ascend compiler"),
+        (cell(case(), case("b", "failed", attempts=FLAKE)), "use with care", "differing results"),
         (cell(case(), filtered=True), "use with care", "a part of the suite"),
         (cell(case(), case("b", "not_run")), "use with care", "1 test did not run"),
         (cell(case(), case("b", "unavailable")), "use with care", "it lacks"),
@@ -47,6 +48,7 @@ def off_by(name, error, **fields):
         (unstarted(), "not measured", "CANN 8.5.0 is not installed"),
         (cell(case(launches=0)), "not measured", "launched a kernel"),
         (cell(case(outcome="compiled"), evidence=Evidence.COMPILE), "not measured", "none was run"),
+        (known(case(outcome="compiled"), case("b", "failed", kind="compile")), "not measured", "none was run"),
         (cell(case(), evidence=Evidence.CUDA), "not measured", "control"),
     ],
 )
@@ -59,8 +61,9 @@ def test_a_verdict_claims_no_more_than_was_run(one, verdict, said):
 def test_silent_faults_rank_above_refusals_and_those_above_last_digits():
     overrun = case("overrun", "failed", kind="launch", feature="libdevice.x", failure=Failure(overrun_bytes=4))
     tests = off_by("digit", 1e-7), case("refusal", "failed", kind="compile"), overrun, off_by("wrong", 3.0)
-    faults = advise_stack([known(case(), *tests)]).faults
-    assert [fault.title for fault in faults] == ["wrong", "overrun", "refusal", "digit"]
+    division = case("x // y", "failed", feature="operator.floordiv")
+    faults = advise_stack([known(case(), *tests, off_by("nan", None, non_finite_values=1), division)]).faults
+    assert [fault.title for fault in faults] == ["x // y", "wrong", "overrun", "nan", "refusal", "digit"]
 
 
 def test_the_best_stack_is_neither_the_least_checked_nor_one_that_is_broken_on_a_chip():

@@ -137,11 +137,13 @@ def _unmeasured(plain: Sequence[Cell], faults: Sequence[Fault]) -> tuple[Use, st
     cell = plain[0]
     if cell.evidence is Evidence.CUDA:
         return Use.NOT_MEASURED, "It is a control on a GPU, which says nothing about Ascend."
-    if faults or any(map(_passes, plain)):
+    if any(map(_passes, plain)) or not all(fault.known for fault in faults):
         return None
     outcomes = {test.outcome for cell in plain for test in cell.tests}
     if Outcome.COMPILED in outcomes:
         return Use.NOT_MEASURED, "Its kernels were compiled, and none was run."
+    if faults:
+        return None
     if Outcome.PASSED in outcomes:
         return Use.NOT_MEASURED, "No test that passed launched a kernel."
     return Use.NOT_MEASURED, _sentence(f"Nothing ran: {cell.reason}" if cell.reason and not outcomes else "No test ran")

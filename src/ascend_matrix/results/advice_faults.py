@@ -1,6 +1,7 @@
 """A stack's faults, ranked by what they cost a user, and the flags that add faults of their own."""
 
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,8 @@ from ascend_matrix.results.records import FAILURES, OWN_FAULT, CaseResult, Cell,
 BASELINE = "baseline"
 # An error up to this, absolute or relative, leaves the first three digits of a result right.
 LAST_DIGITS = 1e-3
+_MAX_TITLE = 100
+_IN_MOST_KERNELS = re.compile(r"operator\.|control\.|tl\.(load|store|cast|dot|where|sum)$")
 # The host stops these launches. A chip would run them, and say nothing.
 _SILENT_ON_A_CHIP = re.compile(r" has a race\b| reaches outside the |launcher starts only ")
 
@@ -77,14 +80,14 @@ def faults_of(cells: Sequence[Cell]) -> tuple[Fault, ...]:
         key = finding.verdict, finding.number if finding.diagnosis.wrapper else finding.diagnosis.cause
         first = alike.get(key)
         alike[key] = replace(first, members=first.members + finding.members) if first else finding
-    faults = [fault for finding in alike.values() if (fault := _fault(finding, cells))]
-    return tuple(sorted(faults, key=_weight))
+    found = [(fault, finding) for finding in alike.values() if (fault := _fault(finding, cells))]
+    return tuple(fault for fault, _ in sorted(found, key=lambda pair: _weight(*pair)))
 
 
 def _fault(finding: Finding, cells: Sequence[Cell]) -> Fault | None:
     tests = [test for _, test in finding.members if test and test.outcome in FAILURES]
     diagnosis = finding.diagnosis
-    if not tests or diagnosis.fault == "lab" or all(map(_says_nothing_of_the_stack, tests)):
+    if finding.verdict is Verdict.FLAKY or diagnosis.fault == "lab" or all(map(_says_nothing_of_the_stack, tests)):
         return None
     return Fault(
         harm=min(map(harm_of, tests), key=list(Harm).index),
@@ -102,7 +105,7 @@ def _title(finding: Finding, first: CaseResult) -> str:
     if not diagnosis.wrapper:
         return diagnosis.cause.removesuffix(".")
     if first.kind != "mismatch":
-        return diagnosis.key_line
+        return textwrap.shorten(diagnosis.key_line, _MAX_TITLE, placeholder=" ...")
     # The key line of a mismatch is all figures.
     return f"wrong values in {features[0]}" + (f" and {len(features) - 1} more" if features[1:] else "")
 
@@ -113,10 +116,14 @@ def _says_nothing_of_the_stack(test: CaseResult) -> bool:
     return untraced_timeout or test.kind == OWN_FAULT or (test.kind == "mismatch" and test.launches == 0)
 
 
-def _weight(fault: Fault) -> tuple[object, ...]:
-    # Every kernel is made of the language itself, and few call one given function of the math library.
+def _weight(fault: Fault, finding: Finding) -> tuple[object, ...]:
+    """Within one harm, what more kernels would meet comes first."""
+    failures = [test.failure for _, test in finding.members if test]
+    only_nan_and_inf = all(one and one.non_finite_values and not one.worst_error for one in failures)
+    everyday = any(_IN_MOST_KERNELS.match(feature) for feature in fault.features)
     in_library = all(feature.startswith(("libdevice.", "tl.math.")) for feature in fault.features)
-    return list(Harm).index(fault.harm), fault.known, in_library, -len(fault.features), -len(fault.tests), fault.title
+    rarity = only_nan_and_inf, not everyday, in_library
+    return list(Harm).index(fault.harm), fault.known, rarity, -len(fault.features), -len(fault.tests), fault.title
 
 
 def flags_to_leave_off(cells: Sequence[Cell]) -> tuple[Flag, ...]:

@@ -133,7 +133,9 @@ def _by_symptom(test: CaseResult) -> Diagnosis:
     message = failure.message.strip()
     kind = "not_run" if failure.outcome is Outcome.NOT_RUN else failure.kind
     if kind != OWN_FAULT and (known := diagnose(message + "\n" + _SOURCE_LINE.sub("", test.detail))):
-        return known
+        # A wrapper around words that we cannot pick out has only its own name to show.
+        bare = known.wrapper and known.key_line.endswith(":")
+        return replace(known, key_line=test.failure.key_line) if bare and test.failure else known
     by_kind = _knowledge().kinds
     kind = "no_kernel" if kind == "mismatch" and test.launches == 0 else kind
     inner = (_AFTER_CARET.search(message) or _COMPILER_ERROR.search(message)) if kind == "compile" else None
