@@ -96,7 +96,7 @@ def test_a_report_of_any_size_fits_and_verbose_has_the_rest(width):
 
 def test_an_unexpected_failure_comes_with_its_command():
     text = printed(run(*matrix_run().cells, cell(case("test_a.py::test_a[x y]", "failed"))))
-    assert text.startswith("This run fails")
+    assert text.startswith("This run fails: 1 cell failed.")
     assert "  rerun: ascend-matrix matrix --stack s -- 'test_a.py::test_a[x y]'\n" in text
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ascend_matrix.report.statements import Statement, reach, statements
 from ascend_matrix.report.text import spaced
-from ascend_matrix.results.exit_reasons import unchecked
+from ascend_matrix.results.exit_reasons import exit_reasons, unchecked
 from ascend_matrix.results.records import CaseResult, Cell, Outcome, Run
 
 # The gravest first.
@@ -15,7 +15,7 @@ TITLES = {
     "autotune": "Autotune disagreement",
     "not_run": "Did not run",
     "no_kernel": "No kernel launched",
-    "missing": "Missing name",
+    "missing_name": "Missing name",
     "empty_pass": "Passed with no kernel",
     "fallback": "Fell back to linalg",
     "warning": "Warnings of tests",
@@ -23,6 +23,7 @@ TITLES = {
     "stand_in": "Passed on our stand-ins",
     "unavailable": "Unavailable",
 }
+_CELL_FAULTS = {"fail": "failed", "broken": "could not start", "missing": "had no results"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def caveats_of(run: Run) -> list[Caveat]:
 def remarks_on(test: CaseResult) -> Iterator[tuple[str, str]]:
     """The kind and the particular of each caveat on a test that `--strict` does not refuse by itself."""
     if test.missing_name:
-        yield "missing", test.missing_name
+        yield "missing_name", test.missing_name
     if test.passed_without_kernel:
         yield "empty_pass", test.id.partition("::")[0]
     for reason in test.fallbacks:
@@ -79,6 +80,18 @@ def _remarks(cells: Sequence[Cell]) -> dict[str, list[Statement]]:
     for (kind, message), (tests, names) in found.items():
         groups[kind].append(Statement(message, list(tests), list(names)))
     return groups
+
+
+def why_it_fails(run: Run) -> str:
+    """The reasons for exit status 1, in one sentence. Empty for a run that succeeds."""
+
+    def clause(kind: str, group: Sequence[Statement]) -> str:
+        if kind in _CELL_FAULTS:
+            return f"{reach(group)} {_CELL_FAULTS[kind]}"
+        return f"{TITLES[kind].lower()} ({reach(group)})" if kind in TITLES else group[0].message
+
+    clauses = [clause(kind, group) for kind, group in statements(exit_reasons(run)).items()]
+    return f"This run fails{' under --strict' * run.strict}: {'; '.join(clauses)}." if clauses else ""
 
 
 def executors(cells: Sequence[Cell]) -> str:

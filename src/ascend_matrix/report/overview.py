@@ -4,15 +4,12 @@ from functools import cached_property
 
 from ascend_matrix.report.accuracy import Function, functions_of
 from ascend_matrix.report.answer import Answer
-from ascend_matrix.report.caveats import Caveat, caveats_of, executors
+from ascend_matrix.report.caveats import Caveat, caveats_of, executors, why_it_fails
 from ascend_matrix.report.failures import Told, findings_of
 from ascend_matrix.report.features import Feature, features_of
 from ascend_matrix.report.folding import Contrast, contrast, fold, fold_rows, fold_variants, folded_variants
-from ascend_matrix.report.statements import reach, statements
 from ascend_matrix.report.table import Row, evidence_notes, gaps, rows_of, variants_of
-from ascend_matrix.report.text import spaced
 from ascend_matrix.results.advice import advise
-from ascend_matrix.results.exit_reasons import exit_reasons
 from ascend_matrix.results.records import Run
 
 # The position of a column's figures among the measured rows, and the rows that share them.
@@ -42,9 +39,7 @@ class Overview:
     @cached_property
     def failure(self) -> str:
         """Why the run exits with status 1. A comparison has a verdict of its own."""
-        reasons = {} if self.run.diff else statements(exit_reasons(self.run))
-        kinds = (f"{spaced(kind)} ({reach(group) or group[0].message})" for kind, group in reasons.items())
-        return f"This run fails{' under --strict' * self.run.strict}: {', '.join(kinds)}." if reasons else ""
+        return "" if self.run.diff else why_it_fails(self.run)
 
     @cached_property
     def wheels(self) -> list[str]:

@@ -4,7 +4,7 @@ const URGENCY = ["unexpected", "flaky", "known", "fixed", "compiled", "unavailab
 const MARKS = {
   hivm: "ran on hivm", linalg: "ran on linalg", fallback: "fell back to linalg", stand_in: "passed on a stand-in",
   empty_pass: "passed with no kernel", overrun: "access outside a tensor", autotune: "autotune disagreement",
-  missing: "missing name", warning: "has a warning",
+  missing_name: "missing name", warning: "has a warning",
 };
 
 const cellName = (index) => `${rows[cells[index].row].label} / ${cells[index].variant}`;
