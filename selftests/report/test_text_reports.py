@@ -65,10 +65,11 @@ def test_the_terminal_opens_with_the_answer():
 
 def test_equal_cells_fold_and_the_table_shows_where_a_flag_miscompiles():
     text = printed(matrix_run(), 120)
-    numbers = {row.cell.compiler: row.number for row in Overview(matrix_run()).rows}
-    assert re.search(rf"^1, 2, {numbers['1.1.0']} +partial +37 +2 +0  miscompiles 2 tests$", text, re.MULTILINE)
-    assert re.search(rf"^{numbers['1.2.0']} +partial +37 +2 +0  same results$", text, re.MULTILINE)
-    assert re.search(r"^3, 4 +partial +36 +2 +1  no effect$", text, re.MULTILINE)
+    assert "Tests under baseline (partial, host), and what a variant changes" in text
+    assert re.search(r"^1, 2, 6 +8.5.0, 9.0.0 +37 +2 +-  miscompiles 2 tests$", text, re.MULTILINE)
+    assert re.search(r"^5 +9.1.0 +37 +2 +-  same as baseline$", text, re.MULTILINE)
+    assert re.search(r"^3, 4 +8.3.RC1, 8.2.RC1 +36 +2 +1  no effect$", text, re.MULTILINE)
+    assert "wrong results on stacks 1, 2, 6 (CANN 8.5.0, 9.0.0): spare slots" in text
     assert f"extern-libs has no effect. extern-libs+{FLAG} gives the same results as {FLAG}." in text
 
 
@@ -90,7 +91,7 @@ def test_a_report_of_any_size_fits_and_verbose_has_the_rest(width):
     for drawn in (result, qualify(Side("new", result), Side("old", matrix_run()), Policy())):
         brief = printed(drawn, width)
         assert sum(max(math.ceil(len(line) / width), 1) for line in brief.splitlines()) <= MAX_LINES
-        assert "more with --verbose" in brief
+        assert "with --verbose" in brief
     assert width != 80 or printed(result, verbose=True).count("rerun: ") == 29
 
 
@@ -98,6 +99,12 @@ def test_an_unexpected_failure_comes_with_its_command():
     text = printed(run(*matrix_run().cells, cell(case("test_a.py::test_a[x y]", "failed"))))
     assert text.startswith("This run fails: 1 cell failed.")
     assert "  rerun: ascend-matrix matrix --stack s -- 'test_a.py::test_a[x y]'\n" in text
+
+
+def test_a_candidate_that_must_not_ship_is_not_recommended():
+    result = qualify(Side("new", run(cell(case()))), Side("old", run(cell(case(), case("gone")))), Policy())
+    assert printed(result).startswith("Verdict: do not ship new")
+    assert not re.search(r"^(- \*\*)?Use", printed(result) + render_markdown(Overview(result)), re.MULTILINE)
 
 
 def test_a_stack_s_verdict_needs_no_other_stack():

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ascend_matrix.results.across_cells import mark_effects
 from ascend_matrix.results.expectations import Expectation
 from ascend_matrix.results.records import Accuracy, Attempt, Check, Failure, Hazard, Outcome, Provenance, Severity
-from selftests.support.records import case, cell, run, unstarted
+from selftests.support.records import PINS, case, cell, run, unstarted
 
 EXPECTED = [
     Expectation(tests=("test_asin.py::*", "test_grid.py::*"), variants=("baseline",), reason="traced to the stack")
@@ -92,7 +92,7 @@ def _matrix_cell(stack, variant):
         case("test_mod.py::test_mod", "passed" if compiler else "failed", feature="operator.mod", **ran),
         *(case(f"test_grid.py::test_add[{n}]", feature="launch.grid", **ran | miscompiled) for n in (41, 81)),
         expectations=FAULTS,
-        release=release,
+        pins=replace(PINS, triton_ascend=release, cann=stack.rpartition("cann")[2]),
         stack=stack,
         variant=variant,
         compiler=compiler,

@@ -39,6 +39,10 @@ class Caveat:
         return TITLES.get(self.kind) or spaced(self.kind).capitalize()
 
     @property
+    def tests(self) -> set[str]:
+        return {test for statement in self.statements for test in statement.tests}
+
+    @property
     def reach(self) -> str:
         return reach(self.statements)
 

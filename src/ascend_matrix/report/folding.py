@@ -72,7 +72,7 @@ def contrast(entry: Entry, reference: Entry) -> Contrast | None:
         "other": plural(counts["other"], "other change"),
     }
     if not moves:
-        return Contrast(["no effect" if cell.effect is False else "same results"], "same")
+        return Contrast(["no effect" if cell.effect is False else "same as " + reference.cell.variant], "same")
     tone = "worse" if counts["miscompiles"] or counts["breaks"] else "better" if counts["mends"] else "other"
     return Contrast([phrase for move, phrase in phrases.items() if counts[move]], tone, frozenset(moves))
 

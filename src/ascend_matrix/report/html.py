@@ -11,7 +11,7 @@ from ascend_matrix.report import accuracy, text
 from ascend_matrix.report.features import MARKS
 from ascend_matrix.report.log_pages import LogPage
 from ascend_matrix.report.overview import Overview
-from ascend_matrix.report.page_data import page_data
+from ascend_matrix.report.page_data import MAX_STATEMENTS, page_data
 from ascend_matrix.report.statements import statements
 
 PAGE = Path(__file__).with_name("page")
@@ -34,6 +34,7 @@ def render_html(overview: Overview, logs: Sequence[Sequence[LogPage]], kernels: 
         overview=overview,
         answer=overview.answer,
         marks=MARKS,
+        max_statements=MAX_STATEMENTS,
         plots=accuracy.plots_of(overview.functions, overview.measured_rows),
         plot_size=(accuracy.PLOT_WIDTH, accuracy.PLOT_HEIGHT),
         data=_shown(page_data(overview, logs) | {"kernels": kernels}),

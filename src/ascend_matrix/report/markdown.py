@@ -64,8 +64,6 @@ def _verdict(overview: Overview) -> Iterator[str]:
     elif diff := overview.run.diff:
         yield f"From {_text(diff.before)} to {_text(diff.after)}{'.' if diff.changes else ', no result changed.'}"
         yield from _statements(diff.changes, "Changes: ")
-    if overview.run.diff:
-        yield "## The answer for each stack"
 
 
 def _statements(items: Iterable[Change | Reason], prefix: str) -> Iterator[str]:
@@ -93,15 +91,16 @@ def _answer(overview: Overview) -> Iterator[str]:
     if best := answer.best:
         care = ", with care" * (best.advice.verdict is Use.WITH_CARE)
         points.append(f"**Use** {named([best])}{care}. {_text(best.advice.reason)}")
-    elif len(answer.stacks) > 1:
+    elif answer.none_to_use:
         points.append("**Use** none of these stacks.")
     points += [f"**Avoid** {named(group)}. {_text(group[0].advice.reason)}" for group in answer.avoid[:MAX_POINTS]]
     if more := sum(map(len, answer.avoid[MAX_POINTS:])):
         points.append(f"**Avoid** {plural(more, 'more stack')}, as the table says.")
     points += [f"**Leave off** {_text(f'{one.flag.variant}: {one.flag.how}. {one.reason}')}" for one in answer.flags]
-    yield _bullets(
-        points or [f"**{named(one)}**: not measured. {_text(one[0].advice.reason)}" for one in answer.others]
-    )
+    points = points or [f"**Not measured**: {named(group)}. {_text(group[0].advice.reason)}" for group in answer.others]
+    if points and overview.run.diff:
+        yield "## The stacks by their own results"
+    yield _bullets(points)
     yield " ".join(f"Evidence *{level}*: {note}" for level, note in overview.evidence_notes.items())
 
 

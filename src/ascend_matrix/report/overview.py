@@ -23,7 +23,7 @@ class Overview:
         self.variants = variants_of(run.cells)
         self.rows = rows_of(run.cells, first=[advice.stack for advice in ranked])
         self.measured_rows = [row for row in self.rows if any(entry.cell.tests for entry in row.entries.values())]
-        self.answer = Answer(ranked, self.rows)
+        self.answer = Answer(ranked, self.rows, refused=bool(run.gate and not run.gate.ship))
         self.row_groups = fold_rows(self.rows, self.variants)
         self.variant_groups = fold_variants(self.rows, self.variants)
         self.folded_variants = folded_variants(self.rows, self.variant_groups)

@@ -11,6 +11,7 @@ from ascend_matrix.report.accuracy import describe_accuracy
 from ascend_matrix.report.answer import Stack
 from ascend_matrix.report.caveats import remarks_on
 from ascend_matrix.report.failures import Told, facts_of
+from ascend_matrix.report.folding import Contrast
 from ascend_matrix.report.log_pages import LogPage
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.statements import by_urgency
@@ -19,6 +20,7 @@ from ascend_matrix.report.text import shorten
 from ascend_matrix.results.records import CaseResult, Cell, Change, Reason, Run
 from ascend_matrix.results.verdicts import tally_word
 
+MAX_STATEMENTS = 50
 MAX_MESSAGE_CHARACTERS = 4_000
 MAX_DETAIL_CHARACTERS = 12_000
 # All tracebacks share this, which keeps a large page quick to open. The logs have them whole.
@@ -48,23 +50,20 @@ def page_data(overview: Overview, logs: Sequence[Sequence[LogPage]]) -> dict[str
         ((entry, row) for row in overview.rows for entry in row.entries.values()), key=lambda e: e[0].index
     )
     cells = [
-        _cell(entry, row, logs[entry.index])
+        _cell(entry, row, overview.contrasts[entry.index], logs[entry.index])
         | {
             "tests": [tests.setdefault((test.id, test.feature), len(tests)) for test in entry.cell.tests],
             "results": [result_number(test, finding_of.get((entry.index, test.id))) for test in entry.cell.tests],
         }
         for entry, row in entries
     ]
-    for cell, (entry, _) in zip(cells, entries, strict=True):
-        if contrast := overview.contrasts[entry.index]:
-            differing = [tests[test.id, test.feature] for test in entry.cell.tests if test.id in contrast.tests]
-            cell["contrast"] = {"words": ", ".join(contrast.phrases), "tone": contrast.tone, "tests": differing}
     return {
         "cells": cells,
         "tests": [{"id": name, "feature": feature, "word": shlex.quote(name)} for name, feature in tests],
         "results": results,
         "findings": list(map(_finding, findings)),
         "rows": {row.number: _row(row, overview.answer.of(row)) for row in overview.rows},
+        "caveats": {one.kind: [item.tests for item in one.statements[:MAX_STATEMENTS]] for one in overview.caveats},
         "changes": _changes(run, run.diff.changes if run.diff else ()),
         "blockers": _changes(run, run.gate.reasons if run.gate else ()),
         "warnings": _changes(run, run.gate.warnings if run.gate else ()),
@@ -138,7 +137,7 @@ def _changes(run: Run, items: Iterable[Change | Reason]) -> list[dict[str, objec
     ]
 
 
-def _cell(entry: Entry, row: Row, logs: Sequence[LogPage]) -> dict[str, object]:
+def _cell(entry: Entry, row: Row, contrast: Contrast | None, logs: Sequence[LogPage]) -> dict[str, object]:
     cell = entry.cell
     hashes = cell.provenance.wheel_hashes
     packages = {name: f"{version} {hashes.get(name, '')}" for name, version in cell.provenance.installed.items()}
@@ -150,6 +149,7 @@ def _cell(entry: Entry, row: Row, logs: Sequence[LogPage]) -> dict[str, object]:
         "reason": shorten(cell.reason or "", MAX_MESSAGE_CHARACTERS),
         "remarks": entry.qualifiers + entry.remarks,
         "counts": list(entry.counts.items()),
+        "contrast": contrast and {"words": ", ".join(contrast.phrases), "tests": sorted(contrast.tests)},
         "logs": list(map(asdict, logs)),
         "rerun": cell.provenance.rerun,
         "facts": _pairs({"Stack": ", ".join(row.versions)} | _provenance(cell)),

@@ -59,12 +59,18 @@ class Screen:
         return lines
 
     def show(self, sections: Iterable[Section]) -> None:
-        sections = [section for section in sections if section.blocks]
-        counts = (
-            [len(section.blocks) for section in sections] if self.limit is None else self._fit(sections, self.limit)
-        )
+        sections = [section for section in sections if any(section.blocks)]
+        whole = [len(section.blocks) for section in sections]
+        counts = whole if self.limit is None else self._fit(sections, self.limit)
+        footer = []
+        if self.limit is not None and not all(counts):
+            counts = self._fit(sections, self.limit - 1)
+            titles = (section.title for section, count in zip(sections, counts, strict=True) if not count)
+            footer = self.say(
+                f"More with --verbose: {'; '.join(filter(None, titles))}".rstrip(": "), style="dim", most=1
+            )
         lines = [line for section, count in zip(sections, counts, strict=True) for line in _lines(section, count)]
-        for line in lines[bool(lines and not lines[0]) :]:
+        for line in lines[bool(lines and not lines[0]) :] + footer:
             self.console.print(line, soft_wrap=True)
 
     def _fit(self, sections: Sequence[Section], limit: int) -> list[int]:

@@ -6,14 +6,15 @@ from rich.console import Console
 from rich.text import Text
 
 from ascend_matrix.report.answer import Answer, Stack
+from ascend_matrix.report.caveats import Caveat
 from ascend_matrix.report.failures import Told
 from ascend_matrix.report.folding import fold
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.screen import Block, Screen, Section
-from ascend_matrix.report.statements import statements
+from ascend_matrix.report.statements import reach, statements
 from ascend_matrix.report.table import Row
 from ascend_matrix.report.terminal_tables import STYLES, feature_table, stack_table
-from ascend_matrix.report.text import counted, one_line, some, spaced
+from ascend_matrix.report.text import counted, plural, some, spaced
 from ascend_matrix.results.advice import Use, advise_stack
 from ascend_matrix.results.records import Cell, Change, Diff, Reason, Run, Severity
 
@@ -21,6 +22,10 @@ from ascend_matrix.results.records import Cell, Change, Diff, Reason, Run, Sever
 MAX_LINES = 48
 _LABELS = {Use.USE: "Also good", Use.WITH_CARE: "With care", Use.NOT_MEASURED: "Not measured"}
 _LABEL_WIDTH = 11
+# Where there are many caveats, these are only counted.
+_MINOR = ("warning", "compiled", "stand_in", "unavailable")
+# More statements than this are first summed up by their features.
+_FEW_STATEMENTS = 5
 
 
 def verdict_line(cells: Sequence[Cell]) -> str:
@@ -58,7 +63,7 @@ def _opening(screen: Screen, overview: Overview) -> Iterator[Section]:
         yield Section("Warnings of the verdict", list(_statements(screen, gate.warnings)), 7, rank=1)
     if diff:
         yield from _comparison(screen, diff, () if gate else diff.changes)
-    yield from _answer(screen, overview.answer, "The stacks" if diff else "")
+    yield from _answer(screen, overview.answer, "The stacks by their own results" if diff else "")
 
 
 def _answer(screen: Screen, answer: Answer, title: str) -> Iterator[Section]:
@@ -76,7 +81,7 @@ def _answer(screen: Screen, answer: Answer, title: str) -> Iterator[Section]:
     if best := answer.best:
         care = ", with care" * (best.advice.verdict is Use.WITH_CARE)
         use = [point("Use", "use", _named([best]) + care, best.advice.reason)]
-    elif len(answer.stacks) > 1:
+    elif answer.none_to_use:
         use = [point("Use", "avoid", "none of these stacks", "")]
     avoid = [point("Avoid", "avoid", _named(group), group[0].advice.reason) for group in answer.avoid]
     flags = [point("Leave off", "avoid", f"{one.flag.variant}: {one.flag.how}", one.reason) for one in answer.flags]
@@ -85,7 +90,7 @@ def _answer(screen: Screen, answer: Answer, title: str) -> Iterator[Section]:
         yield Section(title, [*use, *avoid, *flags, *others], 6, rank=2)
     else:
         yield from (Section("", blocks, share) for blocks, share in ((use, 4), (avoid, 7), (flags, 5)))
-        yield Section("", others, 6, rank=1)
+        yield Section("", others, 6, rank=2)
 
 
 def _named(stacks: Sequence[Stack]) -> str:
@@ -103,7 +108,13 @@ def _comparison(screen: Screen, diff: Diff, changes: Sequence[Change]) -> Iterat
 
 
 def _statements(screen: Screen, items: Iterable[Change | Reason]) -> Iterator[Block]:
-    for kind, group in statements(items).items():
+    groups = statements(items)
+    for kind, group in groups.items() if sum(map(len, groups.values())) > _FEW_STATEMENTS else ():
+        subjects = ", ".join(dict.fromkeys(one.feature or one.message for one in group))
+        yield screen.say(
+            f"{spaced(kind)}, {reach(group)}: {subjects}" if reach(group) else f"{spaced(kind)}: {subjects}"
+        )
+    for kind, group in groups.items():
         for one in group:
             block = screen.say(one.message + f" ({one.reach})" * bool(one.reach), label=_label(f"{spaced(kind)} -"))
             if screen.limit is None:
@@ -116,16 +127,16 @@ def _statements(screen: Screen, items: Iterable[Change | Reason]) -> Iterator[Bl
 def _in_brief(screen: Screen, overview: Overview) -> Iterator[Section]:
     best = None if overview.run.diff else overview.answer.best
     unknown = [_finding(screen, told) for told in overview.findings if not told.known]
-    yield Section("Unexpected failures", unknown, 16)
+    yield Section("Unexpected failures", unknown, 16, rank=1)
     yield from _table(screen, overview)
     if best:
-        yield Section(f"Install [{best.row.number}]", _install(screen, best), 10, rank=2)
+        yield Section(f"Install [{best.row.number}]", _install(screen, best), 10, rank=3)
         faults = [
             screen.say(fault.title, label=_label(f"{fault.harm.value}:"), most=1)
             for fault in best.advice.faults
             if fault.known
         ]
-        yield Section("Its worst known faults", faults, 4, rank=3)
+        yield Section("Its worst known faults", faults, 4, rank=4)
     notes = fold(((note, row) for row in overview.rows for note in row.notes), lambda pair: pair[0].message)
     reasons = {stack.advice.reason.rstrip(".") for stack in overview.answer.stacks.values() if not stack.advice.usable}
     warnings = [
@@ -133,7 +144,7 @@ def _in_brief(screen: Screen, overview: Overview) -> Iterator[Section]:
         for group in notes
         if not any(group[0][0].message.startswith(reason) for reason in reasons)
     ]
-    yield Section("Warnings", warnings, 4, rank=3)
+    yield Section("Warnings", warnings, 4, rank=4)
     yield from _caveats(screen, overview)
 
 
@@ -149,11 +160,8 @@ def _in_full(screen: Screen, overview: Overview) -> Iterator[Section]:
 
 def _table(screen: Screen, overview: Overview) -> Iterator[Section]:
     if overview.rows:
-        first = overview.rows[0].reference.cell.variant
-        title = f"Tests under {first}" + ", and what a variant changes" * (len(overview.variants) > 1)
-        yield Section(title, list(stack_table(screen, overview)), 10, rank=1)
-    if overview.folded_variants:
-        yield Section("", [screen.say(" ".join(overview.folded_variants), style="dim")], 2, rank=1)
+        yield Section(*stack_table(screen, overview), 10, rank=2)
+    yield Section("", [screen.say(" ".join(overview.folded_variants), style="dim")], 2, rank=2)
 
 
 def _install(screen: Screen, stack: Stack) -> list[Block]:
@@ -187,21 +195,24 @@ def _finding(screen: Screen, told: Told) -> Block:
 
 
 def _caveats(screen: Screen, overview: Overview) -> Iterator[Section]:
-    blocks = []
-    for caveat in overview.caveats:
-        head = f"{caveat.title}{'*' * caveat.refused}: {caveat.reach}"
-        grave = caveat.kind in ("overrun", "autotune")
-        style = STYLES["warning"] if grave else ""
-        if screen.limit is None:
-            lines = (screen.say(f"{one.message} ({one.reach})", label="  - ") for one in caveat.statements)
-            blocks.append(screen.say(head, style=style) + [line for block in lines for line in block])
-        else:
-            examples = "; ".join(one_line(one.message) for one in caveat.statements[:20])
-            blocks.append(screen.say(f"{head}: {examples}".rstrip(": "), style=style, most=1 + grave))
-    refused = any(caveat.refused for caveat in overview.caveats)
-    yield Section("Not checked" + " (* --strict refuses it)" * refused, blocks, 7, rank=1)
+    caveats, brief = overview.caveats, screen.limit is not None
+    minor = [caveat for caveat in caveats if caveat.kind in _MINOR and brief and len(caveats) > 3]
+    blocks = [_caveat(screen, caveat) for caveat in caveats if caveat not in minor]
+    counts = (f"{one.title}{'*' * one.refused}: {plural(len(one.tests), 'test')}." for one in minor)
+    blocks += [screen.say(" ".join(counts))] if minor else []
+    yield Section("Not checked" + " (* --strict refuses it)" * any(one.refused for one in caveats), blocks, 9)
     notes = [
         screen.say(note, label=f"{level}: ", style="dim", most=3) for level, note in overview.evidence_notes.items()
     ]
-    notes += [screen.say(overview.executors, style="dim")] if overview.executors else []
-    yield Section("", notes, 6)
+    yield Section("", [*notes, *filter(None, [screen.say(overview.executors, style="dim")])], 6)
+
+
+def _caveat(screen: Screen, caveat: Caveat) -> Block:
+    head = f"{caveat.title}{'*' * caveat.refused}: {caveat.reach}"
+    grave = caveat.kind in ("overrun", "autotune")
+    style = STYLES["warning"] if grave else ""
+    if screen.limit is None:
+        lines = (screen.say(f"{one.message} ({one.reach})", label="  - ") for one in caveat.statements)
+        return screen.say(head, style=style) + [line for block in lines for line in block]
+    examples = "; ".join(one.message for one in caveat.statements[:20])
+    return screen.say(f"{head}: {examples}".rstrip(": "), style=style, most=1 + grave)

@@ -34,22 +34,23 @@ def _numbers(rows: Sequence[Row]) -> str:
     return some((str(row.number) for row in rows), 4)
 
 
-def stack_table(screen: Screen, overview: Overview) -> Iterator[Block]:
-    """A line for each group of equal stacks: its counts, and then what each variant changes."""
+def stack_table(screen: Screen, overview: Overview) -> tuple[str, list[Block]]:
+    """Its title, and a line for each group of equal stacks: the counts, and then what each variant changes."""
     groups = overview.row_groups
     entries = [group[0].reference for group in groups]
-    mixed = len(overview.evidence_notes) > 1
-    statuses = (entry.cell.status.value for entry in entries)
-    columns = [
-        [Text("stack"), *(Text(_numbers(group)) for group in groups)],
-        [Text("status"), *map(_styled, statuses)],
-        *[[Text("evidence"), *(Text(entry.cell.evidence.value) for entry in entries)]] * mixed,
-    ]
+    facts = {
+        "CANN": [some(dict.fromkeys(overview.answer.of(row).cann for row in group), 2) for group in groups],
+        "status": [entry.cell.status.value for entry in entries],
+        "evidence": [entry.cell.evidence.value for entry in entries],
+    }
+    # What is the same for all is said once, in the title.
+    common = [values[0] for name, values in facts.items() if name != "CANN" and len(set(values)) == 1]
+    common += ["a part of the suite"] * any(cell.filtered for cell in overview.run.cells)
+    columns = [[Text(name), *map(_styled, values)] for name, values in facts.items() if len(set(values)) > 1]
     for word in (word for word in TALLY_WORDS if any(word in entry.counts for entry in entries)):
         heading = _SHORT.get(word, word)
-        counts = (f"{entry.counts.get(word, 0):,}".rjust(len(heading)) for entry in entries)
-        tone = word if word == "unexpected" else "plain"
-        columns.append([Text(heading), *(_styled(count, tone if count.strip() != "0" else "same") for count in counts)])
+        counts = ((f"{n:,}" if (n := entry.counts.get(word)) else "-").rjust(len(heading)) for entry in entries)
+        columns.append([Text(heading), *(_styled(count, word * (word == "unexpected")) for count in counts)])
     variants = [
         [Text(visible(variant)), *(_against_reference(overview, group[0], variant) for group in groups)]
         for variant, *_ in overview.variant_groups
@@ -57,8 +58,15 @@ def stack_table(screen: Screen, overview: Overview) -> Iterator[Block]:
     ]
     # Where there is no room for all of them, those that do harm are seen first.
     variants.sort(key=lambda column: not any(text.style == STYLES["worse"] for text in column))
-    for batch in _batches(screen, columns[0], columns[1:] + variants):
-        widths = list(map(_width, batch))
+    numbers = [Text("stack"), *(Text(_numbers(group)) for group in groups)]
+    title = f"Tests under {entries[0].cell.variant}" + f" ({', '.join(common)})" * bool(common)
+    return title + ", and what a variant changes" * bool(variants), list(_lines(screen, numbers, columns + variants))
+
+
+def _lines(screen: Screen, first: list[Text], columns: Sequence[list[Text]]) -> Iterator[Block]:
+    for batch in _batches(screen, first, columns):
+        widths = list(map(_width, batch[:-1]))
+        widths.append(screen.width - sum(widths) - _GAP * len(widths))
         top, *lines = (screen.columns(widths, cells) for cells in zip(*batch, strict=True))
         for line in top:
             line.stylize("dim")
@@ -71,7 +79,7 @@ def _against_reference(overview: Overview, row: Row, variant: str) -> Text:
     if entry is None:
         return Text("-")
     if contrast := overview.contrasts[entry.index]:
-        return _styled(", ".join(contrast.phrases), contrast.tone)
+        return _styled(", ".join(contrast.phrases + ["the default"] * entry.cell.default_variant), contrast.tone)
     return Text("as counted") if entry is row.reference and entry.counts else _styled(entry.cell.status.value)
 
 

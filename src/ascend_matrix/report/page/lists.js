@@ -1,38 +1,57 @@
 // Choosing among the results, findings, changes and kernels, and a row for each.
-const { cells, tests, results, findings, rows, changes, blockers, warnings, kernels } = JSON.parse(document.getElementById("data").textContent);
+const { cells, tests, results, findings, rows, caveats, changes, blockers, warnings, kernels } = JSON.parse(
+  document.getElementById("data").textContent,
+);
 const URGENCY = ["unexpected", "flaky", "known", "fixed", "compiled", "unavailable", "skipped", "passed"];
+const CHANGE_KINDS = new Set(changes.map((change) => change.kind));
 const MARKS = {
-  hivm: "ran on hivm", linalg: "ran on linalg", fallback: "fell back to linalg", stand_in: "passed on a stand-in",
-  empty_pass: "passed with no kernel", overrun: "access outside a tensor", autotune: "autotune disagreement",
-  missing_name: "missing name", warning: "has a warning",
+  hivm: "ran on hivm",
+  linalg: "ran on linalg",
+  fallback: "fell back to linalg",
+  stand_in: "passed on a stand-in",
+  empty_pass: "passed with no kernel",
+  overrun: "access outside a tensor",
+  autotune: "autotune disagreement",
+  missing_name: "missing name",
+  warning: "has a warning",
 };
 
 const cellName = (index) => `${rows[cells[index].row].label} / ${cells[index].variant}`;
 const holds = (wanted, value) => !wanted || wanted === String(value);
-const cellFits = (index, { cell, row, variant }) => holds(cell, index) && holds(row, cells[index].row) && holds(variant, cells[index].variant);
+const cellFits = (index, { cell, row, variant }) =>
+  holds(cell, index) && holds(row, cells[index].row) && holds(variant, cells[index].variant);
 const changesOf = (index, test) => changes.filter((change) => change.test === test && change.cells.includes(index));
 
 // Each criterion is decided once for a test or a distinct result, so that a search of 400,000 stays quick.
 // A match is [cell, test, result, the test's position in the cell].
-function select(criteria, among = null) {
+function select(criteria, ids = null) {
+  const among = ids && new Set(ids);
   const { test, feature, finding, word, text } = criteria;
   const words = wordsOf(text).slice(0, 30);
   const found = (haystack) => words.reduce((bits, one, index) => bits | (haystack.includes(one) << index), 0);
   const everyWord = 2 ** words.length - 1;
   const inTest = tests.map((one) => found(`${one.id} ${one.feature}`.toLowerCase()));
-  const inResult = results.map((one) => words.length && found(`${one.message} ${one.facts.map(([, fact]) => fact)}`.toLowerCase()));
-  const testFits = tests.map((one, index) => holds(test, one.id) && holds(feature, one.feature) && (!among || among.includes(index)));
+  const inResult = results.map(
+    (one) => words.length && found(`${one.message} ${one.facts.map(([, fact]) => fact)}`.toLowerCase()),
+  );
+  const testFits = tests.map(
+    (one) => holds(test, one.id) && holds(feature, one.feature) && (!among || among.has(one.id)),
+  );
   const resultFits = results.map((one) => holds(finding, one.finding));
   const hasWord = results.map((one) => holds(word, one.word) || one.marks.includes(word));
   const changed = cells.map(() => new Set());
-  for (const change of changes) if (change.kind === word) change.cells.forEach((index) => changed[index].add(change.test));
+  for (const change of changes)
+    if (change.kind === word) change.cells.forEach((index) => changed[index].add(change.test));
   const urgency = results.map((one) => Math.max(URGENCY.indexOf(one.word), 0));
   const groups = URGENCY.map(() => []);
-  for (const index of Object.values(rows).flatMap((row) => row.cells).filter((one) => cellFits(one, criteria))) {
+  for (const index of Object.values(rows)
+    .flatMap((row) => row.cells)
+    .filter((one) => cellFits(one, criteria))) {
     cells[index].tests.forEach((name, position) => {
       const result = cells[index].results[position];
       if (!testFits[name] || !resultFits[result] || (inTest[name] | inResult[result]) !== everyWord) return;
-      if (hasWord[result] || changed[index].has(tests[name].id)) groups[urgency[result]].push([index, name, result, position]);
+      if (hasWord[result] || changed[index].has(tests[name].id))
+        groups[urgency[result]].push([index, name, result, position]);
     });
   }
   return [].concat(...groups);
@@ -41,7 +60,17 @@ function select(criteria, among = null) {
 function resultRow([index, name, number]) {
   const { word, message, marks } = results[number];
   const place = [cellName(index), ...marks.map((mark) => MARKS[mark] ?? mark)].join(", ");
-  return element("li", {}, link({ cell: index, test: tests[name].id }, tag(word), code(tests[name].id), small(place), small(message.slice(0, 300))));
+  return element(
+    "li",
+    {},
+    link(
+      { cell: index, test: tests[name].id },
+      tag(word),
+      code(tests[name].id),
+      small(place),
+      small(message.slice(0, 300)),
+    ),
+  );
 }
 
 const resultList = (key, matches) => pagedList(key, element("ul", { className: "results" }), matches, resultRow);
@@ -49,14 +78,18 @@ const resultList = (key, matches) => pagedList(key, element("ul", { className: "
 // In a cell, a finding is told by that cell's tests alone.
 function findingCard(number, place = {}) {
   const { verdict, reach, cause, keyLine } = findings[number];
-  const here = "cell" in place && cells[place.cell].results.filter((result) => results[result].finding === number).length;
+  const here =
+    "cell" in place && cells[place.cell].results.filter((result) => results[result].finding === number).length;
   const head = element("span", {}, tag(verdict), " ", small(here ? `${plural(here, "test")} in this cell` : reach));
   return withClass("finding card", link({ ...place, finding: number }, head, element("b", {}, cause), code(keyLine)));
 }
 
 function findingList(key, numbers, place, size = 100) {
   const heading = (number) => findings[number]?.heading;
-  const draw = (number, previous) => [heading(number) !== heading(previous) && element("h3", {}, heading(number)), findingCard(number, place)];
+  const draw = (number, previous) => [
+    heading(number) !== heading(previous) && element("h3", {}, heading(number)),
+    findingCard(number, place),
+  ];
   return pagedList(key, element("div", { className: "findings" }), numbers, draw, { size, noun: "finding" });
 }
 
@@ -67,33 +100,49 @@ function selectChanges(criteria) {
   return changes.filter((change) => {
     const fitting = change.cells.filter((index) => cellFits(index, criteria));
     if ((criteria.row || criteria.variant) && !fitting.length) return false;
-    const isKind = changes.kinds.has(criteria.word) || !criteria.word;
-    if (isKind ? !holds(criteria.word, change.kind) : !fitting.some((index) => withWord[index].has(change.test))) return false;
+    const isKind = CHANGE_KINDS.has(criteria.word) || !criteria.word;
+    if (isKind ? !holds(criteria.word, change.kind) : !fitting.some((index) => withWord[index].has(change.test)))
+      return false;
     return holdsAll(words, [change.test, change.message, change.before, change.after].join(" "));
   });
 }
-changes.kinds = new Set(changes.map((change) => change.kind));
 
-const sides = ({ before, after }) => (before || after) && withClass("sides", facts([["Before", before], ["After", after]]));
+const sides = ({ before, after }) =>
+  (before || after) &&
+  withClass(
+    "sides",
+    facts([
+      ["Before", before],
+      ["After", after],
+    ]),
+  );
 
 function changeRow(change, criteria = {}) {
   const fitting = change.cells.filter((index) => cellFits(index, criteria));
   const where = [...fitting.map(cellName), ...change.absent];
   const place = { ...(fitting.length && { cell: fitting[0] }), ...(change.test && { test: change.test }) };
   const subject = change.test ? code(change.test) : where[0];
-  return element("li", {}, tag(change.kind), element("div", {},
-    subject && (Object.keys(place).length ? link(place, subject) : subject),
-    paragraph(change.message, " ", small(where.length > 1 ? `in ${where.length} cells` : change.test && where[0])),
-    sides(change),
-    !change.test && fitting.slice(1).map((index) => paragraph(link({ cell: index }, cellName(index)))),
-    !change.test && small(change.absent.slice(fitting.length ? 0 : 1).join(", ")),
-  ));
+  return element(
+    "li",
+    {},
+    tag(change.kind),
+    element(
+      "div",
+      {},
+      subject && (Object.keys(place).length ? link(place, subject) : subject),
+      paragraph(change.message, " ", small(where.length > 1 ? `in ${where.length} cells` : change.test && where[0])),
+      sides(change),
+      !change.test && fitting.slice(1).map((index) => paragraph(link({ cell: index }, cellName(index)))),
+      !change.test && small(change.absent.slice(fitting.length ? 0 : 1).join(", ")),
+    ),
+  );
 }
 
 const changeList = (key, items, { criteria, ...options }) =>
   pagedList(key, element("ul", { className: "changes" }), items, (change) => changeRow(change, criteria), options);
 
-const bufferShare = ({ bits, capacity }) => bits && (capacity ? `${Math.ceil((100 * bits) / capacity)}%` : `${figure(bits)} bits`);
+const bufferShare = ({ bits, capacity }) =>
+  bits && (capacity ? `${Math.ceil((100 * bits) / capacity)}%` : `${figure(bits)} bits`);
 
 function kernelRow(number, columns) {
   const kernel = kernels.rows[number];
@@ -102,8 +151,31 @@ function kernelRow(number, columns) {
     const builds = rows[row].cells.flatMap((index) => kernel.builds.filter((build) => build.cells.includes(index)));
     const build = builds.find((one) => !one.accepted) ?? builds[0];
     if (!build) return element("td", {});
-    const meter = build.bits && build.capacity && element("meter", { max: build.capacity, high: 0.9 * build.capacity, optimum: 0, value: build.bits });
-    return element("td", {}, build.accepted ? meter || small("accepted") : tag("refused"), " ", small(bufferShare(build)), build.changes.map((change) => element("div", { className: "changed" }, change)));
+    const meter =
+      build.bits &&
+      build.capacity &&
+      element("meter", { max: build.capacity, high: 0.9 * build.capacity, optimum: 0, value: build.bits });
+    return element(
+      "td",
+      {},
+      build.accepted ? meter || small("accepted") : tag("refused"),
+      " ",
+      small(bufferShare(build)),
+      build.changes.map((change) => element("div", { className: "changed" }, change)),
+    );
   };
-  return element("tr", {}, element("th", { scope: "row" }, link({ kernel: number }, code(kernel.name)), " ", small(kernel.place), element("div", {}, small(kernel.constants)), element("div", {}, small(kernel.tests[0]))), columns.map(onRow));
+  return element(
+    "tr",
+    {},
+    element(
+      "th",
+      { scope: "row" },
+      link({ kernel: number }, code(kernel.name)),
+      " ",
+      small(kernel.place),
+      element("div", {}, small(kernel.constants)),
+      element("div", {}, small(kernel.tests[0])),
+    ),
+    columns.map(onRow),
+  );
 }

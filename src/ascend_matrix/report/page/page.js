@@ -1,35 +1,70 @@
 // The lists of the page itself. Each is drawn from its filter, whose values the address holds.
 const byId = (id) => document.getElementById(id);
-const filterOf = (scope, state) => Object.fromEntries(["text", "row", "variant", "word"].map((name) => [name, state[`${scope}.${name}`]]));
+const filterOf = (scope, state) =>
+  Object.fromEntries(["text", "row", "variant", "word"].map((name) => [name, state[`${scope}.${name}`]]));
 
 function table(id, items, textOf, draw, noun) {
   const [body, below] = ["tbody", ".pager"].map((part) => byId(id).querySelector(part));
-  return ({ text }) => below.replaceChildren(...pager(id, body, items.filter((item) => holdsAll(wordsOf(text), textOf(item))), draw, { size: 15, noun }));
+  return ({ text }) =>
+    below.replaceChildren(
+      ...pager(
+        id,
+        body,
+        items.filter((item) => holdsAll(wordsOf(text), textOf(item))),
+        draw,
+        { size: 15, noun },
+      ),
+    );
 }
-const drawnTable = (id, noun) => table(id, [...byId(id).querySelectorAll("tbody tr")], (row) => row.cells[0].textContent, (row) => row, noun);
+const drawnTable = (id, noun) =>
+  table(
+    id,
+    [...byId(id).querySelectorAll("tbody tr")],
+    (row) => row.cells[0].textContent,
+    (row) => row,
+    noun,
+  );
 
 function kernelTable() {
   const columns = Object.keys(rows).filter((row) => rows[row].cells.some((index) => cells[index].tests.length));
-  const textOf = (number) => ["name", "place", "constants", "tests"].map((field) => kernels.rows[number][field]).join(" ");
+  const textOf = (number) =>
+    ["name", "place", "constants", "tests"].map((field) => kernels.rows[number][field]).join(" ");
   return table("kernels", [...kernels.rows.keys()], textOf, (number) => kernelRow(number, columns), "kernel");
 }
 
 function selectFindings({ text }) {
-  return [...findings.keys()].filter((number) => holdsAll(wordsOf(text), ["cause", "keyLine", "reach"].map((field) => findings[number][field]).join(" ")));
+  return [...findings.keys()].filter((number) =>
+    holdsAll(wordsOf(text), ["cause", "keyLine", "reach"].map((field) => findings[number][field]).join(" ")),
+  );
 }
 
 // By the id of its element: a list's key in the address, its filter, and what makes the function that draws it.
 const into = (id, list) => (filter) => byId(id).replaceChildren(list(filter));
 const LISTS = Object.entries({
-  "blocker-list": ["blockers", "", (id) => into(id, () => changeList("blockers", blockers, { size: 50, noun: "blocker" }))],
+  "blocker-list": [
+    "blockers",
+    "",
+    (id) => into(id, () => changeList("blockers", blockers, { size: 40, noun: "blocker" })),
+  ],
   "warning-list": ["warnings", "", (id) => into(id, () => changeList("warnings", warnings, { noun: "warning" }))],
-  "change-list": ["changes", "find", (id) => into(id, (criteria) => changeList("changes", selectChanges(criteria), { criteria, size: 10, noun: "change" }))],
-  "finding-list": ["findings", "findings", (id) => into(id, (filter) => findingList("findings", selectFindings(filter), {}, 12))],
+  "change-list": [
+    "changes",
+    "find",
+    (id) =>
+      into(id, (criteria) => changeList("changes", selectChanges(criteria), { criteria, size: 10, noun: "change" })),
+  ],
+  "finding-list": [
+    "findings",
+    "findings",
+    (id) => into(id, (filter) => findingList("findings", selectFindings(filter), {}, 12)),
+  ],
   "test-list": ["tests", "find", (id) => into(id, (filter) => resultList("tests", select(filter)))],
   features: ["features", "features", (id) => drawnTable(id, "feature")],
   accuracy: ["accuracy", "accuracy", (id) => drawnTable(id, "function")],
   kernels: ["kernels", "kernels", kernelTable],
-}).filter(([id]) => byId(id)).map(([id, [key, scope, make]]) => ({ key, scope, draw: make(id) }));
+})
+  .filter(([id]) => byId(id))
+  .map(([id, [key, scope, make]]) => ({ key, scope, draw: make(id) }));
 
 function drawLists(state) {
   for (const field of document.querySelectorAll(".filters [name]")) {
@@ -60,7 +95,10 @@ function show(state) {
 }
 
 function onFilter({ target, currentTarget }) {
-  const unpaged = LISTS.filter((list) => target.name.startsWith(list.scope + ".")).map((list) => [`${list.key}.shown`, ""]);
+  const unpaged = LISTS.filter((list) => target.name.startsWith(list.scope + ".")).map((list) => [
+    `${list.key}.shown`,
+    "",
+  ]);
   remember({ [target.name]: target.value, ...Object.fromEntries(unpaged) });
   // The changes above may shrink, and the field that is being typed in must stay where it is.
   const top = currentTarget.getBoundingClientRect().top;
@@ -69,11 +107,12 @@ function onFilter({ target, currentTarget }) {
 }
 
 const options = new Map([
-  ...[...changes.kinds].map((kind) => [kind, spaced(kind)]),
+  ...[...CHANGE_KINDS].map((kind) => [kind, spaced(kind)]),
   ...URGENCY.map((word) => [word, word]),
   ...Object.entries(MARKS).filter(([mark]) => results.some((result) => result.marks.includes(mark))),
 ]);
-for (const menu of document.getElementsByName("find.word")) menu.append(...[...options].map(([value, text]) => new Option(text, value)));
+for (const menu of document.getElementsByName("find.word"))
+  menu.append(...[...options].map(([value, text]) => new Option(text, value)));
 for (const form of document.forms) {
   form.oninput = onFilter;
   form.onsubmit = (event) => event.preventDefault();

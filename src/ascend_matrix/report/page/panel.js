@@ -1,8 +1,10 @@
 // The side panel: from stack to cell to finding to test to kernel and log. A view gives null for an unknown address.
 const title = (text) => element("h2", { id: "panel-title", tabIndex: -1 }, text);
 const evidence = (cell) => element("span", { className: "evidence " + cell.evidence }, cell.evidence);
-const findingsIn = (indices) => [...findings.keys()].filter((number) => indices.some((index) => findings[number].cells.includes(index)));
-const rerun = (index, name) => cells[index].rerun && cells[index].rerun + (name === undefined ? "" : ` -- ${tests[name].word}`);
+const findingsIn = (indices) =>
+  [...findings.keys()].filter((number) => indices.some((index) => findings[number].cells.includes(index)));
+const rerun = (index, name) =>
+  cells[index].rerun && cells[index].rerun + (name === undefined ? "" : ` -- ${tests[name].word}`);
 
 function logLinks({ logs }, position) {
   const address = (log) => log.address + (log.anchored.includes(position) ? `#test-${position}` : "");
@@ -10,13 +12,23 @@ function logLinks({ logs }, position) {
 }
 
 function choices(indices, current, name, place = {}) {
-  const choice = (index) => (index === current ? element("b", { className: "chip" }, name(index)) : withClass("chip", link({ ...place, cell: index }, name(index))));
+  const choice = (index) =>
+    index === current
+      ? element("b", { className: "chip" }, name(index))
+      : withClass("chip", link({ ...place, cell: index }, name(index)));
   return summary(indices.map(choice));
 }
 
 function note({ severity, message, remedy, sources }) {
-  const source = (text, index) => (/^https?:\/\//.test(text) ? element("a", { href: text, rel: "noreferrer" }, `[${index + 1}]`) : small(text));
-  const text = withClass("note " + severity, paragraph(message, sources.map((one, index) => [" ", source(one, index)])));
+  const source = (text, index) =>
+    /^https?:\/\//.test(text) ? element("a", { href: text, rel: "noreferrer" }, `[${index + 1}]`) : small(text);
+  const text = withClass(
+    "note " + severity,
+    paragraph(
+      message,
+      sources.map((one, index) => [" ", source(one, index)]),
+    ),
+  );
   return [text, remedy.length && copyable(remedy.join("\n"))];
 }
 
@@ -30,8 +42,14 @@ function stackView(place) {
     facts([...row.flags, ...row.facts]),
     command("Install it", row.install),
     section("Warnings, and what the vendor declares", row.notes.length && element("div", {}, row.notes.map(note))),
-    section("Cells", choices(row.cells, null, (index) => cells[index].variant)),
-    section(`Findings under ${cells[row.cells[0]].variant}`, found.length && findingList("panel.findings", found, { cell: row.cells[0] })),
+    section(
+      "Cells",
+      choices(row.cells, null, (index) => cells[index].variant),
+    ),
+    section(
+      `Findings under ${cells[row.cells[0]].variant}`,
+      found.length && findingList("panel.findings", found, { cell: row.cells[0] }),
+    ),
   ];
 }
 
@@ -39,14 +57,19 @@ function cellView(place) {
   const index = Number(place.cell);
   const cell = cells[index];
   const found = findingsIn([index]);
-  const counts = cell.counts.map(([word, count]) => withClass("tag " + word, link({ cell: index, word }, `${count} ${word}`)));
+  const counts = cell.counts.map(([word, count]) =>
+    withClass("tag " + word, link({ cell: index, word }, `${count} ${word}`)),
+  );
   const { words, tests: differing = [] } = cell.contrast ?? {};
   return [
     title(cellName(index)),
     choices(rows[cell.row].cells, index, (other) => cells[other].variant),
     summary(tag(cell.status), evidence(cell), counts, element("i", {}, cell.remarks.join(", ")), logLinks(cell)),
     !(cell.status === "partial" && counts.length) && paragraph(cell.reason),
-    section(`Against ${cells[rows[cell.row].cells[0]].variant}: ${words}`, differing.length && resultList("panel.contrast", select(place, differing))),
+    section(
+      `Against ${cells[rows[cell.row].cells[0]].variant}: ${words}`,
+      differing.length && resultList("panel.contrast", select(place, differing)),
+    ),
     command("Run it again", rerun(index)),
     section("Findings", found.length && findingList("panel.findings", found, { cell: index })),
     section("Provenance", facts([["Status", cell.reason], ...cell.facts])),
@@ -62,21 +85,31 @@ function findingView(place) {
   const index = Number(place.cell ?? matches[0]?.[0] ?? finding?.cells[0]);
   if (!finding?.cells.includes(index)) return null;
   const [, name, number] = matches.find(([cell]) => cell === index) ?? [];
-  const own = results[number]?.facts.filter(([fact]) => ["Objection", "Layer", "Measured", "Bound", "Warnings"].includes(fact)) ?? [];
+  const own =
+    results[number]?.facts.filter(([fact]) => ["Objection", "Layer", "Measured", "Bound", "Warnings"].includes(fact)) ??
+    [];
   return [
     title(finding.cause),
     summary(tag(finding.verdict), finding.heading + ":", finding.reach),
     block("Key line", finding.keyLine),
     facts([...own, ...finding.facts]),
     command(`Run it again in ${cellName(index)}`, rerun(index, name)),
-    finding.cells.length > 1 && folded(`Choose another of its ${finding.cells.length} cells`, choices(finding.cells, index, cellName, { finding: place.finding })),
+    finding.cells.length > 1 &&
+      folded(
+        `Choose another of its ${finding.cells.length} cells`,
+        choices(finding.cells, index, cellName, { finding: place.finding }),
+      ),
     section("Tests", matches.length && resultList("panel.tests", matches)),
   ];
 }
 
 function changeView(change) {
   const heading = change.ir && `The IR of ${change.ir.kernel} first differs in ${change.ir.stage}`;
-  return [summary(tag(change.kind), change.message), sides(change), section(heading, change.ir && diffBlock(change.ir.diff))];
+  return [
+    summary(tag(change.kind), change.message),
+    sides(change),
+    section(heading, change.ir && diffBlock(change.ir.diff)),
+  ];
 }
 
 function testView(place) {
@@ -87,11 +120,25 @@ function testView(place) {
   }
   const [index, name, number, position] = match;
   const result = results[number];
-  const compiled = [...kernels.rows.keys()].filter((one) => kernels.rows[one].tests.includes(place.test) && kernels.rows[one].builds.some((build) => build.cells.includes(index)));
-  const kernelLink = (one) => paragraph(link({ cell: index, kernel: one }, code(kernels.rows[one].name)), " ", small(kernels.rows[one].constants));
+  const compiled = [...kernels.rows.keys()].filter(
+    (one) =>
+      kernels.rows[one].tests.includes(place.test) &&
+      kernels.rows[one].builds.some((build) => build.cells.includes(index)),
+  );
+  const kernelLink = (one) =>
+    paragraph(
+      link({ cell: index, kernel: one }, code(kernels.rows[one].name)),
+      " ",
+      small(kernels.rows[one].constants),
+    );
   return [
     title(place.test),
-    summary(tag(result.word), link({ cell: index }, cellName(index)), evidence(cells[index]), logLinks(cells[index], position)),
+    summary(
+      tag(result.word),
+      link({ cell: index }, cellName(index)),
+      evidence(cells[index]),
+      logLinks(cells[index], position),
+    ),
     changesOf(index, place.test).map(changeView),
     facts([["Feature", tests[name].feature], ...result.facts]),
     block("Message", result.message),
@@ -105,17 +152,35 @@ function testView(place) {
 
 function stage([name, digest]) {
   const file = kernels.fileNames[name];
-  const save = element("a", { href: "data:text/plain;charset=utf-8," + encodeURIComponent(kernels.texts[digest]), download: file }, "Save");
+  const save = element(
+    "a",
+    { href: "data:text/plain;charset=utf-8," + encodeURIComponent(kernels.texts[digest]), download: file },
+    "Save",
+  );
   return folded(file, copyable(kernels.texts[digest], save));
 }
 
 function buildView(build) {
   const { bits, capacity } = build;
-  const buffer = bits && (capacity ? `${figure(bits)} of ${figure(capacity)} bits (${bufferShare(build)})` : bufferShare(build));
-  const stages = Object.keys(kernels.fileNames).filter((name) => build.stages[name]).map((name) => [name, build.stages[name]]);
-  return element("div", { className: "card build" },
-    summary(build.accepted ? tag("ok", "accepted") : tag("refused"), build.cells.map((index) => small(cellName(index) + ";"))),
-    facts([["Refusal", build.refusal], ["Unified buffer", buffer], ["Compiles with", build.fitting], ["Bytes by pipe", build.traffic], ["Changes", build.changes.join("\n")]]),
+  const buffer =
+    bits && (capacity ? `${figure(bits)} of ${figure(capacity)} bits (${bufferShare(build)})` : bufferShare(build));
+  const stages = Object.keys(kernels.fileNames)
+    .filter((name) => build.stages[name])
+    .map((name) => [name, build.stages[name]]);
+  return element(
+    "div",
+    { className: "card build" },
+    summary(
+      build.accepted ? tag("ok", "accepted") : tag("refused"),
+      build.cells.map((index) => small(cellName(index) + ";")),
+    ),
+    facts([
+      ["Refusal", build.refusal],
+      ["Unified buffer", buffer],
+      ["Compiles with", build.fitting],
+      ["Bytes by pipe", build.traffic],
+      ["Changes", build.changes.join("\n")],
+    ]),
     stages.map(stage),
   );
 }
@@ -124,34 +189,60 @@ function kernelView(place) {
   const kernel = kernels.rows[place.kernel];
   const builds = kernel?.builds.filter((build) => !place.cell || build.cells.includes(Number(place.cell)));
   if (!builds?.length) return null;
-  const own = [...tests.keys()].filter((name) => kernel.tests.includes(tests[name].id));
+  const own = select({ cell: place.cell }, kernel.tests);
   return [
     title(kernel.name),
-    facts([["Place", kernel.place], ["Constants", kernel.constants], ["Signature", kernel.signature]]),
+    facts([
+      ["Place", kernel.place],
+      ["Constants", kernel.constants],
+      ["Signature", kernel.signature],
+    ]),
     builds.map(buildView),
     builds.length < kernel.builds.length && paragraph(link({ kernel: place.kernel }, "This kernel in every cell")),
-    command("Save its stages, from the results folder", own.length && `ascend-matrix kernels . --test=${tests[own[0]].word} --export=kernel`),
-    section("Tests", own.length && resultList("panel.tests", select({ cell: place.cell }, own))),
+    command(
+      "Save its stages as files, in the results folder",
+      own.length && `ascend-matrix kernels . --test=${tests[own[0][1]].word} --export=kernel`,
+    ),
+    section("Tests", own.length && resultList("panel.tests", own)),
   ];
 }
 
 function listView(place) {
-  const matches = select(place);
-  return matches.length ? [title(place.feature ?? MARKS[place.word] ?? spaced(place.word)), resultList("panel.tests", matches)] : null;
+  const matches = select(place, place.caveat && (caveats[place.word]?.[place.caveat] ?? []));
+  return matches.length
+    ? [title(place.feature ?? MARKS[place.word] ?? spaced(place.word)), resultList("panel.tests", matches)]
+    : null;
 }
 
-const VIEWS = [["test", "Test", testView], ["kernel", "Kernel", kernelView], ["finding", "Finding", findingView], ["feature", "Tests", listView], ["word", "Tests", listView], ["cell", "Cell", cellView], ["stack", "Stack", stackView]];
+const VIEWS = [
+  ["test", "Test", testView],
+  ["kernel", "Kernel", kernelView],
+  ["finding", "Finding", findingView],
+  ["feature", "Tests", listView],
+  ["word", "Tests", listView],
+  ["cell", "Cell", cellView],
+  ["stack", "Stack", stackView],
+];
 const isNumber = (value) => value === undefined || /^(0|[1-9]\d*)$/.test(value);
 
 function drawPanel(place) {
   if (!Object.keys(place).length) return panel.close();
   const [, name, view] = VIEWS.find(([key]) => place[key]) ?? [];
   const cell = cells[place.cell];
-  const sound = [place.cell, place.finding, place.kernel, place.stack].every(isNumber) && (cell || !("cell" in place));
+  const sound =
+    [place.cell, place.finding, place.kernel, place.stack, place.caveat].every(isNumber) &&
+    (cell || !("cell" in place));
   const content = sound && view?.(place);
-  const above = content && cell ? [link({ stack: cell.row }, "Stack"), name !== "Cell" && link({ cell: place.cell }, "Cell")] : [];
-  const unknown = [title("Nothing is at this address"), paragraph("The link may be mistyped, or may belong to the report of another run."), element("pre", {}, "#" + new URLSearchParams(place))];
-  document.getElementById("trail").replaceChildren(...above.filter(Boolean), element("b", {}, content ? name : "Not found"));
+  const above =
+    content && cell ? [link({ stack: cell.row }, "Stack"), name !== "Cell" && link({ cell: place.cell }, "Cell")] : [];
+  const unknown = [
+    title("Nothing is at this address"),
+    paragraph("The link may be mistyped, or may belong to the report of another run."),
+    element("pre", {}, "#" + new URLSearchParams(place)),
+  ];
+  document
+    .getElementById("trail")
+    .replaceChildren(...above.filter(Boolean), element("b", {}, content ? name : "Not found"));
   document.getElementById("panel-body").replaceChildren(...(content || unknown).flat(Infinity).filter(Boolean));
   if (!panel.open) panel.showModal();
   // The link that had the focus is gone, and the focus would fall out of the panel with it.
@@ -167,5 +258,12 @@ function closePanel(event) {
 // A selection that is dragged out of the panel ends in a click on the backdrop too.
 let pressedBackdrop = false;
 panel.onpointerdown = (event) => (pressedBackdrop = event.target === panel);
-panel.addEventListener("click", (event) => pressedBackdrop && event.target === panel && event.clientX < panel.getBoundingClientRect().left && closePanel(event));
+panel.addEventListener(
+  "click",
+  (event) =>
+    pressedBackdrop &&
+    event.target === panel &&
+    event.clientX < panel.getBoundingClientRect().left &&
+    closePanel(event),
+);
 panel.oncancel = document.getElementById("close").onclick = closePanel;

@@ -20,7 +20,9 @@ const folded = (heading, content) => content && element("details", {}, element("
 const block = (heading, text) => section(heading, text && element("pre", {}, text));
 
 function facts(pairs) {
-  const rows = pairs.filter(([, value]) => value).map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
+  const rows = pairs
+    .filter(([, value]) => value)
+    .map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
   return rows.length ? element("dl", {}, rows) : null;
 }
 
@@ -39,7 +41,11 @@ const command = (heading, text) => section(heading, text && copyable(text));
 
 function diffBlock(text) {
   const tones = { "+": "added", "-": "removed", "@": "soft" };
-  return element("pre", { className: "diff" }, text.split("\n").map((line) => element("span", { className: tones[line[0]] ?? "" }, line + "\n")));
+  return element(
+    "pre",
+    { className: "diff" },
+    text.split("\n").map((line) => element("span", { className: tones[line[0]] ?? "" }, line + "\n")),
+  );
 }
 
 // Draws the first `size` items into `list`, and more on request. Returns the count and the button.
@@ -57,7 +63,10 @@ function pager(key, list, items, draw, { size = 25, noun = "result" } = {}) {
     const last = list.lastElementChild;
     extend(shown + 4 * size);
     remember({ [`${key}.shown`]: shown });
-    if (more.hidden) [...list.querySelectorAll("a")].find((one) => !last.contains(one) && last.compareDocumentPosition(one) & Node.DOCUMENT_POSITION_FOLLOWING)?.focus();
+    if (more.hidden)
+      [...list.querySelectorAll("a")]
+        .find((one) => !last.contains(one) && last.compareDocumentPosition(one) & Node.DOCUMENT_POSITION_FOLLOWING)
+        ?.focus();
   };
   list.replaceChildren();
   extend(Math.max(Number(address()[`${key}.shown`]) || 0, size));
