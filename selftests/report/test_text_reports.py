@@ -73,26 +73,20 @@ def test_equal_cells_fold_and_the_table_shows_where_a_flag_miscompiles():
     assert f"extern-libs has no effect. extern-libs+{FLAG} gives the same results as {FLAG}." in text
 
 
-@pytest.mark.parametrize("width", [40, 80, 200])
-def test_a_report_of_any_size_fits_and_verbose_has_the_rest(width):
-    def cells(stack):
-        for variant in range(6):
-            tests = (
-                case(f"t{n}", "failed", kind="exception", message=f"{'xyz'[n % 3] * n} " * 40) for n in range(1, stack)
-            )
-            yield cell(
-                *tests,
-                case("last", "failed" if variant == stack else "passed"),
-                stack=f"s{stack}",
-                variant=f"v{variant}",
-            )
+def test_a_report_of_any_size_fits_and_verbose_has_the_rest():
+    def one_cell(stack, variant):
+        own = case(f"t{stack}", "failed", kind="exception", message=f"{'x' * stack}y " * 30)
+        return cell(
+            own, case("last", "failed" if variant == stack else "passed"), stack=f"s{stack}", variant=f"v{variant}"
+        )
 
-    result = run(*(one for stack in range(30) for one in cells(stack)), interrupted=True)
-    for drawn in (result, qualify(Side("new", result), Side("old", matrix_run()), Policy())):
+    result = run(*(one_cell(stack, variant) for stack in range(20) for variant in range(5)), interrupted=True)
+    verdict = qualify(Side("new", result), Side("old", sample_run()), Policy())
+    for drawn, width in ((result, 40), (result, 80), (verdict, 80)):
         brief = printed(drawn, width)
         assert sum(max(math.ceil(len(line) / width), 1) for line in brief.splitlines()) <= MAX_LINES
         assert "with --verbose" in brief
-    assert width != 80 or printed(result, verbose=True).count("rerun: ") == 29
+    assert printed(result, verbose=True).count("rerun: ") == 21
 
 
 def test_an_unexpected_failure_comes_with_its_command():

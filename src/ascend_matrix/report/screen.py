@@ -1,7 +1,8 @@
 """Lines for a terminal, and how sections share a limited number of them. All text is `Text`, never markup."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from rich.console import Console
 from rich.table import Table
@@ -11,6 +12,7 @@ from ascend_matrix.report.text import one_line, shorten, visible
 
 # Lines that are printed together or not at all.
 Block = list[Text]
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,10 @@ class Screen:
         for line in lines:
             line.rstrip()
         return [Text.assemble(" " * len(label) if number else label, line) for number, line in enumerate(lines)]
+
+    def each(self, items: Iterable[_Item], draw: Callable[[_Item], Block]) -> list[Block]:
+        """A block for each item. Those that could never fit are only counted."""
+        return [[] if self.limit and number > self.limit else draw(item) for number, item in enumerate(items)]
 
     def verbatim(self, text: str, style: str = "") -> Block:
         """Not wrapped, so that it can be copied."""

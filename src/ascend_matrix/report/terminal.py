@@ -1,6 +1,7 @@
 """The report as it is printed: the answer, and then as much as fits one screen. `verbose` prints everything."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from rich.console import Console
 from rich.text import Text
@@ -11,7 +12,7 @@ from ascend_matrix.report.failures import Told
 from ascend_matrix.report.folding import fold
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.screen import Block, Screen, Section
-from ascend_matrix.report.statements import reach, statements
+from ascend_matrix.report.statements import Statement, reach, statements
 from ascend_matrix.report.table import Row
 from ascend_matrix.report.terminal_tables import STYLES, feature_table, stack_table
 from ascend_matrix.report.text import counted, plural, some, spaced
@@ -59,8 +60,8 @@ def _opening(screen: Screen, overview: Overview) -> Iterator[Section]:
     yield Section("", [screen.verbatim(wheel) for wheel in overview.wheels], 4)
     yield Section("", [screen.say(gap, label=_label("warning:")) for gap in overview.gaps], 4)
     if gate:
-        yield Section("Blocks the release", list(_statements(screen, gate.reasons)), 16)
-        yield Section("Warnings of the verdict", list(_statements(screen, gate.warnings)), 7, rank=1)
+        yield Section("Blocks the release", _statements(screen, gate.reasons), 16)
+        yield Section("Warnings of the verdict", _statements(screen, gate.warnings), 7, rank=1)
     if diff:
         yield from _comparison(screen, diff, () if gate else diff.changes)
     yield from _answer(screen, overview.answer, "The stacks by their own results" if diff else "")
@@ -103,30 +104,35 @@ def _comparison(screen: Screen, diff: Diff, changes: Sequence[Change]) -> Iterat
         files = {"changed": build.changed, "added": build.added, "removed": build.removed}
         lines += [f"Files {word}: {some(names, 20)}" for word, names in files.items() if names]
     sides = f"from {diff.before} to {diff.after}"
-    yield Section(f"Changes {sides}", list(_statements(screen, changes)), 24)
+    yield Section(f"Changes {sides}", _statements(screen, changes), 24)
     yield Section(f"What differs {sides}", [screen.say(line, label="- ") for line in lines], 6, rank=2)
 
 
-def _statements(screen: Screen, items: Iterable[Change | Reason]) -> Iterator[Block]:
+def _statements(screen: Screen, items: Iterable[Change | Reason]) -> list[Block]:
     groups = statements(items)
-    for kind, group in groups.items() if sum(map(len, groups.values())) > _FEW_STATEMENTS else ():
-        subjects = ", ".join(dict.fromkeys(one.feature or one.message for one in group))
-        yield screen.say(
-            f"{spaced(kind)}, {reach(group)}: {subjects}" if reach(group) else f"{spaced(kind)}: {subjects}"
-        )
-    for kind, group in groups.items():
-        for one in group:
-            block = screen.say(one.message + f" ({one.reach})" * bool(one.reach), label=_label(f"{spaced(kind)} -"))
-            if screen.limit is None:
-                for name, text in (("before", one.before), ("after", one.after)):
-                    block += screen.say(text, label=f"  {name}: ")
-            examples = (one.tests or one.cells)[: screen.limit and 1]
-            yield block + [line for name in examples for line in screen.verbatim(f"  {name}", "dim")]
+    singly = [(kind, one) for kind, group in groups.items() for one in group]
+    sums = [_summed_up(screen, kind, group) for kind, group in groups.items() if len(singly) > _FEW_STATEMENTS]
+    return sums + screen.each(singly, lambda pair: _statement(screen, *pair))
+
+
+def _summed_up(screen: Screen, kind: str, group: Sequence[Statement]) -> Block:
+    subjects = ", ".join(dict.fromkeys(one.feature or one.message for one in group))
+    return screen.say(f"{', '.join(filter(None, (spaced(kind), reach(group))))}: {subjects}", style="bold")
+
+
+def _statement(screen: Screen, kind: str, one: Statement) -> Block:
+    block = screen.say(one.message + f" ({one.reach})" * bool(one.reach), label=_label(f"{spaced(kind)} -"))
+    names = one.tests or one.cells
+    if screen.limit is None:
+        block += screen.say(one.before, label="  before: ") + screen.say(one.after, label="  after:  ")
+    return block + [
+        line for name in (names[:1] if screen.limit else names) for line in screen.verbatim(f"  {name}", "dim")
+    ]
 
 
 def _in_brief(screen: Screen, overview: Overview) -> Iterator[Section]:
     best = None if overview.run.diff else overview.answer.best
-    unknown = [_finding(screen, told) for told in overview.findings if not told.known]
+    unknown = screen.each((told for told in overview.findings if not told.known), partial(_finding, screen))
     yield Section("Unexpected failures", unknown, 16, rank=1)
     yield from _table(screen, overview)
     if best:
