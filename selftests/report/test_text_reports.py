@@ -14,7 +14,7 @@ from ascend_matrix.report.markdown import render_markdown
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.terminal import MAX_LINES, print_run, verdict_line
 from ascend_matrix.results.gate import Side, qualify
-from ascend_matrix.results.records import Evidence, Hazard, Provenance
+from ascend_matrix.results.records import Check, Evidence, Hazard, Provenance, Severity
 from selftests.support.records import HOSTILE, SPELLED_OUT, case, cell, run, unstarted
 from selftests.support.sample_run import FLAG, matrix_run, run_saying, sample_run
 
@@ -93,6 +93,14 @@ def test_an_unexpected_failure_comes_with_its_command():
     text = printed(run(*matrix_run().cells, cell(case("test_a.py::test_a[x y]", "failed"))))
     assert text.startswith("This run fails: 1 cell failed.")
     assert "  rerun: ascend-matrix matrix --stack s -- 'test_a.py::test_a[x y]'\n" in text
+
+
+def test_a_small_report_has_room_for_a_whole_reason_and_its_remedy():
+    message = "No kernel can run. " + "The helper does not build, and this says why. " * 8 + "The end."
+    check = Check(name="helper", severity=Severity.BROKEN, message=message, remedy=("apt install g++",))
+    text = printed(run(unstarted("broken", message, checks=(check,))))
+    assert message in " ".join(text.split())
+    assert "\napt install g++\n" in text
 
 
 def test_a_candidate_that_must_not_ship_is_not_recommended():

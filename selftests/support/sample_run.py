@@ -1,6 +1,7 @@
 """Small runs that hold one of everything that a report must draw."""
 
 from dataclasses import replace
+from functools import cache
 
 from ascend_matrix.results.across_cells import mark_effects
 from ascend_matrix.results.expectations import Expectation
@@ -105,6 +106,7 @@ def _matrix_cell(stack, variant):
     )
 
 
+@cache
 def matrix_run():
     """In the shape of a default run: a stack to use, two to avoid, and a flag that two compilers get wrong."""
     return run(*mark_effects(_matrix_cell(stack, variant) for stack in STACKS for variant in VARIANTS))

@@ -1,6 +1,7 @@
 """index.html: one page that needs no network and no other file."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from ascend_matrix.report.statements import statements
 PAGE = Path(__file__).with_name("page")
 
 
-def render_html(overview: Overview, logs: Sequence[Sequence[LogPage]], kernels: dict[str, Any]) -> str:
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(PAGE),
         autoescape=True,
@@ -29,7 +31,11 @@ def render_html(overview: Overview, logs: Sequence[Sequence[LogPage]], kernels: 
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     helpers = (text.plural, text.shorten, text.some, text.spaced, text.visible, accuracy.figure_text, statements)
     environment.filters.update({helper.__name__: helper for helper in helpers})
-    return environment.get_template("index.html").render(
+    return environment.get_template("index.html")
+
+
+def render_html(overview: Overview, logs: Sequence[Sequence[LogPage]], kernels: dict[str, Any]) -> str:
+    return _template().render(
         run=overview.run,
         overview=overview,
         answer=overview.answer,

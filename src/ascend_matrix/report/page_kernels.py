@@ -28,11 +28,7 @@ def kernel_data(overview: Overview, folder: Path, before: Sequence[Cell]) -> dic
     kept = _kept_stages([one for row in view.rows for one in row.cells], verdicts)
 
     def describe(row: KernelRow) -> dict[str, object]:
-        builds = [(_build(one), chosen[one.cell].index) for one in row.cells]
-        builds = [
-            (build | {"stages": one.kernel.stages if kept.keys() >= set(one.kernel.stages.values()) else {}}, index)
-            for (build, index), one in zip(builds, row.cells, strict=True)
-        ]
+        builds = [(_build(one, chosen[one.cell].cell, kept), chosen[one.cell].index) for one in row.cells]
         return {
             "name": row.kernel.name,
             "place": row.kernel.place,
@@ -59,16 +55,18 @@ def _assignments(constants: dict[str, str]) -> str:
     return shorten(", ".join(f"{name}={value}" for name, value in constants.items()), 1_000)
 
 
-def _build(one: Compiled) -> dict[str, object]:
+def _build(one: Compiled, cell: Cell, kept: dict[str, str]) -> dict[str, object]:
     kernel = one.kernel
     return {
         "accepted": kernel.accepted,
+        "unchecked": cell.evidence.on_cpu and cell.compiler is None,
         "bits": kernel.ub_bits,
         "capacity": kernel.ub_capacity_bits,
         "changes": one.changes,
         "refusal": kernel.refusal,
         "fitting": _fitting(kernel),
         "traffic": ", ".join(f"{pipe} {size:,}" for pipe, size in kernel.traffic.items()),
+        "stages": kernel.stages if kept.keys() >= set(kernel.stages.values()) else {},
     }
 
 

@@ -12,6 +12,7 @@ from ascend_matrix.report.text import one_line, shorten, visible
 
 # Lines that are printed together or not at all.
 Block = list[Text]
+_STRETCH = 4
 _Item = TypeVar("_Item")
 
 
@@ -26,16 +27,17 @@ class Section:
 
 
 class Screen:
-    def __init__(self, console: Console | None, limit: int | None) -> None:
-        self.console = console or Console()
+    def __init__(self, console: Console, limit: int | None, stretch: int = 1) -> None:
+        self.console = console
         self.limit = limit
+        self._stretch = stretch
         self.width = self.console.width
 
     def say(self, text: str, *, label: Text | str = "", style: str = "", most: int = 2) -> Block:
         """A paragraph that hangs from its label. On a limited screen it is cut short after `most` lines."""
         if not text:
             return []
-        room = max(self.width - len(label), 20)
+        room, most = max(self.width - len(label), 20), most * self._stretch
         text = shorten(text, 4_000) if self.limit is None else one_line(text[: 2 * room * most])
         lines = list(Text(visible(text), style).wrap(self.console, room))
         if self.limit is not None and len(lines) > most:
@@ -64,8 +66,11 @@ class Screen:
             line.rstrip()
         return lines
 
-    def show(self, sections: Iterable[Section]) -> None:
-        sections = [section for section in sections if any(section.blocks)]
+    def holds(self, sections: Sequence[Section]) -> bool:
+        lines = (line for section in sections for line in _lines(section, len(section.blocks)))
+        return self.limit is None or self._height(lines) <= self.limit
+
+    def show(self, sections: Sequence[Section]) -> None:
         whole = [len(section.blocks) for section in sections]
         counts = whole if self.limit is None else self._fit(sections, self.limit)
         footer = []
@@ -94,6 +99,16 @@ class Screen:
 
     def _height(self, lines: Iterable[Text]) -> int:
         return sum(max(-(-line.cell_len // self.width), 1) for line in lines)
+
+
+def show(draw: Callable[[Screen], Iterable[Section]], console: Console | None, limit: int | None) -> None:
+    """Paragraphs may be longer than they ask for, if everything still fits."""
+    for stretch in (_STRETCH, 1):
+        screen = Screen(console or Console(), limit, stretch)
+        sections = [section for section in draw(screen) if any(section.blocks)]
+        if screen.holds(sections):
+            break
+    screen.show(sections)
 
 
 def _lines(section: Section, count: int) -> Iterator[Text]:

@@ -11,7 +11,7 @@ from ascend_matrix.report.caveats import Caveat
 from ascend_matrix.report.failures import Told
 from ascend_matrix.report.folding import fold
 from ascend_matrix.report.overview import Overview
-from ascend_matrix.report.screen import Block, Screen, Section
+from ascend_matrix.report.screen import Block, Screen, Section, show
 from ascend_matrix.report.statements import Statement, reach, statements
 from ascend_matrix.report.table import Row
 from ascend_matrix.report.terminal_tables import STYLES, feature_table, stack_table
@@ -37,14 +37,12 @@ def verdict_line(cells: Sequence[Cell]) -> str:
 
 
 def print_run(run: Run, console: Console | None = None, *, verbose: bool = False) -> None:
-    screen, overview = Screen(console, None if verbose else MAX_LINES), Overview(run)
-    rest = _in_full(screen, overview) if verbose else _in_brief(screen, overview)
-    screen.show([*_opening(screen, overview), *rest])
+    overview, rest = Overview(run), _in_full if verbose else _in_brief
+    show(lambda screen: [*_opening(screen, overview), *rest(screen, overview)], console, None if verbose else MAX_LINES)
 
 
 def print_diff(diff: Diff, console: Console | None = None, *, verbose: bool = False) -> None:
-    screen = Screen(console, None if verbose else MAX_LINES)
-    screen.show(_comparison(screen, diff, diff.changes))
+    show(lambda screen: _comparison(screen, diff, diff.changes), console, None if verbose else MAX_LINES)
 
 
 def _label(word: str, tone: str = "", width: int = 0) -> Text:
@@ -70,7 +68,7 @@ def _opening(screen: Screen, overview: Overview) -> Iterator[Section]:
 def _answer(screen: Screen, answer: Answer, title: str) -> Iterator[Section]:
     def point(label: str, tone: str, subject: str, reason: str) -> Block:
         head = screen.say(subject, label=_label(label, tone, _LABEL_WIDTH), style="bold")
-        return head + screen.say(reason, label=" " * _LABEL_WIDTH, most=2 + (len(answer.stacks) < 3))
+        return head + screen.say(reason, label=" " * _LABEL_WIDTH)
 
     def other(group: Sequence[Stack]) -> Block:
         advice, best = group[0].advice, answer.best
@@ -143,15 +141,17 @@ def _in_brief(screen: Screen, overview: Overview) -> Iterator[Section]:
             if fault.known
         ]
         yield Section("Its worst known faults", faults, 4, rank=4)
-    notes = fold(((note, row) for row in overview.rows for note in row.notes), lambda pair: pair[0].message)
-    reasons = {stack.advice.reason.rstrip(".") for stack in overview.answer.stacks.values() if not stack.advice.usable}
-    warnings = [
-        screen.say(group[0][0].message, label=f"[{some((str(row.number) for _, row in group), 4)}] ")
-        for group in notes
-        if not any(group[0][0].message.startswith(reason) for reason in reasons)
-    ]
-    yield Section("Warnings", warnings, 4, rank=4)
+    yield Section("Warnings", list(_warnings(screen, overview)), 4, rank=4)
     yield from _caveats(screen, overview)
+
+
+def _warnings(screen: Screen, overview: Overview) -> Iterator[Block]:
+    """Each once, with the stacks that have it. One that a verdict's reason holds comes again only for its remedy."""
+    reasons = [stack.advice.reason for stack in overview.answer.stacks.values()]
+    for group in fold(((note, row) for row in overview.rows for note in row.notes), lambda pair: pair[0].message):
+        note, numbers = group[0][0], some((str(row.number) for _, row in group), 4)
+        if note.remedy or not any(note.message in reason for reason in reasons):
+            yield screen.say(note.message, label=f"[{numbers}] ") + screen.verbatim("\n".join(note.remedy))
 
 
 def _in_full(screen: Screen, overview: Overview) -> Iterator[Section]:

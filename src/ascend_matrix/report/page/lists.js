@@ -158,7 +158,7 @@ function kernelRow(number, columns) {
     return element(
       "td",
       {},
-      build.accepted ? meter || small("accepted") : tag("refused"),
+      build.accepted ? meter || small(build.unchecked ? "lowered only" : "accepted") : tag("refused"),
       " ",
       small(bufferShare(build)),
       build.changes.map((change) => element("div", { className: "changed" }, change)),

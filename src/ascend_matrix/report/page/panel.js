@@ -162,6 +162,7 @@ function stage([name, digest]) {
 
 function buildView(build) {
   const { bits, capacity } = build;
+  const accepted = build.unchecked ? tag("compiled", "lowered; no Ascend compiler checked it") : tag("ok", "accepted");
   const buffer =
     bits && (capacity ? `${figure(bits)} of ${figure(capacity)} bits (${bufferShare(build)})` : bufferShare(build));
   const stages = Object.keys(kernels.fileNames)
@@ -171,7 +172,7 @@ function buildView(build) {
     "div",
     { className: "card build" },
     summary(
-      build.accepted ? tag("ok", "accepted") : tag("refused"),
+      build.accepted ? accepted : tag("refused"),
       build.cells.map((index) => small(cellName(index) + ";")),
     ),
     facts([
