@@ -56,6 +56,8 @@ def test_retries_keep_every_attempt_and_failed_reruns_the_rest(cli, stack_python
     [kept] = out.glob("earlier/*/results.json")
     assert kept.read_bytes() == before and str(kept.parent) in again.stderr
 
+    assert f"merge {kept.parent} {out}" in again.stderr
+
     elsewhere = cli("here", "--failed", f"--out={out}")
     assert elsewhere.returncode == 2 and "a run of `matrix`" in elsewhere.stderr
 

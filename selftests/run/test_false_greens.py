@@ -35,6 +35,7 @@ def test_other(): assert True
 """
 GATES = {
     "by its status": "def pytest_sessionfinish(session): session.exitstatus = 1",
+    "by leaving": "import pytest\ndef pytest_sessionfinish(): pytest.exit('too little', returncode=1)",
     "as a coverage gate does": """
         import pytest
 

@@ -24,6 +24,11 @@ class ExitWatch:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         own = session.exitstatus = _OwnStatus(session.exitstatus)
-        yield
+        try:
+            yield
+        except (pytest.exit.Exception, SystemExit) as leaving:
+            if leaving.code if isinstance(leaving, SystemExit) else leaving.returncode:
+                self._stream.write("overruled")
+            raise
         if session.testsfailed > self._failures or (session.exitstatus is not own and session.exitstatus):
             self._stream.write("overruled")

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from ascend_matrix.errors import UsageError
 from ascend_matrix.fleet.executor import on_ray
 from ascend_matrix.report.terminal import print_run
 from ascend_matrix.results.exit_reasons import exit_status
+from ascend_matrix.run.as_options import near
 from ascend_matrix.run.matrix import Executor, Interrupted, run_matrix
 from ascend_matrix.run.output import LATEST
 from ascend_matrix.run.request import RunRequest
@@ -60,9 +62,9 @@ def _request(args: argparse.Namespace) -> RunRequest:
 
 
 def run_and_print(request: RunRequest, execute: Executor) -> int:
+    earlier = (request.out or LATEST).resolve()
     if request.only is not None and not request.cells:
         say("No test failed in those cells of that run, so there is nothing to rerun. Its exit status stands.")
-        earlier = request.out or LATEST
         asked = replace(stored_request(earlier), strict=request.strict, expectations=request.expectations)
         return exit_status(Standing(asked, earlier).run())
     try:
@@ -71,5 +73,6 @@ def run_and_print(request: RunRequest, execute: Executor) -> int:
         result = interruption.run
     print_run(result, verbose=request.verbose)
     if request.only is not None and not request.resume:
-        say("`ascend-matrix merge RUN RERUN` folds this rerun into its run, keeping both attempts.")
+        folders = (max(earlier.glob("earlier/*")), earlier) if request.out else (earlier, LATEST.resolve())
+        say(f"To fold this rerun into its run: ascend-matrix merge {shlex.join(str(near(one)) for one in folders)}")
     return exit_status(result)

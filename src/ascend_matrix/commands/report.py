@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ascend_matrix.commands import options
+from ascend_matrix.errors import UsageError
 from ascend_matrix.report.terminal import print_run
 from ascend_matrix.report.write import draw_reports, write_reports
 from ascend_matrix.results.folders import adopt_logs, load_source
@@ -27,6 +28,8 @@ def run(args: argparse.Namespace) -> int:
     source = results_file(args.results or args.out or LATEST)
     if not source.exists() and (source.parent / REQUEST_FILE).exists():
         _recover(source.parent)
+    elif not source.exists() and any(source.parent.glob(f"*/{REQUEST_FILE}")) and (source.parent / ".lock").exists():
+        raise UsageError(f"The work in {source.parent} was cut short. Give its command again, with --resume.")
     if args.results and args.out and args.out.resolve() != source.resolve().parent:
         result = load_source(source, args.out)
         with claimed(args.out) as out:

@@ -43,7 +43,8 @@ def _values(request: RunRequest, portable: bool) -> Iterator[tuple[str, object]]
         yield from (("python", first.existing), ("cann", first.pins.cann or None))
     else:
         yield from (("stack", stack.id) for stack in request.stacks)
-        yield "triton-ascend", (first.wheel or first.pins.triton_ascend) if request.is_candidate(first) else None
+        if request.is_candidate(first):
+            yield "triton-ascend", first.wheel or first.pins.triton_ascend
     yield from (("variant", variant.name) for variant in request.variants)
     if all(stack.chips == first.chips for stack in request.stacks):
         yield from (("chip", chip) for chip in first.chips)

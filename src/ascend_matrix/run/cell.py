@@ -72,9 +72,8 @@ class CellRun:
             if self.lease and not self.lease.chips:
                 return "no healthy chip was left to run on"
             workers = 0 if alone else self._workers(only)
-            one = self._run_pytest(
-                self._spec(only, sorted(done), workers, cache if retrying else None), cache, deadline
-            )
+            spec = self._spec(only, sorted(done), workers, own_cache=cache if retrying else None)
+            one = self._run_pytest(spec, cache, deadline)
             progressed = bool(one.results.keys() - done)
             done |= one.results.keys()
             unfinished = one.collected is None or bool(one.collected.keys() - done)
@@ -97,7 +96,8 @@ class CellRun:
     def _trouble(self, one: Pass, unfinished: bool) -> str | None:
         if one.ending == DEADLINE:
             return f"the cell was ended: it reached --deadline, or was silent past --timeout. {self._log_end()}"
-        if unfinished or (one.ending not in _PYTEST_FINISHED and not (one.results and one.a_process_died)):
+        explained = one.a_process_died and any(result.outcome in FAILURES for result in one.results.values())
+        if unfinished or (one.ending not in _PYTEST_FINISHED and not explained):
             xdist = self.lease and _may_be_xdists_doing(one, unfinished)
             hint = "If the suite cannot take xdist, add `-- -n0`. " if xdist else ""
             return f"pytest ended with status {one.ending}. {hint}{self._log_end()}"

@@ -77,7 +77,7 @@ class RunRequest:
 
     def is_candidate(self, stack: Stack) -> bool:
         """Another triton-ascend has taken the place of the stack's own."""
-        return stack.wheel is not None or not (stack.lock or stack.existing or self.newest)
+        return not (stack.lock or stack.existing or self.newest)
 
     def only_for(self, cell: PlannedCell) -> tuple[str, ...] | None:
         return None if self.only is None else self.only[cell.name]
