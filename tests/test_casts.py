@@ -1,13 +1,14 @@
 """Conversions between every pair of dtypes, and their options."""
 
 import numpy as np
-from harness.inputs import FLOATS, INTEGERS, NUMBERS, anything, between, mixed, tensor
+from harness.inputs import FLOATS, INTEGERS, NUMBERS, Operand, anything, between, mixed, tensor
 from harness.tables import Row, table
 
 from test_common import as_numpy
 
 DTYPES = (*NUMBERS, "uint8", "bool")
 DEFAULT = {("float32", "float16"), ("float32", "int32"), ("int8", "bfloat16"), ("int64", "int16")}
+ONE_NUMBER = Operand(between(1, 100), shape=lambda *shape: ())
 
 
 def cast(source, target):
@@ -31,11 +32,11 @@ def option(label, target, argument, reference, draw, sources, default=False):
     return Row("tl.cast", code, reference, (draw,), sources, label=label, out=(target,), default=default)
 
 
-def lost_in(narrow):
+def lost_in(narrow, label, numbers, **options):
     """What a cast there and back rounds away: kernels split a number into a high and a low part in this way."""
     code = f"x - x.to(tl.{narrow}).to(tl.float32)"
-    options = {"label": f"through_{narrow}", "default": narrow == "float16"}
-    return Row("tl.cast", code, lambda x: x - as_numpy(tensor(x, narrow)), (between(1, 100),), ("float32",), **options)
+    options |= {"label": f"{label}_{narrow}", "default": narrow == "float16"}
+    return Row("tl.cast", code, lambda x: x - as_numpy(tensor(x, narrow)), (numbers,), ("float32",), **options)
 
 
 ROWS = [
@@ -44,7 +45,8 @@ ROWS = [
     option("bits", "float16", "bitcast=True", lambda x: x.view("f2"), anything, ("int16",)),
     option("rtz", "float16", "fp_downcast_rounding='rtz'", toward_zero, between(-100, 100), ("float32",), True),
     option("saturate", "int8", "overflow_mode='saturate'", lambda x: x.clip(-128, 127), anything, INTEGERS[::2]),
-    *map(lost_in, FLOATS[1:]),
+    *(lost_in(narrow, "through", between(1, 100)) for narrow in FLOATS[1:]),
+    *(lost_in(narrow, "scalar_through", ONE_NUMBER, shapes=((1,),)) for narrow in FLOATS[1:]),
 ]
 
 

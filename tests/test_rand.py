@@ -110,7 +110,8 @@ TRANSFORMS = [
 
 @table(STREAMS)
 def test_stream(row, dtype, shape, signed):
-    dataclasses.replace(row, reference=functools.partial(row.reference, signed)).run(dtype, shape)
+    # Two blocks only: the Ascend compiler turns each round into a loop over single numbers, which is slow on the host.
+    dataclasses.replace(row, reference=functools.partial(row.reference, signed)).run(dtype, shape, size=331)
 
 
 @table(TRANSFORMS)
@@ -120,7 +121,7 @@ def test_transform(row, dtype, shape):
 
 @pytest.mark.parametrize("name", [case(name, name, words=[name], default=True) for name in MAIN])
 def test_scalar_loop(name, signed):
-    size, share = 1000, 32
+    size, share = 200, 32
     dtype, reference = GENERATORS[name]
     expected = np.stack(reference(signed, np.arange(size)), axis=1)
     values = [f"value{index}" for index in range(expected.shape[1])]

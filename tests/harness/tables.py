@@ -48,8 +48,8 @@ class Row:
     # The jit functions that the code names.
     helpers: tuple = ()
 
-    def run(self, dtype, shape, wrap=None):
-        inputs = operands(self.inputs, shape or (SIZE,), dtype)
+    def run(self, dtype, shape, wrap=None, size=SIZE):
+        inputs = operands(self.inputs, shape or (size,), dtype)
         answer = evaluate(self.reference, inputs)
         references = [np.asarray(values) for values in (answer if isinstance(answer, tuple) else [answer])]
         dtypes = [
