@@ -183,8 +183,8 @@ def _interleave(launch: Launch, runs: dict[Core, Iterator[Op]]) -> None:
 
 def _report_deadlock(waiting: dict[Core, Op]) -> None:
     if any(op.name in LOCKING for op in waiting.values()):
-        # Whether the compiler passes on a lock that a block skipped depends on the version of hivmc, which we lack.
-        raise Unsupported("a lock that an earlier block did not pass on")
+        # It may hang on a chip. That depends on hivmc's version and on the library of 1.0.0, and we have neither.
+        raise Unsupported("a lock that a block skips or takes twice")
     shown = list(waiting.items())[:3]
     waits = " and ".join(f"{core.name} waits at {{{number}}}" for number, (core, _) in enumerate(shown))
     raise SyncFault(f"has a deadlock: {waits} for a flag that no other core sets", *(op for _, op in shown))
