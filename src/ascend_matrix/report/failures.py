@@ -112,7 +112,8 @@ class Told:
 
 def findings_of(cells: Sequence[Cell], ranked: Sequence[Advice]) -> list[Told]:
     """Within a heading they follow the faults of the best stack, and then those of the others."""
-    faults = (fault for one in ranked for source in (*one.flags, one) for fault in source.faults)
+    groups = (group for one in ranked for group in (*(flag.faults for flag in one.flags), one.faults))
+    faults = (fault for group in groups for fault in group)
     places = {title: place for place, title in enumerate(dict.fromkeys(fault.title for fault in faults))}
     told = [
         Told(finding, list(dict.fromkeys(cells[index].stack_label for index in finding.cells)))

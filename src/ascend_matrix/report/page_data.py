@@ -4,7 +4,8 @@ import json
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
+from operator import attrgetter
 from typing import Any
 
 from ascend_matrix.report.accuracy import describe_accuracy
@@ -25,6 +26,9 @@ MAX_MESSAGE_CHARACTERS = 4_000
 MAX_DETAIL_CHARACTERS = 12_000
 # All tracebacks share this, which keeps a large page quick to open. The logs have them whole.
 DETAIL_BUDGET_CHARACTERS = 8_000_000
+# Results that differ only in these look the same in the page.
+_UNSHOWN = ("id", "feature", "duration", "kernels", "launches")
+_SHOWN = attrgetter(*(field.name for field in fields(CaseResult) if field.name not in _UNSHOWN))
 
 
 def page_data(overview: Overview, logs: Sequence[Sequence[LogPage]]) -> dict[str, Any]:
@@ -39,9 +43,7 @@ def page_data(overview: Overview, logs: Sequence[Sequence[LogPage]]) -> dict[str
     results: list[dict[str, object]] = []
 
     def result_number(test: CaseResult, finding: int | None) -> int:
-        key = (finding, test.outcome, test.verdict, test.kind, test.message, test.detail, test.expected, test.objection)
-        more = (test.attempts, test.accuracy, test.ub_bits, test.hazards, *facts_of(test).items())
-        number = numbers.setdefault((*key, *more), len(numbers))
+        number = numbers.setdefault((finding, test.passed_without_kernel, *_SHOWN(test)), len(numbers))
         if number == len(results):
             results.append(_result(test, finding, detail_limit))
         return number

@@ -148,7 +148,10 @@ def _in_brief(screen: Screen, overview: Overview) -> Iterator[Section]:
 def _warnings(screen: Screen, overview: Overview) -> Iterator[Block]:
     """Each once, with the stacks that have it. One that a verdict's reason holds comes again only for its remedy."""
     reasons = [stack.advice.reason for stack in overview.answer.stacks.values()]
-    for group in fold(((note, row) for row in overview.rows for note in row.notes), lambda pair: pair[0].message):
+    notes = [(note, row) for row in overview.rows for note in row.notes]
+    # The answer has given these in short.
+    notes.sort(key=lambda pair: pair[0].severity is Severity.INCOMPATIBLE)
+    for group in fold(notes, lambda pair: pair[0].message):
         note, numbers = group[0][0], some((str(row.number) for _, row in group), 4)
         if note.remedy or not any(note.message in reason for reason in reasons):
             yield screen.say(note.message, label=f"[{numbers}] ") + screen.verbatim("\n".join(note.remedy))
@@ -193,7 +196,7 @@ def _row(screen: Screen, overview: Overview, row: Row) -> Iterator[Block]:
 
 
 def _finding(screen: Screen, told: Told) -> Block:
-    block = screen.say(told.reach, label=_label(f"{told.finding.verdict}:"))
+    block = screen.say(told.reach, label=_label(f"{told.finding.verdict}:"), most=1)
     for name, text in ({"Cause": told.diagnosis.cause} | told.details).items():
         if screen.limit is None or name not in ("Measured", "Bound", "Stacks"):
             block += screen.say(text, label=f"  {name.lower()}: ")

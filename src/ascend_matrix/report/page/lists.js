@@ -93,6 +93,11 @@ function findingList(key, numbers, place, size = 100) {
   return pagedList(key, element("div", { className: "findings" }), numbers, draw, { size, noun: "finding" });
 }
 
+function selectFindings({ text }) {
+  const fits = ({ cause, keyLine, reach }) => holdsAll(wordsOf(text), `${cause} ${keyLine} ${reach}`);
+  return [...findings.keys()].filter((number) => fits(findings[number]));
+}
+
 function selectChanges(criteria) {
   const words = wordsOf(criteria.text);
   const withWord = cells.map(() => new Set());
@@ -117,7 +122,7 @@ const sides = ({ before, after }) =>
     ]),
   );
 
-function changeRow(change, criteria = {}) {
+function changeRow(change, { criteria = {}, tone = change.kind }) {
   const fitting = change.cells.filter((index) => cellFits(index, criteria));
   const where = [...fitting.map(cellName), ...change.absent];
   const place = { ...(fitting.length && { cell: fitting[0] }), ...(change.test && { test: change.test }) };
@@ -125,7 +130,7 @@ function changeRow(change, criteria = {}) {
   return element(
     "li",
     {},
-    tag(change.kind),
+    tag(tone, spaced(change.kind)),
     element(
       "div",
       {},
@@ -138,13 +143,20 @@ function changeRow(change, criteria = {}) {
   );
 }
 
-const changeList = (key, items, { criteria, ...options }) =>
-  pagedList(key, element("ul", { className: "changes" }), items, (change) => changeRow(change, criteria), options);
+const changeList = (key, items, options) =>
+  pagedList(key, element("ul", { className: "changes" }), items, (change) => changeRow(change, options), options);
 
 const bufferShare = ({ bits, capacity }) =>
   bits && (capacity ? `${Math.ceil((100 * bits) / capacity)}%` : `${figure(bits)} bits`);
 
-function kernelRow(number, columns) {
+const MEASURED_ROWS = Object.keys(rows).filter((row) => rows[row].cells.some((index) => cells[index].tests.length));
+
+function kernelText(number) {
+  const { name, place, constants, tests: ids } = kernels.rows[number];
+  return `${name} ${place} ${constants} ${ids}`;
+}
+
+function kernelRow(number) {
   const kernel = kernels.rows[number];
   const onRow = (row) => {
     // A refusal under any variant is shown, and otherwise the build of the row's first variant.
@@ -176,6 +188,6 @@ function kernelRow(number, columns) {
       element("div", {}, small(kernel.constants)),
       element("div", {}, small(kernel.tests[0])),
     ),
-    columns.map(onRow),
+    MEASURED_ROWS.map(onRow),
   );
 }

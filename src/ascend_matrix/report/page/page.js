@@ -3,68 +3,36 @@ const byId = (id) => document.getElementById(id);
 const filterOf = (scope, state) =>
   Object.fromEntries(["text", "row", "variant", "word"].map((name) => [name, state[`${scope}.${name}`]]));
 
-function table(id, items, textOf, draw, noun) {
-  const [body, below] = ["tbody", ".pager"].map((part) => byId(id).querySelector(part));
-  return ({ text }) =>
-    below.replaceChildren(
-      ...pager(
-        id,
-        body,
-        items.filter((item) => holdsAll(wordsOf(text), textOf(item))),
-        draw,
-        { size: 15, noun },
-      ),
-    );
-}
-const drawnTable = (id, noun) =>
-  table(
-    id,
-    [...byId(id).querySelectorAll("tbody tr")],
-    (row) => row.cells[0].textContent,
-    (row) => row,
-    noun,
-  );
+// `key` names a list in the address, and `scope` names its filter there.
+const LISTS = [];
 
-function kernelTable() {
-  const columns = Object.keys(rows).filter((row) => rows[row].cells.some((index) => cells[index].tests.length));
-  const textOf = (number) =>
-    ["name", "place", "constants", "tests"].map((field) => kernels.rows[number][field]).join(" ");
-  return table("kernels", [...kernels.rows.keys()], textOf, (number) => kernelRow(number, columns), "kernel");
+function addList(id, key, scope, list) {
+  if (byId(id)) LISTS.push({ key, scope, draw: (filter) => byId(id).replaceChildren(list(key, filter)) });
 }
 
-function selectFindings({ text }) {
-  return [...findings.keys()].filter((number) =>
-    holdsAll(wordsOf(text), ["cause", "keyLine", "reach"].map((field) => findings[number][field]).join(" ")),
-  );
+function addTable(id, noun, items, textOf, drawRow) {
+  function draw({ text }) {
+    const fitting = items.filter((item) => holdsAll(wordsOf(text), textOf(item)));
+    const [body, below] = ["tbody", ".pager"].map((part) => byId(id).querySelector(part));
+    below.replaceChildren(...pager(id, body, fitting, drawRow, { size: 15, noun }));
+  }
+  if (byId(id)) LISTS.push({ key: id, scope: id, draw });
 }
 
-// By the id of its element: a list's key in the address, its filter, and what makes the function that draws it.
-const into = (id, list) => (filter) => byId(id).replaceChildren(list(filter));
-const LISTS = Object.entries({
-  "blocker-list": [
-    "blockers",
-    "",
-    (id) => into(id, () => changeList("blockers", blockers, { size: 40, noun: "blocker" })),
-  ],
-  "warning-list": ["warnings", "", (id) => into(id, () => changeList("warnings", warnings, { noun: "warning" }))],
-  "change-list": [
-    "changes",
-    "find",
-    (id) =>
-      into(id, (criteria) => changeList("changes", selectChanges(criteria), { criteria, size: 10, noun: "change" })),
-  ],
-  "finding-list": [
-    "findings",
-    "findings",
-    (id) => into(id, (filter) => findingList("findings", selectFindings(filter), {}, 12)),
-  ],
-  "test-list": ["tests", "find", (id) => into(id, (filter) => resultList("tests", select(filter)))],
-  features: ["features", "features", (id) => drawnTable(id, "feature")],
-  accuracy: ["accuracy", "accuracy", (id) => drawnTable(id, "function")],
-  kernels: ["kernels", "kernels", kernelTable],
-})
-  .filter(([id]) => byId(id))
-  .map(([id, [key, scope, make]]) => ({ key, scope, draw: make(id) }));
+const rowsOf = (id) => [...document.querySelectorAll(`#${id} tbody tr`)];
+const firstCell = (row) => row.cells[0].textContent;
+addTable("features", "feature", rowsOf("features"), firstCell, (row) => row);
+addTable("accuracy", "function", rowsOf("accuracy"), firstCell, (row) => row);
+addTable("kernels", "kernel", [...kernels.rows.keys()], kernelText, kernelRow);
+addList("blocker-list", "blockers", "", (key) =>
+  changeList(key, blockers, { size: 40, noun: "blocker", tone: "fail" }),
+);
+addList("warning-list", "warnings", "", (key) => changeList(key, warnings, { noun: "warning", tone: "warning" }));
+addList("change-list", "changes", "find", (key, criteria) =>
+  changeList(key, selectChanges(criteria), { criteria, size: 10, noun: "change" }),
+);
+addList("finding-list", "findings", "findings", (key, filter) => findingList(key, selectFindings(filter), {}, 12));
+addList("test-list", "tests", "find", (key, filter) => resultList(key, select(filter)));
 
 function drawLists(state) {
   for (const field of document.querySelectorAll(".filters [name]")) {
@@ -73,9 +41,8 @@ function drawLists(state) {
   for (const list of LISTS) {
     const filter = filterOf(list.scope, state);
     // A list that stays as it is keeps the link to which the focus returns when the panel closes.
-    const wanted = JSON.stringify([filter, state[`${list.key}.shown`]]);
-    if (wanted !== list.drawn) list.draw(filter);
-    list.drawn = wanted;
+    if (JSON.stringify(filter) !== list.filter || state[`${list.key}.shown`] > shownOf[list.key]) list.draw(filter);
+    list.filter = JSON.stringify(filter);
   }
   hintAtWideTables();
 }
@@ -95,11 +62,8 @@ function show(state) {
 }
 
 function onFilter({ target, currentTarget }) {
-  const unpaged = LISTS.filter((list) => target.name.startsWith(list.scope + ".")).map((list) => [
-    `${list.key}.shown`,
-    "",
-  ]);
-  remember({ [target.name]: target.value, ...Object.fromEntries(unpaged) });
+  remember({ [target.name]: target.value });
+  for (const { key, scope } of LISTS) if (target.name.startsWith(scope + ".")) remember({ [`${key}.shown`]: "" });
   // The changes above may shrink, and the field that is being typed in must stay where it is.
   const top = currentTarget.getBoundingClientRect().top;
   drawLists(address());

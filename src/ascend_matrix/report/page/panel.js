@@ -171,10 +171,7 @@ function buildView(build) {
   return element(
     "div",
     { className: "card build" },
-    summary(
-      build.accepted ? accepted : tag("refused"),
-      build.cells.map((index) => small(cellName(index) + ";")),
-    ),
+    summary(build.accepted ? accepted : tag("refused"), small(build.cells.map(cellName).join("; "))),
     facts([
       ["Refusal", build.refusal],
       ["Unified buffer", buffer],
@@ -201,7 +198,7 @@ function kernelView(place) {
     builds.map(buildView),
     builds.length < kernel.builds.length && paragraph(link({ kernel: place.kernel }, "This kernel in every cell")),
     command(
-      "Save its stages as files, in the results folder",
+      "Run this in the results folder to save its stages",
       own.length && `ascend-matrix kernels . --test=${tests[own[0][1]].word} --export=kernel`,
     ),
     section("Tests", own.length && resultList("panel.tests", own)),

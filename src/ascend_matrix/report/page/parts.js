@@ -48,27 +48,31 @@ function diffBlock(text) {
   );
 }
 
+// By a list's key, how many of its items are drawn.
+const shownOf = {};
+
 // Draws the first `size` items into `list`, and more on request. Returns the count and the button.
 function pager(key, list, items, draw, { size = 25, noun = "result" } = {}) {
-  let shown = 0;
   const status = element("span", { className: "soft", role: "status" }, plural(items.length, noun));
   const more = element("button", { type: "button" }, "Show more");
   function extend(count) {
-    const fresh = items.slice(shown, count).map((item, offset) => draw(item, items[shown + offset - 1]));
-    list.append(...fresh.flat().filter(Boolean));
-    shown = Math.min(count, items.length);
-    more.hidden = shown === items.length;
+    const start = shownOf[key];
+    const fresh = items
+      .slice(start, count)
+      .flatMap((item, offset) => draw(item, items[start + offset - 1]))
+      .filter(Boolean);
+    list.append(...fresh);
+    shownOf[key] = Math.min(count, items.length);
+    more.hidden = shownOf[key] === items.length;
+    return fresh;
   }
   more.onclick = () => {
-    const last = list.lastElementChild;
-    extend(shown + 4 * size);
-    remember({ [`${key}.shown`]: shown });
-    if (more.hidden)
-      [...list.querySelectorAll("a")]
-        .find((one) => !last.contains(one) && last.compareDocumentPosition(one) & Node.DOCUMENT_POSITION_FOLLOWING)
-        ?.focus();
+    const links = extend(shownOf[key] + 4 * size).map((node) => (node.href ? node : node.querySelector("a")));
+    remember({ [`${key}.shown`]: shownOf[key] });
+    links.find(Boolean)?.focus({ preventScroll: true });
   };
   list.replaceChildren();
+  shownOf[key] = 0;
   extend(Math.max(Number(address()[`${key}.shown`]) || 0, size));
   return [status, more];
 }
