@@ -62,8 +62,9 @@ ROWS = [
         ((32, 32, 32),),
         label="transposed_between_clamps",
     ),
-    # The cube unit works on 16 columns at a time, so only the first of these masks a whole group.
+    # The cube unit works on 16 columns at a time, so the last of these masks no whole group.
     masked_columns("masked_columns", 5),
+    masked_columns("masked_columns-all", 0),
     masked_columns("few_masked_columns", 21),
     *(
         Row(

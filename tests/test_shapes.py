@@ -1,7 +1,7 @@
 """Making blocks, and changing their shape."""
 
 import numpy as np
-from harness.inputs import FLOATS, NUMBERS, Operand, anything, between
+from harness.inputs import FLOATS, NUMBERS, Operand, anything, between, ordinary
 from harness.tables import Row, table
 
 PLANE = ((8, 16),)
@@ -12,6 +12,10 @@ MOVABLE = (*NUMBERS, "bool")
 WIDTHS = ("float32", "bfloat16", "int8", "int64")
 COLUMN = Operand(anything, shape=lambda m, n: (m, 1))
 LINE = Operand(anything, shape=lambda m, n: (1, n))
+
+
+def finite(rng, shape, dtype):
+    return (ordinary if dtype in FLOATS else anything)(rng, shape, dtype)
 
 
 def move(name, arguments, reference, inputs=(anything,), dtypes=MOVABLE, shapes=PLANE, **options):
@@ -58,8 +62,9 @@ ROWS = [
     move("tl.join", "x, y", lambda x, y: np.stack([x, y], -1), (anything, anything)),
     move("tl.interleave", "x, y", interleave, (anything, anything)),
     move("tl.split", "x", lambda x: (x[..., 0], x[..., 1]), shapes=((8, 16, 2),)),
-    move("tl.flip", "x, 1", np.fliplr, dtypes=NUMBERS),
-    move("tl.flip", "x, 0", np.flipud, dtypes=("float32",), label="axis0"),
+    move("tl.flip", "x, 1", np.fliplr, (finite,), NUMBERS),
+    move("tl.flip", "x, 1", np.fliplr, dtypes=FLOATS, label="special", default=True),
+    move("tl.flip", "x, 0", np.flipud, (finite,), ("float32",), label="axis0"),
     move("libdevice.flip", "x, 1", np.fliplr, dtypes=WIDTHS),
     gather(1, shapes=PLANES),
     gather(0, label="axis0"),
