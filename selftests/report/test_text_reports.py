@@ -59,6 +59,7 @@ def test_the_terminal_opens_with_the_answer():
     assert lines[0].split() == ["Use", "[1]", f"{BEST},", "with", "care"]
     assert re.search(rf"^Avoid .*{AVOIDED}", first_screen, re.MULTILINE)
     assert f"Leave off  {FLAG}: leave TRITON_ALL_BLOCKS_PARALLEL unset" in first_screen
+    assert "Worst (refused): the compiler refuses to sort integers." in first_screen
     assert any("pip install --no-deps torch-npu==2.7.1.post2" in line for line in lines)
     assert all(len(line) <= 80 for line in lines if "pip install" not in line)
 
@@ -155,8 +156,8 @@ def test_every_report_says_what_went_unchecked(strict):
     for text in every_text_report(result):
         for words in ("reads 640 bytes past x", "BLOCK=64 disagrees", "over the budget", "tl.laod"):
             assert words in text
-        assert re.search(r"Fell back to linalg\W+1 test in 16 cells", text)
-        assert re.search(r"Passed with no kernel\W+1 test in 24 cells", text)
+        assert re.search(r"Fell back to linalg\W+1 test", text)
+        assert re.search(r"Passed with no kernel\W+1 test", text)
     suite = ElementTree.fromstring(render_junit(Overview(result))).find("testsuite[@name='unchecked']")
     failing = [one.get("name") for one in suite.iter("testcase") if one[0].tag == "failure"]
     assert failing == (["overrun", "autotune", "unavailable"] if strict else [])

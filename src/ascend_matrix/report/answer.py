@@ -32,6 +32,13 @@ class Stack:
     def cann(self) -> str:
         return self.advice.pins.cann if self.advice.pins else ""
 
+    @property
+    def worst_faults(self) -> str:
+        """The first few of its gravest kind, in a sentence. Empty for a stack with none."""
+        faults = self.advice.faults
+        titles = [fault.title for fault in faults if fault.harm is faults[0].harm][:2]
+        return f"Worst ({faults[0].harm.value}): {'; '.join(titles)}." if titles else ""
+
     @cached_property
     def install(self) -> tuple[str, ...]:
         return fresh_install(self.advice.pins, self.advice.wheel) if self.advice.pins else ()

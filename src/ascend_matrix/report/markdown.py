@@ -90,7 +90,7 @@ def _answer(overview: Overview) -> Iterator[str]:
     answer, points = overview.answer, []
     if best := answer.best:
         care = ", with care" * (best.advice.verdict is Use.WITH_CARE)
-        points.append(f"**Use** {named([best])}{care}. {_text(best.advice.reason)}")
+        points.append(f"**Use** {named([best])}{care}. {_text(f'{best.advice.reason} {best.worst_faults}')}")
     elif answer.none_to_use:
         points.append("**Use** none of these stacks.")
     points += [f"**Avoid** {named(group)}. {_text(group[0].advice.reason)}" for group in answer.avoid[:MAX_POINTS]]
@@ -131,9 +131,10 @@ def _cell(overview: Overview, entry: Entry | None) -> str:
         return ""
     summary = f"{entry.cell.status} ({entry.cell.evidence})"
     if contrast := overview.contrasts[entry.index]:
-        words = ", ".join(contrast.phrases)
+        first, *others = contrast.phrases
+        words = ", ".join([f"**{first}**" if contrast.tone == "worse" else first, *others])
         remarks = [remark for remark in entry.remarks if remark not in contrast.phrases]
-        return "; ".join([f"**{words}**" if contrast.tone == "worse" else words, summary, *remarks])
+        return "; ".join([words, summary, *remarks])
     counts = f": {', '.join(counted(entry.counts))}" if entry.counts else ""
     return "; ".join([summary + counts, *entry.qualifiers, *entry.remarks])
 

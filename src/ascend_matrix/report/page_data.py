@@ -103,6 +103,7 @@ def _finding(told: Told) -> dict[str, object]:
         "verdict": told.finding.verdict,
         "heading": told.heading,
         "cause": told.diagnosis.cause,
+        "layer": told.diagnosis.layer,
         "keyLine": told.diagnosis.key_line,
         "facts": _pairs({"Remedy": told.diagnosis.remedy}),
         "reach": told.reach,

@@ -21,7 +21,7 @@ from ascend_matrix.results.records import Cell, Change, Diff, Reason, Run, Sever
 
 # With the lines of progress before it, a run prints at most 60.
 MAX_LINES = 48
-_LABELS = {Use.USE: "Also good", Use.WITH_CARE: "With care", Use.NOT_MEASURED: "Not measured"}
+_LABELS = {Use.USE: "Also good", Use.WITH_CARE: "With care", Use.NOT_MEASURED: "Not measured", Use.AVOID: "Avoid"}
 _LABEL_WIDTH = 11
 # Where there are many caveats, these are only counted.
 _MINOR = ("warning", "compiled", "stand_in", "unavailable")
@@ -66,30 +66,29 @@ def _opening(screen: Screen, overview: Overview) -> Iterator[Section]:
 
 
 def _answer(screen: Screen, answer: Answer, title: str) -> Iterator[Section]:
-    def point(label: str, tone: str, subject: str, reason: str) -> Block:
+    def point(label: str, tone: str, subject: str, *reasons: str) -> Block:
         head = screen.say(subject, label=_label(label, tone, _LABEL_WIDTH), style="bold")
-        return head + screen.say(reason, label=" " * _LABEL_WIDTH)
+        return head + [line for reason in reasons for line in screen.say(reason, label=" " * _LABEL_WIDTH)]
 
-    def other(group: Sequence[Stack]) -> Block:
+    def judged(group: Sequence[Stack]) -> Block:
         advice, best = group[0].advice, answer.best
         reason = f"as [{best.row.number}]." if best and best.advice.reason == advice.reason else advice.reason
         label = _label(_LABELS[advice.verdict], advice.verdict.value, _LABEL_WIDTH)
-        return screen.say(f"{_named(group)}: {reason}", label=label)
+        return screen.say(f"{_named(group)}: {reason}", label=label, most=1 + len(group[:3]))
 
     use = []
     if best := answer.best:
         care = ", with care" * (best.advice.verdict is Use.WITH_CARE)
-        use = [point("Use", "use", _named([best]) + care, best.advice.reason)]
+        use = [point("Use", "use", _named([best]) + care, best.advice.reason, best.worst_faults)]
     elif answer.none_to_use:
-        use = [point("Use", "avoid", "none of these stacks", "")]
-    avoid = [point("Avoid", "avoid", _named(group), group[0].advice.reason) for group in answer.avoid]
+        use = [point("Use", "avoid", "none of these stacks")]
     flags = [point("Leave off", "avoid", f"{one.flag.variant}: {one.flag.how}", one.reason) for one in answer.flags]
-    others = list(map(other, answer.others))
+    avoid, others = list(map(judged, answer.avoid)), list(map(judged, answer.others))
     if title:
         yield Section(title, [*use, *avoid, *flags, *others], 6, rank=2)
     else:
-        yield from (Section("", blocks, share) for blocks, share in ((use, 4), (avoid, 7), (flags, 5)))
-        yield Section("", others, 6, rank=2)
+        yield from (Section("", blocks, share) for blocks, share in ((use, 6), (avoid, 7), (flags, 5)))
+        yield Section("", others, 6, rank=3)
 
 
 def _named(stacks: Sequence[Stack]) -> str:
@@ -134,13 +133,7 @@ def _in_brief(screen: Screen, overview: Overview) -> Iterator[Section]:
     yield Section("Unexpected failures", unknown, 16, rank=1)
     yield from _table(screen, overview)
     if best:
-        yield Section(f"Install [{best.row.number}]", _install(screen, best), 10, rank=3)
-        faults = [
-            screen.say(fault.title, label=_label(f"{fault.harm.value}:"), most=1)
-            for fault in best.advice.faults
-            if fault.known
-        ]
-        yield Section("Its worst known faults", faults, 4, rank=4)
+        yield Section(f"Install [{best.row.number}]", _install(screen, best), 10, rank=2)
     yield Section("Warnings", list(_warnings(screen, overview)), 4, rank=4)
     yield from _caveats(screen, overview)
 
@@ -169,7 +162,7 @@ def _in_full(screen: Screen, overview: Overview) -> Iterator[Section]:
 
 def _table(screen: Screen, overview: Overview) -> Iterator[Section]:
     if overview.rows:
-        yield Section(*stack_table(screen, overview), 10, rank=2)
+        yield Section(*stack_table(screen, overview), 16, rank=2)
     yield Section("", [screen.say(" ".join(overview.folded_variants), style="dim")], 2, rank=2)
 
 
@@ -181,8 +174,10 @@ def _row(screen: Screen, overview: Overview, row: Row) -> Iterator[Block]:
     yield screen.say(", ".join((*row.versions, row.setting)), style="dim")
     for variant, entry in row.entries.items():
         cell = entry.cell
+        contrast = overview.contrasts[entry.index]
         words = [f"{cell.status} ({cell.evidence})", *counted(entry.counts), *entry.qualifiers, *entry.remarks]
-        yield screen.say(f"{variant}: {', '.join(words)}")
+        words += contrast.phrases if contrast else []
+        yield screen.say(f"{variant}: {', '.join(dict.fromkeys(words))}")
     for check in row.declared:
         yield screen.say(
             "declares this combination" if check.severity is Severity.OK else check.message, label="vendor: "
@@ -207,8 +202,7 @@ def _caveats(screen: Screen, overview: Overview) -> Iterator[Section]:
     caveats, brief = overview.caveats, screen.limit is not None
     minor = [caveat for caveat in caveats if caveat.kind in _MINOR and brief and len(caveats) > 3]
     blocks = [_caveat(screen, caveat) for caveat in caveats if caveat not in minor]
-    counts = (f"{one.title}{'*' * one.refused}: {plural(len(one.tests), 'test')}." for one in minor)
-    blocks += [screen.say(" ".join(counts))] if minor else []
+    blocks += [screen.say("; ".join(map(_counted, minor)))] if minor else []
     yield Section("Not checked" + " (* --strict refuses it)" * any(one.refused for one in caveats), blocks, 9)
     notes = [
         screen.say(note, label=f"{level}: ", style="dim", most=3) for level, note in overview.evidence_notes.items()
@@ -216,12 +210,16 @@ def _caveats(screen: Screen, overview: Overview) -> Iterator[Section]:
     yield Section("", [*notes, *filter(None, [screen.say(overview.executors, style="dim")])], 6)
 
 
+def _counted(caveat: Caveat) -> str:
+    return (
+        f"{caveat.title}{'*' * caveat.refused}: {plural(len(caveat.tests), 'test') if caveat.tests else caveat.reach}"
+    )
+
+
 def _caveat(screen: Screen, caveat: Caveat) -> Block:
-    head = f"{caveat.title}{'*' * caveat.refused}: {caveat.reach}"
-    grave = caveat.kind in ("overrun", "autotune")
-    style = STYLES["warning"] if grave else ""
+    style = STYLES["warning"] if caveat.kind in ("overrun", "autotune") else ""
     if screen.limit is None:
         lines = (screen.say(f"{one.message} ({one.reach})", label="  - ") for one in caveat.statements)
-        return screen.say(head, style=style) + [line for block in lines for line in block]
+        return screen.say(_counted(caveat), style=style) + [line for block in lines for line in block]
     examples = "; ".join(one.message for one in caveat.statements[:20])
-    return screen.say(f"{head}: {examples}".rstrip(": "), style=style, most=1 + grave)
+    return screen.say(f"{_counted(caveat)}: {examples}".rstrip(": "), style=style, most=1 + (caveat.kind not in _MINOR))

@@ -79,7 +79,7 @@ def _against_reference(overview: Overview, row: Row, variant: str) -> Text:
     if entry is None:
         return Text("-")
     if contrast := overview.contrasts[entry.index]:
-        return _styled(", ".join(contrast.phrases + ["the default"] * entry.cell.default_variant), contrast.tone)
+        return _styled(contrast.phrases[0] + ", the default" * entry.cell.default_variant, contrast.tone)
     return Text("as counted") if entry is row.reference and entry.counts else _styled(entry.cell.status.value)
 
 

@@ -77,10 +77,18 @@ const resultList = (key, matches) => pagedList(key, element("ul", { className: "
 
 // In a cell, a finding is told by that cell's tests alone.
 function findingCard(number, place = {}) {
-  const { verdict, reach, cause, keyLine } = findings[number];
+  const { verdict, layer, reach, cause, keyLine } = findings[number];
   const here =
     "cell" in place && cells[place.cell].results.filter((result) => results[result].finding === number).length;
-  const head = element("span", {}, tag(verdict), " ", small(here ? `${plural(here, "test")} in this cell` : reach));
+  const head = element(
+    "span",
+    {},
+    tag(verdict),
+    " ",
+    layer && element("span", { className: "evidence" }, layer),
+    " ",
+    small(here ? `${plural(here, "test")} in this cell` : reach),
+  );
   return withClass("finding card", link({ ...place, finding: number }, head, element("b", {}, cause), code(keyLine)));
 }
 
