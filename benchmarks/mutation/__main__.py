@@ -25,6 +25,8 @@ from benchmarks.mutation.mutants import TARGETS, Target, mutated
 SEED = 0
 # A mutant that changes no result, as in a branch that no test takes, is replaced by another, this many times at most.
 ROUNDS = 3
+# A fault whose error stays within the tests' tolerance is only a warning, unless the policy says otherwise.
+POLICY = Policy(min_evidence="host", block=("less_accurate",))
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def _mutants_of(target: Target, baseline: Cell) -> Iterator[Mutant]:
 
 
 def _blockers(baseline: Measured, measured: Measured, tests: Sequence[str]) -> list[str]:
-    gate = qualify(measured.side(tests), baseline.side(tests), Policy(min_evidence="host")).gate
+    gate = qualify(measured.side(tests), baseline.side(tests), POLICY).gate
     # Known failures alone hold no pass, which blocks the cell whatever the mutant did. So only a test's change counts.
     return sorted({reason.kind for reason in gate.reasons if reason.test}) if gate else []
 

@@ -193,6 +193,25 @@ def test_worse_figures_warn(ulp, stand_in, bits, flagged):
     assert (gate.ship, kinds(gate.warnings)) == (True, flagged)
 
 
+def test_a_figure_that_rests_on_the_same_stand_ins_is_compared():
+    def erfinv(ulp, *stand_ins):
+        figure = Accuracy(function="erfinv", dtype="float32", max_abs=0, max_rel=0, max_ulp=ulp, stand_in=True)
+        return [cell(case(accuracy=(figure,), stand_ins=stand_ins, executor="hivm", launches=1))]
+
+    assert kinds(judged(erfinv(52, "exp"), erfinv(77, "exp")).gate.warnings) == {"less_accurate"}
+    assert kinds(judged(erfinv(52, "exp", "log"), erfinv(77, "exp")).gate.warnings) == set()
+
+
+def test_a_known_failure_does_not_hide_a_loss_of_accuracy_elsewhere():
+    def asin(ulp):
+        curve = ((0.4, ulp), (0.5, 5000))
+        figure = Accuracy(function="asin", dtype="float32", max_abs=0, max_rel=0, max_ulp=5000, curve=curve)
+        return around(case("known", "failed", accuracy=(figure,)))
+
+    (warning,) = judged(asin(9), asin(300)).gate.warnings
+    assert warning.message == "asin in float32: near 0.4, the error was 9 ULP, now 300"
+
+
 WRONG = {"wrong_values": 100, "total_values": 999, "worst_error": 3e-4, "digest": "a"}
 UNSEEDED = WRONG | {"digest": None}
 
@@ -207,6 +226,7 @@ UNSEEDED = WRONG | {"digest": None}
         (WRONG, {"non_finite_values": 1, "digest": "b"}, "worsened"),
         (WRONG, {"overrun_bytes": 4}, "worsened"),
         (WRONG, {"digest": "b"}, "changed_kind"),
+        (WRONG, {"worst_error": 2.9e-4, "digest": "b"}, "changed_kind"),
         (WRONG, {"total_values": 64, "wrong_values": 1}, "changed_kind"),
         (WRONG, dict.fromkeys(WRONG), "changed_kind"),
         (UNSEEDED, {"wrong_values": 110}, None),

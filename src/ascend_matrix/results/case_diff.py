@@ -8,6 +8,7 @@ from ascend_matrix.results.bounds import FIGURES, figures, gist, spelled
 from ascend_matrix.results.records import (
     FAILURES,
     OWN_FAULT,
+    Accuracy,
     CaseResult,
     Cell,
     ChangeKind,
@@ -177,8 +178,9 @@ def _compare_failures(before: CaseResult, after: CaseResult, repeatable: bool) -
         return ChangeKind.WORSENED, "failed only in the compiler's output, and now in its input too"
     if old.keys() != new.keys() or was.total_values != now.total_values or (not new and gist(before) != gist(after)):
         return ChangeKind.CHANGED_KIND, "fails on both sides, but now at another check or with another error"
-    if exact and was.digest != now.digest and old == new:
-        return ChangeKind.CHANGED_KIND, "gives other wrong values, and they are no fewer and no smaller"
+    # Of two sets of garbage, one has the slightly smaller error by chance.
+    if exact and was.digest != now.digest and not any(new[name] * GROWTH < old[name] for name in old):
+        return ChangeKind.CHANGED_KIND, "gives other wrong values, which are not clearly fewer or smaller"
     return None
 
 
@@ -209,17 +211,28 @@ def described(test: CaseResult | None) -> str:
 
 
 def _figure_changes(before: CaseResult, after: CaseResult) -> Iterator[Difference]:
-    alike = before.executor == after.executor and set(after.stand_ins or ()) == set(before.stand_ins or ())
-    earlier = {(entry.function, entry.dtype): entry for entry in before.accuracy if not entry.stand_in}
-    for new in after.accuracy if after.outcome is Outcome.PASSED and (alike or before.launches is None) else ():
+    alike = (before.executor, before.stand_ins) == (after.executor, after.stand_ins)
+    # Where the same operations of ours stood in on both sides, what differs is still the stack's.
+    same_stand_ins = alike and bool(after.stand_ins)
+    earlier = {(entry.function, entry.dtype): entry for entry in before.accuracy}
+    for new in after.accuracy if alike or before.launches is None else ():
         old = earlier.get((new.function, new.dtype))
-        if old and not new.stand_in and _is_worse(old.max_ulp, new.max_ulp):
-            yield (
-                ChangeKind.LESS_ACCURATE,
-                f"{new.function} in {new.dtype}: the largest error was {old.max_ulp:.3g} ULP, now {new.max_ulp:.3g}",
-            )
+        comparable = old and (same_stand_ins or not (old.stand_in or new.stand_in))
+        if old and comparable and (loss := _loss_of_accuracy(old, new, after.outcome is Outcome.PASSED)):
+            yield ChangeKind.LESS_ACCURATE, f"{new.function} in {new.dtype}: {loss}"
     if before.ub_bits and after.ub_bits and after.ub_bits > before.ub_bits:
         yield ChangeKind.MORE_BUFFER, f"took {before.ub_bits:,} bits of the unified buffer, now {after.ub_bits:,}"
+
+
+def _loss_of_accuracy(old: Accuracy, new: Accuracy, passed: bool) -> str | None:
+    if _is_worse(old.max_ulp, new.max_ulp):
+        # For a failure, its own figures say so.
+        return f"the largest error was {old.max_ulp:.3g} ULP, now {new.max_ulp:.3g}" if passed else None
+    # A large error in one part of the domain hides what happens in the rest.
+    earlier = dict(old.curve)
+    worse = [(ulp, x) for x, ulp in new.curve if x in earlier and _is_worse(earlier[x], ulp)]
+    ulp, x = max(worse, default=(0, 0))
+    return f"near {x:.3g}, the error was {earlier[x]:.3g} ULP, now {ulp:.3g}" if worse else None
 
 
 def _is_worse(old_ulp: float, new_ulp: float) -> bool:
