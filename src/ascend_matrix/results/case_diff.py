@@ -69,8 +69,8 @@ class CasePair:
             and cell.compiler
             and other.evidence.on_cpu
             and not other.compiler
-            # The command that failed is in the message, where the front end and the lowering leave it out.
-            and "bishengir" in f"{test.message}{test.detail}".lower()
+            # Its name is in its own errors, and not in those of the front end or the lowering.
+            and "bishengir" in test.message.lower()
             for test, cell, other in sides
         )
 
