@@ -69,7 +69,7 @@ def contrast(entry: Entry, reference: Entry) -> Contrast | None:
         "miscompiles": f"miscompiles {plural(counts['miscompiles'], 'test')}",
         "breaks": f"breaks {plural(counts['breaks'], 'test')}",
         "mends": f"{counts['mends']:,} more passed",
-        "other": plural(counts["other"], "other change"),
+        "other": plural(counts["other"], "other change" if len(counts) > 1 else "changed result"),
     }
     if not moves:
         return Contrast(["no effect" if cell.effect is False else "same as " + reference.cell.variant], "same")
