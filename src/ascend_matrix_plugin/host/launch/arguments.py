@@ -104,8 +104,8 @@ class Arguments:
             raise LaunchRefused(f"{self._name} is launched on the negative grid {tuple(grid)}")
         if programs == 0:
             raise LaunchRefused(
-                f"{self._name} is launched on the empty grid {tuple(grid)}. This release's launcher passes coreDim=0 to "
-                "the runtime, which refuses it (EE1003). Skip the launch when there is nothing to do."
+                f"{self._name} is launched on the empty grid {tuple(grid)}. This release's launcher passes coreDim=0 "
+                "to the runtime, which refuses it (EE1003). Skip the launch when there is nothing to do."
             )
         if self._stands_in and loops_over_blocks:
             return min(programs, _MOST_BLOCKS)
