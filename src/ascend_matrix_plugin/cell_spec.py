@@ -49,3 +49,16 @@ class CellSpec:
     def load(cls, path: Path) -> "CellSpec":
         given = json.loads(path.read_bytes())
         return cls(**given | {"evidence": Evidence(given["evidence"])})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    """How the keeper is to start that process."""
+
+    spec: str
+    arguments: list[str]
+    log: str
+    # Laid over this process's own, in the fork alone.
+    variables: dict[str, str]
+    # Libraries that read none of those variables.
+    imports: list[str]

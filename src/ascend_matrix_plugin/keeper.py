@@ -10,22 +10,10 @@ import json
 import os
 import signal
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
-from ascend_matrix_plugin.cell_spec import CellSpec
+from ascend_matrix_plugin.cell_spec import CellSpec, Order
 from ascend_matrix_plugin.lifeline import adopt_orphans, end_descendants, end_with_parent
-
-
-@dataclass(frozen=True, kw_only=True)
-class Order:
-    spec: str
-    arguments: list[str]
-    log: str
-    # Laid over this process's own, in the fork alone.
-    variables: dict[str, str]
-    # Libraries that read none of those variables.
-    imports: list[str]
 
 
 def _leave(*_: object) -> None:

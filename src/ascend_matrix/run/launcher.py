@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from ascend_matrix.run.processes import ended_within, supervised
-from ascend_matrix_plugin.keeper import Order
+from ascend_matrix_plugin.cell_spec import Order
 
 # Only Triton reads these, and each fork imports Triton for itself.
 _OF_A_FORK = "TRITON_"
