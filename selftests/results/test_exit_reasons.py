@@ -21,7 +21,8 @@ def kinds(reasons):
     [
         (run(GOOD), set()),
         (run(GOOD, unstarted(stack="t")), set()),
-        (run(cell(case("t", "failed"), expectations=KNOWN)), set()),
+        (run(cell(case("t", "failed"), expectations=KNOWN, provenance=Provenance(suite="bundled"))), set()),
+        (run(cell(case("t", "failed"), expectations=KNOWN)), {"nothing_checked"}),
         (run(cell(case(outcome="unavailable"), provenance=Provenance(suite="bundled"), filtered=True)), set()),
         (run(cell(case(outcome="unavailable"), provenance=Provenance(suite="bundled"))), {"nothing_checked"}),
         (run(cell(case(outcome="compiled"), evidence=Evidence.COMPILE), strict=True), set()),

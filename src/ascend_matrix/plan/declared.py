@@ -212,7 +212,13 @@ def torch_npu_for(pins: Pins) -> str | None:
         for row in vendor_rows("torch_npu")
         if row.names("torch", pins.torch) and (not pins.cann or row.names("cann", pins.cann))
     ]
-    best = max(builds, key=lambda one: (fits_cann(one), is_paired(one), Version(one.torch_npu)), default=None)
+
+    def rank(build: Pins) -> tuple[int, bool, Version]:
+        # A guide that leaves out `.postN` names the series, not its first build.
+        version = Version(build.torch_npu)
+        return fits_cann(build), is_paired(build) and version.is_postrelease, version
+
+    best = max(builds, key=rank, default=None)
     return best.torch_npu if best else None
 
 

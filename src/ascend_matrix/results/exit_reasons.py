@@ -43,6 +43,9 @@ def _is_checked(cell: Cell, test: CaseResult) -> bool:
         return cell.provenance.suite == "bundled" and cell.filtered
     if test.outcome is Outcome.COMPILED:
         return not cell.evidence.runs_kernels
+    if test.verdict is Verdict.KNOWN:
+        # A selection of the bundled suite may be run just to see one known fault.
+        return cell.provenance.suite == "bundled"
     return test.outcome not in (Outcome.SKIPPED, Outcome.NOT_RUN)
 
 
