@@ -28,12 +28,28 @@ while y > 0:
     y -= 2
 x
 """
+WHILE_LOADING = """
+places = tl.arange(0, M)[:, None] * N + tl.arange(0, N)[None, :]
+while y > 0:
+    x = tl.load(x_ptr + places, mask=tl.arange(0, M)[:, None] < y, other=2)
+    y -= 2
+x
+"""
 NESTED = """
 for outer in range(y):
     for inner in range(outer):
         if inner % 2 == 0:
             x += 1
 x
+"""
+# Each turn uses the row that the turn before it loaded.
+LOADING_AHEAD = """
+row, total = tl.load(x_ptr + tl.arange(0, N)), tl.load(x_ptr + 7 * N + tl.arange(0, N))
+for turn in range(y):
+    if y > 2:
+        total += row
+        row = tl.load(x_ptr + (turn + 1) * N + tl.arange(0, N))
+total
 """
 MOVING_POINTER = """
 pointers = x_ptr + tl.arange(0, N)
@@ -91,7 +107,9 @@ ROWS = [
     loop("tl.static_range", "tl.static_range(1, M, 3)", [1, 4, 7]),
     flow("control.for", NESTED, lambda x, y: x + 6, label="nested"),
     flow("control.for", MOVING_POINTER, lambda x, y: x[:5].sum(0), label="moving_pointer", default=True),
+    flow("control.for", LOADING_AHEAD, lambda x, y: x[7] + x[:5].sum(0), label="loading_ahead"),
     flow("control.while", WHILE, lambda x, y: x + 6),
+    flow("control.while", WHILE_LOADING, lambda x, y: np.vstack([x[:1], np.full_like(x[1:], 2)]), label="loading"),
     flow("control.if", BRANCHES, lambda x, y: x * 2),
     flow("control.if", BRANCHES, lambda x, y: x + 1, count=2, label="elif", default=True),
     flow("control.if", BRANCHES, lambda x, y: -x, count=0, label="else", default=True),

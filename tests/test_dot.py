@@ -27,17 +27,26 @@ tl.sum(tl.dot(x, right, input_precision='ieee'), 1)
 """
 
 
+# The depths from z on are masked, and so are ones.
+PADDED_DEPTHS = """
+rows, depths = tl.arange(0, M)[:, None], tl.arange(0, K)[None, :]
+tl.dot(tl.load(x_ptr + rows * K + depths, mask=depths < z, other=1), y, input_precision='ieee')
+"""
+
+
 def dot(arguments, reference, inputs, dtypes=FLOATS, shapes=SHAPE, out="float32", **options):
     code = f"tl.dot({arguments}, input_precision='ieee')"
     return Row("tl.dot", code, reference, inputs, dtypes, shapes=shapes, out=(out,), exact=False, **options)
 
 
-def masked_columns(label, used):
+def masked(label, code, reference, used):
     inputs = (*(replace(side, draw=terms) for side in (LEFT, RIGHT)), Operand(among(used), "int32", lambda *_: ()))
     options = {"shapes": SHAPE, "out": ("float32",), "label": label, "default": True, "exact": False}
-    return Row(
-        "tl.dot", MASKED_COLUMNS, lambda x, y, z: (x @ y[:, :z]).sum(1), inputs, ("float16", "float32"), **options
-    )
+    return Row("tl.dot", code, reference, inputs, ("float16", "float32"), **options)
+
+
+def masked_columns(label, used):
+    return masked(label, MASKED_COLUMNS, lambda x, y, z: (x @ y[:, :z]).sum(1), used)
 
 
 def scaled_product(x, y, scales):
@@ -66,6 +75,7 @@ ROWS = [
     masked_columns("masked_columns", 5),
     masked_columns("masked_columns-all", 0),
     masked_columns("few_masked_columns", 21),
+    masked("padded_with_ones", PADDED_DEPTHS, lambda x, y, z: x[:, :z] @ y[:z] + y[z:].sum(0), 21),
     *(
         Row(
             "tl.dot_scaled",

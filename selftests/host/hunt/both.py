@@ -1,0 +1,71 @@
+"""Runs a kernel on the compiler's input and on its output, and compares what the two wrote."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from harness.compare import TOLERANCE, check_each, dtype_of
+from harness.kernels import build
+
+from ascend_matrix_plugin.host.launch.choice import forced
+from test_common import as_numpy, assert_within, mismatch
+
+INEXACT = ("truediv", "mod", "sqrt", "rsqrt", "exp", "log")
+
+
+def compiled(lines_of, inputs, outputs):
+    """Kernels that fill the outputs, each with the names of its own. What the stack refuses is left out.
+
+    Compiling takes most of the time, so one kernel fills as many as it can.
+    """
+
+    refusals = []
+
+    def kernels(names):
+        kernel = build([*inputs, *(f"out_{name}" for name in names)], lines_of(names))
+        try:
+            kernel.warmup(*_on_device(inputs, outputs, names), grid=(1,))
+        except Exception as error:
+            if "CompilationError" not in type(error).__name__:
+                raise
+            refusals.append(str(error))
+            half = len(names) // 2
+            return kernels(names[:half]) + kernels(names[half:]) if half else []
+        return [(kernel, names)]
+
+    return kernels(list(outputs)) or pytest.skip(f"refused: {refusals[0]}")
+
+
+def _on_device(inputs, outputs, names):
+    return [values.clone().npu() for values in (*inputs.values(), *map(outputs.get, names))]
+
+
+def _written(executor, launch, inputs, outputs, names):
+    arguments = _on_device(inputs, outputs, names)
+    with forced(executor):
+        launch(*arguments)
+    return [values.cpu() for values in arguments[len(inputs) :]]
+
+
+def _same(name, linalg, hivm, traced, operands):
+    expected, allowed = as_numpy(linalg), 0
+    if linalg.is_floating_point():
+        tolerance = TOLERANCE[dtype_of(linalg)] if name in INEXACT else 0
+        # Neither executor models what a chip does with subnormal numbers.
+        allowed = np.maximum(tolerance * np.nan_to_num(np.abs(expected), posinf=0), torch.finfo(linalg.dtype).tiny)
+    got = np.where(traced, expected, as_numpy(hivm))
+    try:
+        assert_within(got, expected, allowed, [np.broadcast_to(values, got.shape) for values in operands])
+    except AssertionError as error:
+        raise mismatch(f"{name}: {error}", **error.figures) from None
+
+
+def compare(kernels, inputs, outputs, *, programs=1, traced=lambda name: False, operands=lambda name: ()):
+    """`traced` marks the elements of an output in which the compiler is known to differ."""
+    checks = []
+    for kernel, names in kernels:
+        sides = [_written(executor, kernel[(programs,)], inputs, outputs, names) for executor in ("linalg", "hivm")]
+        for name, *pair in zip(names, *sides, strict=True):
+            checks.append(partial(_same, name, *pair, traced(name), operands(name)))
+    check_each(*checks)

@@ -1,0 +1,93 @@
+"""Random programs over three tiles: masks, loops, branches and stores, each launched with empty ones too."""
+
+import random
+
+import pytest
+import torch
+from both import compare, compiled
+from edges import SIGNED, filled
+
+from ascend_matrix_plugin.observations import LaunchRefused
+
+PROGRAMS = 3
+# The values stay small whole numbers, so that no order of a sum and no wider intermediate changes a result.
+MOVES = [
+    "{0}, {1} = {1}, {0}",
+    "{0} = {1}",
+    "{0} = tl.maximum({1}, -{2}).to(kind)",
+    "{0} = tl.where({1} < {2}, {0}, {1})",
+    "{0} = tl.where(inside, {1}, {2})",
+    "{0} = tl.minimum({0}, tl.max({1}, {axis}, keep_dims=True)).to(kind)",
+    "{0} = tl.load(xs + cell + {shift}, inside, other=2)",
+    "{0} = tl.load(xs + cell, row < height, other=-1)",
+    "{0} = tl.load(xs + cell, (column >= turns) & inside, other=3)",
+    "{0} = tl.load(xs + cell, {1} > 0, other=0)",
+    "{0} = tl.load(xs + row + column * {tall})",
+    "{0} = tl.where({1} > 0, {0}, tl.load(xs + {shift}))",
+    "{0} = tl.where({1} > 0, {0}, tl.load(xs + column, column < width, other=1))",
+    "tl.store(mine + {slot}, {0}, inside)",
+]
+SUMS = [
+    "{0} = {1} + {2}",
+    "{0} = {0} - {1}",
+    "{0} = {0} + tl.sum(tl.where({1} > 0, 1, 0), {axis}, keep_dims=True).to(kind)",
+    "{0} = {0} + ({1} == {2}).to(kind)",
+]
+# Other masks meet the faults that tl.dot-masked_columns and tl.dot-padded_with_ones show.
+PRODUCTS = [
+    "{0} = tl.dot(tl.load(xs + cell, column < tl.maximum(width, 1), other=0), tl.load(xs + square)).to(kind)",
+    "{0} = tl.dot(tl.minimum(tl.maximum({1}, -1), 1).to(kind), tl.load(xs + square)).to(kind)",
+]
+HEADS = ["for {name} in range(turns):", "for {name} in range(1, height, 2):", "if turns > 1:", "if width < 3:", "while"]
+
+
+def statements(draw, moves, shape, count, depth=0):
+    for number in range(count):
+        head = draw.choice(HEADS) if depth < 2 and draw.random() < 0.35 else None
+        if head is None:
+            facts = {"axis": draw.randrange(2), "shift": draw.choice([0, 1, 8]), "tall": shape[0]}
+            yield draw.choice(moves).format(*draw.sample("abc", 3), slot=f"{draw.randrange(3, 5)} * size", **facts)
+            continue
+        name = f"i{depth}{number}"
+        # The compilers refuse most loads in a while loop, as control.while-loading shows.
+        inner = [move for move in moves if head != "while" or "tl.load" not in move]
+        body = list(statements(draw, inner, shape, draw.randint(1, 2), depth + 1))
+        if head == "while":
+            yield f"{name} = 0"
+            head, body = f"while {name} < turns:", [*body, f"{name} += 1"]
+        yield head.format(name=name)
+        yield from (f"    {line}" for line in body)
+
+
+@pytest.mark.parametrize("number", range(6))
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", *SIGNED])
+def test_program(dtype, number, seed, request):
+    draw = random.Random(f"{dtype} {number} {seed}")
+    with_products = dtype in ("float32", "float16") and number % 2
+    tall, wide = (16, 32) if with_products else (draw.choice([1, 4, 7]), draw.choice([3, 16, 40]))
+    moves = MOVES + SUMS * (dtype != "bfloat16") + PRODUCTS * 4 * with_products
+    lines = [
+        "height, width, turns = tl.load(sizes), tl.load(sizes + 1), tl.load(sizes + 2)",
+        "kind: tl.constexpr = xs.dtype.element_ty",
+        f"size: tl.constexpr = {tall * wide}",
+        f"row, column = tl.arange(0, {tall})[:, None], tl.arange(0, {wide})[None, :]",
+        f"cell, square = row * {wide} + column, tl.arange(0, {wide})[:, None] * {wide} + column",
+        "inside = (row < height) & (column < width)",
+        "mine, own = out_tiles + tl.program_id(0) * 5 * size + cell, xs + tl.program_id(0) * 32 + cell",
+        "a, b, c = tl.load(own), tl.load(own + size, inside, other=1), tl.load(own + 2 * size)",
+        *statements(draw, moves, (tall, wide), 4),
+        "tl.store(mine, a), tl.store(mine + size, b), tl.store(mine + 2 * size, c, inside)",
+    ]
+    xs = filled([draw.randint(-3, 3) for _ in range(2003)], dtype, 2003)
+    outputs = {"tiles": torch.full((PROGRAMS, 5, tall, wide), 77, dtype=xs.dtype)}
+    sizes = [(tall, wide, 2), (tall - 1, wide - 2, 3), (1, 1, 1), (0, wide, 0), (tall, 0, 2), (-1, wide + 5, 0)]
+    launches = [{"xs": xs, "sizes": torch.tensor(size, dtype=torch.int32)} for size in sizes]
+    kernels = compiled(lambda names: lines, launches[0], outputs)
+    for inputs in launches:
+        print("height, width and turns are", inputs["sizes"].tolist())
+        try:
+            compare(kernels, inputs, outputs, programs=PROGRAMS)
+        except LaunchRefused as error:
+            if "has a race" in str(error) and "1.0.0" in (request.config.getoption("ascend_compiler") or ""):
+                pytest.skip("1.0.0 omits flags in loops, as control.while and control.for-loading_ahead show")
+            raise
