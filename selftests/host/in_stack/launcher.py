@@ -98,7 +98,7 @@ def both(request, tmp_path_factory):
     source = kernel.src
     if later:
         text = as_later_releases(text)
-        source = SimpleNamespace(signature=paired(SIGNATURE))
+        source = SimpleNamespace(name="kernel", signature=paired(SIGNATURE))
     launch, runtime = build(tmp_path_factory.mktemp("launcher"), header, text)
     ours = Arguments(source, kernel.metadata, text)
 
@@ -200,15 +200,13 @@ def test_a_capped_launcher_refuses_a_kernel_with_no_loop_over_blocks(monkeypatch
 
 
 def test_a_launcher_that_cannot_be_read_gets_a_named_stand_in(noticed):
-    source = SimpleNamespace(signature={"out": "*fp32", "BLOCK": "constexpr", "pair": ("fp16", "i8")})
-    call = Arguments(source, SimpleNamespace(name="new"), "int main;").convert(
-        (2, 1, 1, *[None] * 6, OUT, 64, (2.25, -3)), False
-    )
+    source = SimpleNamespace(name="kernel", signature={"out": "*fp32", "BLOCK": "constexpr", "pair": ("fp16", "i8")})
+    call = Arguments(source, None, "int main;").convert((2, 1, 1, *[None] * 6, OUT, 64, (2.25, -3)), False)
     assert (call.grid, call.arguments) == ((2, 1, 1), {"out": OUT, "pair[0]": 2.25, "pair[1]": -3})
     assert noticed().stand_ins == {"the kernel launcher"}
 
     with pytest.raises(HostGap, match="grid is rewritten"):
-        Arguments(source, SimpleNamespace(name="new", coalesce_factor=4), None)
+        Arguments(source, SimpleNamespace(coalesce_factor=4), None)
     assert noticed().gaps
 
 

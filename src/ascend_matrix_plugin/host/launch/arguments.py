@@ -44,7 +44,7 @@ class Arguments:
     """`text` is the launcher's C++. If there is none that we can read, the signature serves, as a stand-in."""
 
     def __init__(self, source: Any, metadata: Any, text: str | None) -> None:
-        self._name = str(metadata.name).partition(" ")[0]
+        self._name = source.name
         names = getattr(getattr(source, "fn", None), "arg_names", None)
         # A key is a name or a position.
         signature = {names[k] if names and isinstance(k, int) else str(k): t for k, t in source.signature.items()}
