@@ -4,7 +4,7 @@ import os
 import resource
 import subprocess
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,11 +23,6 @@ class Took:
 
     def __str__(self) -> str:
         return f"{self.wall:.4g} s ({self.cpu:.4g} CPU s)"
-
-
-def total(parts: Iterable[Took]) -> Took:
-    walls, cpus = zip(*((part.wall, part.cpu) for part in parts), strict=True)
-    return Took(sum(walls), sum(cpus))
 
 
 def _children_cpu() -> float:

@@ -83,7 +83,8 @@ def test_a_stack_that_cannot_be_installed_is_a_row_and_the_others_go_on(cli, sta
     assert [(cell["status"], cell["evidence"]) for cell in cells.values()] == [
         ("not_run", "none"),
         ("not_run", "none"),
-        ("pass", "host"),
+        # Its test launches no kernel.
+        ("partial", "host"),
     ]
     assert "ASCEND_MATRIX_VENDOR_INDEX" in cells["vendor"]["reason"] and "2.7.99" in cells["absent"]["reason"]
     assert cells[FIRST]["provenance"]["locked"] and "triton" not in cells[FIRST]["provenance"]["installed"]
