@@ -9,6 +9,7 @@ from ascend_matrix.fleet.shipment import MAX_BYTES, pack, relocated, under, unpa
 from ascend_matrix.plan.suite import Suite, bundled_suite
 from ascend_matrix.plan.variants import BUILT_IN
 from ascend_matrix.run.request import RunRequest
+from ascend_matrix.run.schedule import dump_request
 from benchmarks.stack import first_stack
 from selftests.support.fake_host import write
 
@@ -55,7 +56,10 @@ def test_a_node_finds_the_candidate_wheel_and_the_same_suite(project):
     request = request_for(project, first_stack().with_triton_ascend(wheel), install=(f"{project}/lib[x]", "einops"))
     request = replace(request, pytest_args=("-k", "/", f"{project}/tests/test_a.py::test"))
     with unpacked(pack(request)) as root:
-        there = relocated(request, root)
+        # A node has nothing at the sender's paths.
+        away = project.rename(project.with_name("away"))
+        there = relocated(dump_request(request), root)
+        away.rename(project)
     assert there.stacks[0].wheel == under(root, wheel)
     assert there.stacks[0].wheel.read_text() == "candidate"
     assert there.suite.revision() == request.suite.revision()

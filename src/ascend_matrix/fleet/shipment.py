@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock
+from pydantic import TypeAdapter
 
 from ascend_matrix.envs.own_wheel import own_files
 from ascend_matrix.envs.requirements import local_paths
@@ -129,8 +130,12 @@ def _fill(root: Path, shipment: Shipment, stale: set[str]) -> None:
     under(root, shipment.cwd).mkdir(parents=True, exist_ok=True)
 
 
-def relocated(request: RunRequest, root: Path) -> RunRequest:
+def relocated(dumped: bytes, root: Path) -> RunRequest:
     """The request as a node must read it, with its files under `root`."""
+    fields = json.loads(dumped)
+    # Before anything else: a suite whose path does not exist here cannot even be read.
+    fields["suite"]["path"] = str(under(root, fields["suite"]["path"]))
+    request = TypeAdapter(RunRequest).validate_json(json.dumps(fields))
     suite = request.suite
 
     def moved(texts: tuple[str, ...], inside: str | Path) -> tuple[str, ...]:
@@ -145,12 +150,11 @@ def relocated(request: RunRequest, root: Path) -> RunRequest:
         ),
         suite=replace(
             suite,
-            path=under(root, suite.path),
             project=under(root, suite.project),
             install=moved(suite.install, "/"),
             extra=moved(suite.extra, "/"),
         ),
-        pytest_args=moved(request.pytest_args, suite.root),
+        pytest_args=moved(request.pytest_args, "/" / suite.root.relative_to(root)),
         # A lab's hosts keep CANN in different places, and the option names them all.
         cann_prefixes=tuple(prefix for prefix in request.cann_prefixes if prefix.is_dir()),
     )
