@@ -27,7 +27,7 @@ from ascend_matrix_plugin.releases.header_lock import lock_header_builds
 FAKES = Path(__file__).parents[2] / "support" / "fake_npu"
 HEADERS = {
     "runtime/runtime/rt.h": "rt.h",
-    "acl/acl.h": "rt.h",
+    "acl/acl.h": "acl.h",
     "ATen/ATen.h": "launcher_shortcut.h",
     "torch_npu/csrc/core/npu/NPUWorkspaceAllocator.h": "launcher_shortcut.h",
 }

@@ -29,14 +29,10 @@ struct MsprofCommandHandle { uint64_t type, profSwitch; };
 struct MsprofContextIdInfo { uint64_t opName, ctxIdNum, ctxIds[8]; };
 struct MsprofTensorInfo { uint64_t opName, tensorNum; struct { uint32_t tensorType, format, dataType, shape[16]; } tensorData[16]; };
 
-typedef int aclError;
-enum { ACL_SUCCESS, ACL_MEM_LOCATION_TYPE_DEVICE };
-struct aclrtPtrAttributes { struct { int type; } location; };
-
 extern "C" {
 int rtSetDevice(...), rtDevBinaryRegister(...), rtFunctionRegister(...), rtGetSocVersion(...), rtGetAiCoreCount(...);
 int rtStreamCreate(...), rtStreamDestroy(...), rtStreamSynchronize(...), rtDeviceSetLimit(...);
 int rtMalloc(...), rtMallocHost(...), rtFree(...), rtFreeHost(...), rtMemcpy(...);
-int rtGetC2cCtrlAddr(...), rtKernelLaunch(...), aclrtPointerGetAttributes(...);
+int rtGetC2cCtrlAddr(...), rtKernelLaunch(...);
 int MsprofGetHashId(...), MsprofReportCompactInfo(...), MsprofReportAdditionalInfo(...);
 }
