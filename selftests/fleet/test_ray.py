@@ -87,6 +87,7 @@ def test_a_cell_goes_to_the_node_with_its_cann_and_another_is_not_run(cluster, h
         "--ray",
         cluster.address,
         "--out=out",
+        "--verbose",
         "--variant=baseline",
         "--evidence=npu",
         f"--lock-dir={host}/locks",
@@ -115,7 +116,7 @@ def test_a_cell_goes_to_the_node_with_its_cann_and_another_is_not_run(cluster, h
 def test_a_lost_node_costs_only_its_own_cell_which_runs_again(cluster, host, project):
     (host / "doomed").touch()
     command = [sys.executable, "-m", "ascend_matrix", "stack", FIRST, "--ray", cluster.address, "--out=out"]
-    command += ["--evidence=host", "--variant=baseline", "--variant=all-blocks-parallel"]
+    command += ["--verbose", "--evidence=host", "--variant=baseline", "--variant=all-blocks-parallel"]
     env = os.environ | cluster.environ
     with subprocess.Popen(command, cwd=project, env=env, stderr=subprocess.PIPE, text=True) as run:
         wait_until(lambda: any(host.glob("lab-*.json")) or run.poll() is not None)
