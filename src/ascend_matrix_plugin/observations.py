@@ -40,6 +40,8 @@ class Observations:
     # `hivm` if every launch ran the compiler's output, `linalg` if any did not.
     executor: str | None = None
     ran_on_hivm: bool = False
+    # What `hivm` has spent so far, in the units of its budget.
+    operations: int = 0
     # Why launches that had a compiler's output ran on `linalg`.
     fallbacks: set[str] = field(default_factory=set)
     # For a failure on `hivm`: `compiler` if the test passes on `linalg`, `lowering` if it fails there too.

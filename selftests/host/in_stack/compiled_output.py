@@ -104,6 +104,15 @@ def test_a_launch_over_the_budget_is_taken_back_and_runs_on_linalg(monkeypatch, 
     assert noticed().executor == "hivm"
 
 
+def test_many_small_launches_share_their_tests_budget(monkeypatch, noticed):
+    monkeypatch.setattr(runner, "TEST_BUDGET", 5_000)
+    assert all(incremented(2).eq(1).all() for _ in range(10))
+    seen = noticed()
+    assert (seen.ran_on_hivm, seen.fallbacks) == (True, {"the test needs more than 5,000 operations"})
+    incremented(2)
+    assert noticed().executor == "hivm"
+
+
 def test_an_unknown_operation_falls_back_unless_hivm_is_demanded(noticed):
     with edited(lambda text: text.replace("hivm.hir.vadd", "hivm.hir.vfuture")):
         assert incremented(2).eq(1).all()

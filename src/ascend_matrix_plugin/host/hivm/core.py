@@ -22,7 +22,9 @@ class Launch:
     memory: GlobalMemory
     blocks: int
     # Operations that may still be spent.
-    left: float
+    left: int
+    # Accesses that the search for races has recorded.
+    watched: int = 0
     traffic: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     printed: list[str] = field(default_factory=list)
     # How many flags and locks have been passed between cores. While it grows, there is no deadlock.

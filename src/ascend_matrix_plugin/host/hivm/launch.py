@@ -15,6 +15,7 @@ from .program import Program
 
 # There is one chip, whose local memories all kernels share.
 _CHIP = threading.Lock()
+_COST_OF_WATCHING_AN_ACCESS = 200
 
 
 @lru_cache(maxsize=256)
@@ -26,7 +27,7 @@ def _program(hivm: str) -> Program | str:
 
 
 def run(
-    kernel: Accepted, call: Call, arguments: Sequence[Argument], others: Callable[[], list[Storage]], budget: float
+    kernel: Accepted, call: Call, arguments: Sequence[Argument], others: Callable[[], list[Storage]], budget: int
 ) -> tuple[list[tuple[Storage, Reach]], str]:
     """After `Unsupported` or `OverBudget`, the tensors are as they were."""
     program = _program(kernel.hivm)
@@ -44,6 +45,8 @@ def run(
         current().ran("hivm", program.stand_ins)
         fault.args = (f"{kernel.name} {fault}",)
         raise
+    finally:
+        current().operations += budget - launch.left + _COST_OF_WATCHING_AN_ACCESS * launch.watched
     current().ran("hivm", program.stand_ins)
     current().traffic[kernel.digest] = dict(launch.traffic)
     return [(one.storage, one.reach) for one in launch.memory.memories if one.storage], "".join(launch.printed)

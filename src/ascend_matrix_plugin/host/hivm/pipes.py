@@ -139,6 +139,7 @@ class CoreWatch:
         self._pipes = {pipe: _Pipe(pipe, name, index * len(PIPES) + n, [0] * width) for n, pipe in enumerate(PIPES)}
         self._flags: dict[tuple[str, str, int], deque[tuple[Clock, Op]]] = defaultdict(deque)
         self._now: tuple[Op, _Pipe]
+        self.recorded = 0
 
     @property
     def recording(self) -> bool:
@@ -160,6 +161,7 @@ class CoreWatch:
         if tile is None or not tile.size:
             return
         op, pipe = self._now
+        self.recorded += 1
         bits = f"u{tile.itemsize}"
         changed = None if before is None else numpy.asarray(before.view(bits) != tile.view(bits))
         self._block.record(_Access(op, pipe, pipe.issued, self._block.count, view, changed))

@@ -110,6 +110,7 @@ class Program:
                 for core in wave:
                     if core.watch:
                         core.watch.end()
+                        launch.watched += core.watch.recorded
                 if first == WATCHED_BLOCKS and (budget - launch.left) * launch.blocks > budget * (first + 1):
                     # At this rate it would run out, so no more time is spent on finding that.
                     raise OverBudget

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Sequence
 from functools import cached_property
-from math import inf
 from typing import TYPE_CHECKING, Any
 
 from ...observations import ExecutorFault, HostGap, LaunchRefused, current
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
 
 # Under `auto`, a launch that needs more operations than this runs on `linalg`. It is a few seconds' work.
 BUDGET = 30_000_000
+# So do the remaining launches of a test that has spent this many.
+TEST_BUDGET = 100_000_000
 
 
 class Runner:
@@ -63,9 +64,11 @@ class Runner:
         wanted = chosen(self._settings.executor)
         if wanted == "hivm" and kernel.hivm is None:
             raise HostGap("a kernel on hivm, since this stack has no Ascend compiler")
-        if wanted != "linalg" and kernel.hivm is not None:
+        if wanted == "auto" and kernel.hivm is not None and current().operations > TEST_BUDGET:
+            current().fallbacks.add(f"the test needs more than {TEST_BUDGET:,} operations")
+        elif wanted != "linalg" and kernel.hivm is not None:
             try:
-                return hivm.run(kernel, call, arguments, _all_storages, BUDGET if wanted == "auto" else inf)
+                return hivm.run(kernel, call, arguments, _all_storages, BUDGET if wanted == "auto" else sys.maxsize)
             except Unsupported as missing:
                 if wanted == "hivm":
                     raise HostGap(f"{missing} on hivm") from None
