@@ -3,3 +3,7 @@
 from torch_npu import npu
 
 __all__ = ["npu"]
+
+
+def _autoload():
+    """What torch calls in the package that the real wheel's entry point names."""
