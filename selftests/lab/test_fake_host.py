@@ -109,7 +109,8 @@ def test_two_runs_in_two_containers_share_four_chips(project, stack_python, tmp_
     assert str(new) not in json.dumps(worker["environ"])
     assert "TRITON_ALL_BLOCKS_PARALLEL" not in worker["environ"]
     (cell,) = cells(project, "second")
-    assert (cell["evidence"], cell["status"], cell["chip"]) == ("npu", "pass", "Ascend910B4")
+    # The fake chips run no kernel, and so cannot earn a `pass`.
+    assert (cell["evidence"], cell["status"], cell["chip"]) == ("npu", "partial", "Ascend910B4")
     assert {"c++", "torch-build", "helper", "launcher", "cann-symbols"} <= {check["name"] for check in cell["checks"]}
     assert (cell["provenance"]["driver"], cell["provenance"]["device"]) == ("25.3.rc1", "chip 3 (Ascend910B4)")
 
@@ -117,7 +118,7 @@ def test_two_runs_in_two_containers_share_four_chips(project, stack_python, tmp_
     seen = {(worker["chip"], *map(worker["environ"].get, names)) for worker in workers(tmp_path, "first")}
     assert seen == {(chip, str(new), str(chip), flag) for chip in range(3) for flag in (None, "1")}
     baseline, faulted = cells(project, "first")
-    assert (first.returncode, baseline["status"], faulted["status"]) == (1, "pass", "fail")
+    assert (first.returncode, baseline["status"], faulted["status"]) == (1, "partial", "fail")
     failures = [(test["id"], test["kind"]) for test in faulted["tests"] if test["outcome"] != "passed"]
     assert (len(faulted["tests"]), failures) == (21, [("test_device.py::test_fault", "device")])
     assert any("Fault of the lab" in warning and "'Critical'" in warning for warning in faulted["warnings"])

@@ -21,7 +21,9 @@ def planted_fault(request, monkeypatch):
 
     def dot_in_float16(*arguments):
         builder = arguments[-1]
-        return semantic.cast(semantic.cast(dot(*arguments), tl.float16, builder), tl.float32, builder)
+        # The compiler would drop a plain cast there and back.
+        half = semantic.cast(dot(*arguments).__mul__(0.5, _builder=builder), tl.float16, builder)
+        return semantic.cast(half.__add__(half, _builder=builder), tl.float32, builder)
 
     @tl.core.extern
     def cancelling_tan(x, _builder=None):
