@@ -9,7 +9,6 @@ from .steps import Step, operation
 
 ACROSS_BLOCKS = "INTER_BLOCK_SYNCHRONIZATION"
 _ACROSS_SUB_BLOCKS = "INTER_SUBBLOCK_SYNCHRONIZATION"
-ORDERING = ("set_flag", "wait_flag", "pipe_barrier", "sync_block_set", "sync_block_wait")
 LOCKING = ("sync_block_lock", "sync_block_unlock", "free_lock_var")
 
 _PLACES = {
