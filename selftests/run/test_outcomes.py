@@ -35,6 +35,7 @@ def test_skips(): pass
 @pytest.mark.xfail(reason="never works")
 def test_xfails(): assert False
 def test_segfaults(): ctypes.string_at(0)
+def test_aborts(): os.write(2, b"Casting.h:566: Assertion `isa<To>(Val)' failed."); os.abort()
 def test_hangs_with_the_gil(): ctypes.PyDLL(None).sleep(600)
 def test_unwanted(): assert False
 def test_forks_a_child_that_returns():
@@ -87,6 +88,7 @@ def test_every_test_ends_with_its_outcome(run):
         "test_skips": "skipped",
         "test_xfails": "skipped",
         "test_segfaults": "crashed",
+        "test_aborts": "crashed",
         "test_hangs_with_the_gil": "timeout",
         "test_forks_a_child_that_returns": "failed",
         "test_mentions_a_full_disk": "failed",
@@ -105,6 +107,12 @@ def test_every_test_ends_with_its_outcome(run):
 @pytest.mark.parametrize("name", ["test_segfaults", "test_hangs_with_the_gil"])
 def test_a_dead_worker_leaves_its_traceback(run, name):
     assert f"in {name}" in by_id(run[1])[f"test_trouble.py::{name}"]["detail"]
+
+
+def test_a_dead_worker_leaves_what_it_wrote_to_stderr(run):
+    tests = by_id(run[1])
+    assert tests["test_trouble.py::test_aborts"]["message"].endswith("Assertion `isa<To>(Val)' failed.")
+    assert tests["test_trouble.py::test_segfaults"]["message"] == "the worker died: Segmentation fault"
 
 
 def test_a_failure_is_in_the_log_although_a_later_test_killed_pytest(run):

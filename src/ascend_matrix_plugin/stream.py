@@ -16,6 +16,7 @@ from typing import Any
 
 import pytest
 
+from ascend_matrix_plugin import native_stderr
 from ascend_matrix_plugin.cell_spec import CellSpec
 from ascend_matrix_plugin.outcomes import ENDING, NOTICED, Ending
 from ascend_matrix_plugin.project_files import ProjectFiles
@@ -38,6 +39,9 @@ class Stream:
         faulthandler.enable(self._faults)
         # The runner asks for a traceback with this signal before it ends a cell at its deadline.
         faulthandler.register(signal.SIGUSR1, self._faults)
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        native_stderr.capture_in(Path(self._spec.events, f"{os.getpid()}.stderr"), session.config)
 
     def write(self, event: str, **fields: Any) -> None:
         self._events.write(json.dumps(encodable({"event": event, **fields}), default=str) + "\n")

@@ -18,6 +18,7 @@ DEADLINE = "deadline"
 _INTERNAL_ERROR = "3"
 # The events that begin or end a test or the import of a file.
 _OF_A_TEST = ("start", "result", "imported", "unwanted")
+_LAST_WORDS = 1000
 _RESULT = TypeAdapter(RawCase)
 
 
@@ -71,7 +72,7 @@ def read_pass(folder: Path) -> Pass:
             if kind in _OF_A_TEST:
                 unfinished = event if kind == "start" else None
         found.a_process_died |= kind != "finished" or unfinished is not None
-        if unfinished and (death := _death(unfinished, path.with_suffix(".fault"), found.ending)):
+        if unfinished and (death := _death(unfinished, path, found.ending)):
             found.results.setdefault(death.id, death)
     return found
 
@@ -84,9 +85,13 @@ def _result(event: dict[str, Any]) -> RawCase:
         return _RESULT.validate_python(event | {"accuracy": ()})
 
 
-def _death(start: dict[str, Any], fault_log: Path, ending: str | None) -> RawCase | None:
-    trace = fault_log.read_text(encoding="utf-8", errors="replace") if fault_log.exists() else ""
-    trace = trace.partition("\nExtension modules:")[0]
+def _text(log: Path) -> str:
+    return log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
+
+
+def _death(start: dict[str, Any], events: Path, ending: str | None) -> RawCase | None:
+    trace = _text(events.with_suffix(".fault")).partition("\nExtension modules:")[0]
+    last_words = _text(events.with_suffix(".stderr")).strip()[-_LAST_WORDS:]
     if trace.startswith("Timeout ("):
         outcome, kind, message = Outcome.TIMEOUT, "timeout", f"ended at the limit of {start['limit']:g} s for a test"
     elif fatal := re.match(r"Fatal Python error: (.*)", trace):
@@ -102,6 +107,6 @@ def _death(start: dict[str, Any], fault_log: Path, ending: str | None) -> RawCas
         feature=start["feature"],
         outcome=outcome,
         kind=kind,
-        message=message,
+        message=f"{message}\nIts last words on stderr:\n{last_words}" if last_words else message,
         detail=shortened(trace, MAX_DETAIL),
     )

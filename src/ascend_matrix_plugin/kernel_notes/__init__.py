@@ -16,6 +16,7 @@ import pytest
 from ..cell_spec import CellSpec
 from ..host.cache import digest
 from ..host.chips import memory_bytes
+from ..native_stderr import reasons_added
 from ..observations import ExecutorFault
 from ..outcomes import NOTICED
 from ..selection import Selection
@@ -85,7 +86,8 @@ class KernelNotes:
         __tracebackhide__ = True
         with kept_stages() as kept:
             try:
-                compiled = plain(source)
+                with reasons_added():
+                    compiled = plain(source)
             except Exception as error:
                 with _as_our_own():
                     self._note(source, Compilation.refused(error, kept), plain)
