@@ -28,7 +28,8 @@ def endings(host_pytest, tmp_path):
     [
         # The Ascend compiler refuses some generated kernels, and has no part in their numbers.
         (["generated", "newer_ir"], ["--ascend-compiler=none"]),
-        (["compiled_output", "conversions", "numerics", "faults", "device", "device_operators", "autotuning"], []),
+        (["compiled_output", "scalar_loops", "conversions", "numerics", "faults"], []),
+        (["device", "device_operators", "autotuning"], []),
     ],
 )
 def test_every_case_passes(names, options, endings):

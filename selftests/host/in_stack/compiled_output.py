@@ -56,6 +56,18 @@ def test_the_result_is_that_of_the_compilers_output():
         assert incremented(2).eq(-1).all()
 
 
+def test_a_buffer_with_two_addresses_lies_at_the_first():
+    def doubled(text):
+        cast = r'(.*pointer_cast"\(%\w+)(\).*array<i32: )1(, 0>.*: \(i64)'
+        outside = '%outside = "arith.constant"() <{value = -4096 : i64}> : () -> i64\n'
+        text, changed = re.subn(cast, rf"{outside}\1, %outside\g<2>2\3, i64", text)
+        assert changed
+        return text
+
+    with edited(doubled), forced("hivm"):
+        assert incremented(2).eq(1).all()
+
+
 def test_a_result_that_depends_on_unwritten_memory_is_garbage():
     assert incremented(9, count=9 * 64 - 40)[-8:].tolist() == [6 - x for x in range(568, 576)]
     with without("vbrc"):

@@ -10,6 +10,7 @@ from typing import Any
 from . import cube, debugging, elementwise, scalars, synchronisation, transfers, vector, views
 from .core import OverBudget
 from .ir import Block, Op, Unsupported, Value
+from .scalar_loops import ScalarLoop
 from .steps import BUILDERS, Step
 
 _REGISTERED = (cube, debugging, elementwise, scalars, synchronisation, transfers, vector, views)
@@ -163,7 +164,10 @@ class _Writer:
         self._assign(carried, op.operands[3:])
         # A step that is not positive never reaches the end, and so runs into the budget.
         turns = f"range({start}, {stop}, {step}) if {step} > 0 else repeat({start}) if {start} < {stop} else ()"
-        with self._under(f"for {self.name(counter)} in {turns}:"):
+        if loop := ScalarLoop.of(op):
+            given = ", ".join(["core", start, stop, step, *map(self.name, loop.inputs)])
+            turns = f"() if {self._known_as(loop.run)}({given}) else {turns}"
+        with self._under(f"for {self.name(counter)} in ({turns}):"):
             self._assign(carried, self._block(body).operands)
         self._assign(op.results, carried)
 

@@ -41,11 +41,13 @@ def _geometry(op: Op) -> Numbers:
 @operation("pointer_cast")
 def _at_address(op: Op) -> Step:
     kind, space, shape = element(op.type.element), op.type.space, _mixed(op.type.shape or ())
-    if len(op.segments()[0]) > 1 or space not in ("gm", *LOCAL_NAMES):
-        raise Unsupported(f"a buffer in {space} with {len(op.segments()[0])} addresses")
+    if space not in ("gm", *LOCAL_NAMES):
+        raise Unsupported(f"a buffer in {space}")
+    # A multi-buffer outside any loop keeps all its addresses, and the compiler's last pass takes the first.
+    unused = len(op.segments()[0]) - 1
 
     def view(memory: Memory, base: int, given: Sequence[int]) -> View:
-        (sizes,) = shape(given)
+        (sizes,) = shape(given[unused:])
         strides = op.type.strides
         return View(memory, kind, base, 0, sizes, contiguous(sizes) if not strides or None in strides else strides)  # type: ignore[arg-type]
 
