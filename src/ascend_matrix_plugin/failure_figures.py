@@ -2,7 +2,10 @@
 
 import math
 import re
+import signal
+import subprocess
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from ascend_matrix_plugin.stream_limits import shortened
@@ -48,6 +51,10 @@ def key_line(errors: list[BaseException]) -> str:
         if not isinstance(error, AssertionError) and (found := _COMPILER_ERROR.search(text)):
             return found[1].strip()
     root = errors[0] if isinstance(errors[0], AssertionError) else errors[-1]
+    if isinstance(root, subprocess.CalledProcessError) and -root.returncode in set(signal.Signals):
+        # Python's own words come after the whole command line, where they would be cut off.
+        program = root.cmd if isinstance(root.cmd, str) else Path(root.cmd[0]).name
+        return f"{program} died with {signal.Signals(-root.returncode)!r}"
     # Triton's CompilationError quotes the kernel first, and keeps what is wrong with it apart.
     lines = str(getattr(root, "error_message", None) or root).strip().splitlines()
     return f"{type(root).__name__}: {lines[0]}" if lines else type(root).__name__

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from . import invocation
 from .summary import summarise
 
 _ADAPTER = "triton-adapter-opt"
+# The public compilers have no symbols, so a frame is only an address.
+_STACK_FRAME = re.compile(r"^ *#?\d+ .*0x[0-9a-f]{8}.*\n?", re.MULTILINE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +105,13 @@ class AscendCompiler:
 
         def compiled() -> Any:
             dumping = self._cache.fetch("tools", digest(same), lambda: invocation.can_dump(tool))
-            return invocation.compile_linalg(tool, linalg, options, dumping)
+            try:
+                return invocation.compile_linalg(tool, linalg, options, dumping)
+            except subprocess.CalledProcessError as died:
+                # A lack of memory ends it with another signal, and says nothing about the kernel.
+                if died.returncode != -signal.SIGSEGV:
+                    raise
+                return _UNCHECKED | {"status": died.returncode, "stderr": _STACK_FRAME.sub("", died.stderr.decode())}
 
         return self._cache.fetch("compiled", digest(linalg, portable, same), compiled)
 
