@@ -85,6 +85,8 @@ def _check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> tuple[list
         buffers = list(_buffers({**tuner.nargs, **kwargs}))
     accepted: list[Any] = []
     refused: dict[type, Any] = {}
+    # Refused with the same constants and for the same reason.
+    alike: dict[tuple[str, str], list[Any]] = {}
     results: list[_Result] = []
     ran = set()
     for config in configs:
@@ -95,7 +97,7 @@ def _check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> tuple[list
             raise
         except Exception as error:
             refused.setdefault(type(error), config)
-            seen.warnings.append(f"{kernel}: the configuration {_named(config, configs)} is refused: {_reason(error)}")
+            alike.setdefault((repr(config.kwargs), _reason(error)), []).append(config)
             continue
         accepted.append(config)
         # Options that the release ignores, such as num_warps, give the same binary again.
@@ -112,6 +114,9 @@ def _check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> tuple[list
         if same is None:
             results.append(same := _Result(written))
         same.configs.append(config)
+    for (_, reason), (first, *others) in alike.items():
+        more = f", like {len(others)} more with its constants" if others else ""
+        seen.warnings.append(f"{kernel}: the configuration {_named(first, configs)} is refused{more}: {reason}")
     _report(kernel, configs, buffers, results)
     return accepted, list(refused.values())
 

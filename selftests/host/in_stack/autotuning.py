@@ -58,6 +58,13 @@ def test_a_refused_one_is_named_and_skipped(noticed):
     assert f"add: the configuration BLOCK={TOO_LARGE} is refused: ub overflow" in seen.warnings[0]
 
 
+def test_refusals_that_differ_only_in_options_are_told_once(noticed):
+    configs = [triton.Config({"BLOCK": block}, num_warps=warps) for block in (TOO_LARGE, 16) for warps in (1, 2, 4)]
+    added(triton.autotune(configs, key=[], restore_value=["target"])(add))
+    (warning,) = noticed().warnings
+    assert f"BLOCK={TOO_LARGE}, num_warps=1 is refused, like 2 more with its constants: ub overflow" in warning
+
+
 def test_one_that_faults_is_named(noticed):
     kernel, small = tuned(add, 16, 32), torch.ones(16).npu()
     with pytest.raises(LaunchRefused):

@@ -64,6 +64,13 @@ def test_a_wild_read_warns_and_does_not_crash(noticed):
     assert noticed().warnings == [f"copy reads {4 << 30} bytes past the end of source, beyond the allocator's padding"]
 
 
+def test_only_the_furthest_of_like_overruns_is_told(noticed):
+    for offset in (1000, 3000, 2000):
+        copy[(1,)](floats(64), floats(64), offset, 0, 64)
+    seen, message = noticed(), "copy reads 12000 bytes past the end of source, beyond the allocator's padding"
+    assert (seen.warnings, seen.hazards) == ([message], [("overrun", message)])
+
+
 def test_a_view_may_reach_all_of_its_storage(noticed):
     whole = floats(128)
     copy[(1,)](floats(64), whole[8:16], 0, 0, 64)

@@ -57,16 +57,11 @@ def judge(kernel: str, storage: Storage, reach: Reach) -> None:
         raise LaunchRefused(f"{kernel} goes through {name}, which points to no memory of the device")
     if reach.wrote_before:
         raise Overrun(f"{kernel} writes {reach.wrote_before} bytes before the start of {name}", reach.wrote_before)
-    if reach.wrote_past:
-        overrun = f"{kernel} writes {reach.wrote_past} bytes past the end of {name} ({storage.size} bytes)"
-        if reach.wrote_past > padding:
-            raise Overrun(f"{overrun}, beyond the allocator's {padding} bytes of padding", reach.wrote_past)
-        _warn(f"{overrun}, inside the allocator's padding")
-    if reach.read_before:
-        _warn(f"{kernel} reads {reach.read_before} bytes before the start of {name}")
+    end, warn = f"past the end of {name} ({storage.size} bytes)", current().overrun
+    if reach.wrote_past > padding:
+        overrun = f"{kernel} writes {reach.wrote_past} bytes {end}, beyond the allocator's {padding} bytes of padding"
+        raise Overrun(overrun, reach.wrote_past)
+    warn(f"{kernel} writes", reach.wrote_past, f"{end}, inside the allocator's padding")
+    warn(f"{kernel} reads", reach.read_before, f"before the start of {name}")
     if reach.read_past > padding:
-        _warn(f"{kernel} reads {reach.read_past} bytes past the end of {name}, beyond the allocator's padding")
-
-
-def _warn(message: str) -> None:
-    current().hazard("overrun", message)
+        warn(f"{kernel} reads", reach.read_past, f"past the end of {name}, beyond the allocator's padding")
