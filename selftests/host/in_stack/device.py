@@ -14,6 +14,7 @@ import torch.utils.checkpoint
 import triton
 import triton.language as tl
 
+from ascend_matrix_plugin.host.device.properties import device_properties
 from ascend_matrix_plugin.host.device.stand_ins import stand_in_for
 from ascend_matrix_plugin.observations import HostGap
 
@@ -159,6 +160,19 @@ def test_memory_is_counted_as_the_allocator_would():
     assert torch.npu.memory_allocated() - before == free - torch.npu.mem_get_info()[0] == 4096 + 512
     del x
     assert (torch.npu.memory_allocated(), torch.npu.max_memory_allocated()) == (before, before + 4096 + 512)
+
+
+def test_the_device_has_the_fields_that_code_for_cuda_reads():
+    properties = torch.npu.get_device_properties(0)
+    assert (properties.vector_core_num, properties.major, properties.warp_size) == (40, None, None)
+
+
+@pytest.mark.parametrize(
+    ("torch_npu", "count"),
+    [("2.6.0.post5", None), ("2.7.1.post2", None), ("2.7.1.post10", 48), ("2.9.0", None), ("2.10.0", 48)],
+)
+def test_only_newer_torch_npu_counts_processors(torch_npu, count):
+    assert device_properties("Ascend910B1", torch_npu).multi_processor_count == count
 
 
 def test_a_gradient_returns_to_the_side_of_its_tensor():

@@ -8,12 +8,9 @@ from typing import Any
 
 import torch
 
-from ..chips import ai_cores, vector_cores
 from . import generators
+from .properties import MEMORY_BYTES, device_properties
 from .tensors import usage
-
-# The smallest of the 910B chips has this much. Nothing is refused for exceeding it.
-_MEMORY_BYTES = 32 << 30
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
@@ -49,10 +46,9 @@ class _Stream:
         return event
 
 
-def device_functions(chip: str) -> dict[str, Any]:
+def device_functions(chip: str, version: str) -> dict[str, Any]:
     stream = _Stream()
-    cores = {"cube_core_num": ai_cores(chip), "vector_core_num": vector_cores(chip)}
-    properties = SimpleNamespace(name=chip, total_memory=_MEMORY_BYTES, **cores)
+    properties = device_properties(chip, version)
     return {
         **dict.fromkeys(("set_device", "set_stream", "synchronize", "init", "_lazy_init"), _nothing),
         **dict.fromkeys(("set_compile_mode", "set_option"), _nothing),
@@ -111,7 +107,7 @@ def _memory_functions() -> dict[str, Any]:
             ("reset_peak_memory_stats", "reset_max_memory_allocated", "reset_max_memory_cached"), reset_peak
         ),
         "memory_stats": statistics,
-        "mem_get_info": lambda device=None: (max(_MEMORY_BYTES - usage.now, 0), _MEMORY_BYTES),
+        "mem_get_info": lambda device=None: (max(MEMORY_BYTES - usage.now, 0), MEMORY_BYTES),
     }
 
 

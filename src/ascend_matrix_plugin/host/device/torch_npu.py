@@ -21,12 +21,13 @@ _TEST_HELPERS = ("torch_npu.testing.testcase", "torch_npu.testing.common_utils",
 
 def install(chip: str) -> None:
     torch.utils.rename_privateuse1_backend("npu")
-    functions, amp = runtime.device_functions(chip), runtime.amp_functions()
+    version = _installed_version()
+    functions, amp = runtime.device_functions(chip, version), runtime.amp_functions()
     parts = {name: StandIn(f"torch_npu.npu.{name}", **functions) for name in ("utils", "memory", "random", "streams")}
     parts["amp"] = StandIn("torch_npu.npu.amp", **amp)
     npu = StandIn("torch_npu.npu", **parts, **functions)
     native = StandIn("torch_npu._C", _npu_getCurrentRawStream=lambda device: 0)
-    package = StandIn("torch_npu", npu=npu, _C=native, __version__=_installed_version(), **references.OPERATORS)
+    package = StandIn("torch_npu", npu=npu, _C=native, __version__=version, **references.OPERATORS)
     stand_ins.install(
         [package, npu, native, *parts.values(), *_tbe(chip)],
         special={
