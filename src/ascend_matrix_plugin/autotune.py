@@ -10,6 +10,8 @@ from typing import Any
 import torch
 
 from ascend_matrix_plugin import observations
+from ascend_matrix_plugin.causes import causes
+from ascend_matrix_plugin.failure_figures import key_line
 from ascend_matrix_plugin.host.device import tensors
 
 # What another order of sums may change, as a share of the values' size, by the coarsest type that a kernel is given.
@@ -97,7 +99,7 @@ def _check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> tuple[list
             raise
         except Exception as error:
             refused.setdefault(type(error), config)
-            alike.setdefault((repr(config.kwargs), _reason(error)), []).append(config)
+            alike.setdefault((repr(config.kwargs), key_line(list(causes(error)))), []).append(config)
             continue
         accepted.append(config)
         # Options that the release ignores, such as num_warps, give the same binary again.
@@ -207,11 +209,3 @@ def _named(config: Any, configs: list[Any]) -> str:
     values = config.all_kwargs()
     varied = [name for name in values if any(other.all_kwargs().get(name) != values[name] for other in configs)]
     return ", ".join(f"{name}={values[name]}" for name in dict.fromkeys([*config.kwargs, *varied]))
-
-
-def _reason(error: Exception) -> str:
-    while error.__cause__ and isinstance(error.__cause__, Exception) and "error: " not in str(error):
-        error = error.__cause__
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
-    errors = [line.partition("error: ")[2].partition(" (possible reason")[0] for line in lines if "error: " in line]
-    return next((line for line in errors if "overflow" in line), errors[0] if errors else lines[-1])

@@ -26,6 +26,14 @@ def total(source, target, BLOCK: tl.constexpr):
     tl.store(target, tl.sum(sums))
 
 
+@triton.jit
+def swap_pairs(values, count, BLOCK: tl.constexpr):
+    lane = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    first, second = tl.load(values + lane * 2, lane < count), tl.load(values + lane * 2 + 1, lane < count)
+    tl.store(values + lane * 2, second, lane < count)
+    tl.store(values + lane * 2 + 1, first, lane < count)
+
+
 def tuned(kernel, *blocks, **options):
     return triton.autotune([triton.Config({"BLOCK": block}) for block in blocks], key=[], **options)(kernel)
 
@@ -63,6 +71,13 @@ def test_refusals_that_differ_only_in_options_are_told_once(noticed):
     added(triton.autotune(configs, key=[], restore_value=["target"])(add))
     (warning,) = noticed().warnings
     assert f"BLOCK={TOO_LARGE}, num_warps=1 is refused, like 2 more with its constants: ub overflow" in warning
+
+
+def test_one_that_crashes_a_tool_is_refused_with_the_crash(noticed):
+    # The lowering of 3.2.0 aborts on two masked stores that interleave.
+    with pytest.raises(Exception, match="Assertion"):
+        tuned(swap_pairs, 16, 32)[(1,)](torch.ones(64).npu(), 10)
+    assert "BLOCK=16 is refused: triton-adapter-opt died with <Signals.SIGABRT: 6>" in noticed().warnings[0]
 
 
 def test_one_that_faults_is_named(noticed):
