@@ -134,6 +134,19 @@ def test_an_unknown_operation_falls_back_unless_hivm_is_demanded(noticed):
     assert noticed().gaps
 
 
+def test_a_kernel_that_neither_executor_runs_did_not_fall_back(noticed):
+    @triton.jit
+    def doubled_in_assembly(xs):
+        x = tl.load(xs + tl.arange(0, 8))
+        x = tl.inline_asm_elementwise("ADD.s64 $0, $1, $2", "=l,l,l", [x, x], dtype=tl.int64, is_pure=True, pack=1)
+        tl.store(xs + tl.arange(0, 8), x)
+
+    with pytest.raises(HostGap, match="inline_asm"):
+        doubled_in_assembly[(1,)](torch.arange(8).npu())
+    seen = noticed()
+    assert (seen.executor, seen.fallbacks) == (None, set())
+
+
 def test_a_fault_of_the_executor_is_owned_up_to(monkeypatch, noticed):
     monkeypatch.setitem(steps.BUILDERS, "vbroken", lambda op: steps.Step(lambda *_: 1 / 0))
     with edited(lambda text: text.replace("hivm.hir.vadd", "hivm.hir.vbroken")), pytest.raises(ExecutorFault):

@@ -64,18 +64,27 @@ class Runner:
         wanted = chosen(self._settings.executor)
         if wanted == "hivm" and kernel.hivm is None:
             raise HostGap("a kernel on hivm, since this stack has no Ascend compiler")
+        fallback = None
         if wanted == "auto" and kernel.hivm is not None and current().operations > TEST_BUDGET:
-            current().fallbacks.add(f"the test needs more than {TEST_BUDGET:,} operations")
+            fallback = f"the test needs more than {TEST_BUDGET:,} operations"
         elif wanted != "linalg" and kernel.hivm is not None:
             try:
                 return hivm.run(kernel, call, arguments, _all_storages, BUDGET if wanted == "auto" else sys.maxsize)
             except Unsupported as missing:
                 if wanted == "hivm":
                     raise HostGap(f"{missing} on hivm") from None
-                current().fallbacks.add(f"hivm cannot run {missing}")
+                fallback = f"hivm cannot run {missing}"
             except OverBudget:
-                current().fallbacks.add(f"a launch needs more than {BUDGET:,} operations")
-        return self._native.run(kernel, call.grid, arguments, _all_storages)
+                fallback = f"a launch needs more than {BUDGET:,} operations"
+        try:
+            return self._native.run(kernel, call.grid, arguments, _all_storages)
+        except HostGap:
+            # Neither executor can run it, so no result comes from a fallback.
+            fallback = None
+            raise
+        finally:
+            if fallback:
+                current().fallbacks.add(fallback)
 
 
 def _all_storages() -> list[Storage]:
