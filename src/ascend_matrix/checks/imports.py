@@ -88,6 +88,6 @@ def _triton_names(environment: Environment, names: Mapping[str, str], missing: l
     return Check(
         name="triton-names",
         severity=Severity.WARNING,
-        message=f"{torch_npu} refers to Triton names that {triton_ascend} lacks: {listed}. "
+        message=f"{torch_npu} refers to Triton names that {triton_ascend} lacks or cannot import: {listed}. "
         "Your own kernels still run; torch.compile may fail. `ascend-matrix suggest` lists pairs that fit.",
     )
