@@ -32,7 +32,8 @@ class Loader:
         binding.initialize_native_asmprinter()
         self._cache, self._tool = cache, lowering_tool
         self._cpu = binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-        self._jit = binding.create_lljit_compiler(suppress_errors=True)
+        # The default linker maps code and constants apart, and aborts once they are 2 GiB from each other.
+        self._jit = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
         self._numbers = itertools.count()
 
     def load(self, linalg: str) -> NativeKernel:
