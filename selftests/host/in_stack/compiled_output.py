@@ -68,6 +68,25 @@ def test_a_buffer_with_two_addresses_lies_at_the_first():
         assert incremented(2).eq(1).all()
 
 
+@triton.jit
+def negate(xs):
+    tl.store(xs + tl.arange(0, 2), -tl.load(xs + tl.arange(0, 2)))
+
+
+@pytest.mark.parametrize(
+    ("on", "off", "expected"),
+    [([6], [], [0, 0]), ([6, 9], [], [3, 5]), ([6, 10], [], [-3, -5]), ([6, 9], [6], [-3, 5])],
+)
+def test_an_atomic_that_is_set_bit_by_bit(on, off, expected):
+    """As the compilers of CANN 9 do for 3.2.1's atomics on a product."""
+    changes = [*((bit, "true") for bit in on), *((bit, "false") for bit in off)]
+    bits = "".join(f'"hivm.hir.set_ctrl"() <{{enable = {to}, idx = {bit} : i64}}> : () -> ()\n' for bit, to in changes)
+    xs = torch.tensor([3.0, -5.0]).npu()
+    with forced("hivm"), edited(lambda text: text.replace('"hivm.hir.store"', f'{bits}"hivm.hir.store"')):
+        negate[(1,)](xs)
+    assert xs.tolist() == expected
+
+
 def test_a_result_that_depends_on_unwritten_memory_is_garbage():
     assert incremented(9, count=9 * 64 - 40)[-8:].tolist() == [6 - x for x in range(568, 576)]
     with without("vbrc"):

@@ -40,6 +40,8 @@ class Core:
         self.watch: CoreWatch | None = None
         # From `set_atomic`: how this core's stores combine with global memory.
         self.atomic: Atomic | None = None
+        # The bits of its control register that `set_ctrl` has set.
+        self.control: set[int] = set()
         # The cores of its block, and those of all the blocks that run at the same time.
         self.block_mates: list[Core] = []
         self.wave: list[Core] = []

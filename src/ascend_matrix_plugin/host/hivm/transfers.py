@@ -13,6 +13,8 @@ from .steps import Step, operation
 
 BLOCK_BYTES = 32
 _ATOMICS: dict[str, Atomic | None] = {"none": None, "add": numpy.add, "max": numpy.maximum, "min": numpy.minimum}
+# In the control register, three bits give the element type of atomic stores, or none for plain ones. Two choose the kind.
+_ATOMIC_TYPE_BITS, _MAX_BIT, _MIN_BIT = {6, 7, 8}, 9, 10
 
 
 def _atomic(kind: str) -> Atomic | None:
@@ -86,6 +88,21 @@ def _store(op: Op) -> Step:
 def _set_atomic(op: Op) -> Step:
     atomic = _atomic(op.attributes["kind"])
     return Step(lambda core: setattr(core, "atomic", atomic))
+
+
+@operation("set_ctrl")
+def _set_control_bit(op: Op) -> Step:
+    """Later compilers write `set_atomic` bit by bit."""
+    bit, enable = op.attributes["idx"], op.attributes["enable"]
+    if bit not in (*_ATOMIC_TYPE_BITS, _MAX_BIT, _MIN_BIT):
+        raise Unsupported(f"set_ctrl of bit {bit}")
+
+    def run(core: Core) -> None:
+        core.control = bits = core.control | {bit} if enable else core.control - {bit}
+        kind = "max" if _MAX_BIT in bits else "min" if _MIN_BIT in bits else "add"
+        core.atomic = _atomic(kind if bits & _ATOMIC_TYPE_BITS else "none")
+
+    return Step(run)
 
 
 @operation("copy")
