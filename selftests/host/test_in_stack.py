@@ -27,7 +27,7 @@ def endings(host_pytest, tmp_path):
     ("names", "options"),
     [
         # The Ascend compiler refuses some generated kernels, and has no part in their numbers.
-        (["generated", "newer_ir"], ["--ascend-compiler=none"]),
+        (["generated", "newer_ir", "crowded_memory"], ["--ascend-compiler=none"]),
         (["compiled_output", "scalar_loops", "conversions", "numerics", "faults"], []),
         (["device", "device_operators", "autotuning"], []),
     ],
@@ -43,6 +43,7 @@ def test_only_a_right_kernel_that_ran_passes(endings):
 
     assert ended["test_right"] is None
     assert ended["test_wrong"].tag == "failure"
+    assert ended["test_raises_after_a_right_kernel"].tag == "failure"
     assert ended["test_hides_a_gap"].tag == "skipped"
     assert "cannot run llvm.inline_asm" in ended["test_hides_a_gap"].text
     assert ended["test_miscompiled"].tag == "failure"

@@ -52,7 +52,10 @@ class SecondOpinion:
             restore(state)
         with forced("linalg"):
             runtestprotocol(item, log=False, nextitem=nextitem)
-        noticed.layer = {"passed": "compiler", "failed": "lowering"}.get(item.stash[ENDING].outcome)
+        again = item.stash[ENDING]
+        # An error that the test raises on both, such as a missing package's, need not come from any kernel.
+        if again.kind != "exception":
+            noticed.layer = {"passed": "compiler", "failed": "lowering"}.get(again.outcome)
         item.stash[ENDING], item.stash[NOTICED], item.user_properties[:] = ending, noticed, properties
         if noticed.layer:
             finding = RuntimeWarning(_FINDINGS[noticed.layer])

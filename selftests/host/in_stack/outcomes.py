@@ -31,6 +31,11 @@ def test_wrong():
     assert adds_two(3)
 
 
+def test_raises_after_a_right_kernel():
+    assert adds_two(2)
+    raise TypeError("the reference is missing")
+
+
 def test_hides_a_gap():
     with contextlib.suppress(Exception):
         adds_two(2, assembly=True)
