@@ -13,7 +13,7 @@ from .steps import Step, operation
 
 BLOCK_BYTES = 32
 _ATOMICS: dict[str, Atomic | None] = {"none": None, "add": numpy.add, "max": numpy.maximum, "min": numpy.minimum}
-# In the control register, three bits give the element type of atomic stores, or none for plain ones. Two choose the kind.
+# Of the control register, three bits give the element type of atomic stores (0 for plain ones), and two their kind.
 _ATOMIC_TYPE_BITS, _MAX_BIT, _MIN_BIT = {6, 7, 8}, 9, 10
 
 
