@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from harness.compare import Output, check
 from harness.inputs import among, operands, ordinary, terms
 from harness.kernels import build
@@ -73,3 +74,13 @@ def test_swap_if_constant(name, dtype):
 def test_old_value_is_returned(name, dtype):
     old, reported = swap(name, dtype, *SWAPS[name], "tl.store(out_ptr + mine, {})")
     check(reported, old)
+
+
+@pytest.mark.feature("tl.atomic_add")
+def test_masked_lanes_take_no_ticket():
+    """A counting sort takes each element's place in this way."""
+    counts, tickets = torch.zeros(BLOCK, dtype=torch.int32).npu(), Output((BLOCK,), "int32")
+    take = "tl.store(out_ptr + index, tl.atomic_add(counts_ptr + x, 1, mask=x % 3 == 0))"
+    places = torch.arange(BLOCK, dtype=torch.int32).flip(0).npu()
+    build(["x_ptr", "counts_ptr", "out_ptr"], [*LOAD, take])[(1,)](places, counts, tickets.memory)
+    check(counts.cpu(), (np.arange(BLOCK) % 3 == 0).astype("int32"))

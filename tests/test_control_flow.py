@@ -51,6 +51,15 @@ for turn in range(y):
         row = tl.load(x_ptr + (turn + 1) * N + tl.arange(0, N))
 total
 """
+# As in a softmax that is computed block by block, a turn needs both the old value and the new one.
+OLD_AND_NEW = """
+now, moved = tl.zeros((N,), x_ptr.dtype.element_ty), tl.zeros((N,), x_ptr.dtype.element_ty)
+for turn in range(y):
+    if turn < y - 1:
+        before, now = now, now + tl.load(x_ptr + turn * N + tl.arange(0, N))
+        moved += now - before
+moved
+"""
 MOVING_POINTER = """
 pointers = x_ptr + tl.arange(0, N)
 total = tl.load(pointers)
@@ -108,6 +117,7 @@ ROWS = [
     flow("control.for", NESTED, lambda x, y: x + 6, label="nested"),
     flow("control.for", MOVING_POINTER, lambda x, y: x[:5].sum(0), label="moving_pointer", default=True),
     flow("control.for", LOADING_AHEAD, lambda x, y: x[7] + x[:5].sum(0), label="loading_ahead"),
+    flow("control.for", OLD_AND_NEW, lambda x, y: x[:4].sum(0), label="old_and_new", default=True),
     flow("control.while", WHILE, lambda x, y: x + 6),
     flow("control.while", WHILE_LOADING, lambda x, y: np.vstack([x[:1], np.full_like(x[1:], 2)]), label="loading"),
     flow("control.if", BRANCHES, lambda x, y: x * 2),

@@ -34,19 +34,29 @@ tl.dot(tl.load(x_ptr + rows * K + depths, mask=depths < z, other=1), y, input_pr
 """
 
 
+# The sum of z products. Causal attention has such a loop, with no turn for its first block.
+SUMMED = """
+total = tl.zeros((M, N), tl.float32)
+for _ in range(z):
+    total += tl.dot(x, y, input_precision='ieee')
+tl.sum(total, 1)
+"""
+
+
 def dot(arguments, reference, inputs, dtypes=FLOATS, shapes=SHAPE, out="float32", **options):
     code = f"tl.dot({arguments}, input_precision='ieee')"
     return Row("tl.dot", code, reference, inputs, dtypes, shapes=shapes, out=(out,), exact=False, **options)
 
 
-def masked(label, code, reference, used):
+def counted(label, code, reference, used):
+    """z is a number that the kernel learns only when it runs."""
     inputs = (*(replace(side, draw=terms) for side in (LEFT, RIGHT)), Operand(among(used), "int32", lambda *_: ()))
     options = {"shapes": SHAPE, "out": ("float32",), "label": label, "default": True, "exact": False}
     return Row("tl.dot", code, reference, inputs, ("float16", "float32"), **options)
 
 
 def masked_columns(label, used):
-    return masked(label, MASKED_COLUMNS, lambda x, y, z: (x @ y[:, :z]).sum(1), used)
+    return counted(label, MASKED_COLUMNS, lambda x, y, z: (x @ y[:, :z]).sum(1), used)
 
 
 def scaled_product(x, y, scales):
@@ -75,7 +85,9 @@ ROWS = [
     masked_columns("masked_columns", 5),
     masked_columns("masked_columns-all", 0),
     masked_columns("few_masked_columns", 21),
-    masked("padded_with_ones", PADDED_DEPTHS, lambda x, y, z: x[:, :z] @ y[:z] + y[z:].sum(0), 21),
+    counted("padded_with_ones", PADDED_DEPTHS, lambda x, y, z: x[:, :z] @ y[:z] + y[z:].sum(0), 21),
+    counted("three_turns", SUMMED, lambda x, y, z: z * (x @ y).sum(1), 3),
+    counted("no_turn", SUMMED, lambda x, y, z: z * (x @ y).sum(1), 0),
     *(
         Row(
             "tl.dot_scaled",
