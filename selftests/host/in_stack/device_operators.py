@@ -52,6 +52,17 @@ def test_an_override_of_a_factory_is_told_the_device(aten):
     assert (torch.zeros(8, device="npu").tolist(), torch.zeros(8).tolist()) == ([3] * 8, [0] * 8)
 
 
+@pytest.mark.parametrize("name", ["_to_copy", "ones_like"])
+def test_an_override_may_hand_its_call_back_to_pytorch(aten, name):
+    general = torch._C.DispatchKeySet(torch._C.DispatchKey.CompositeExplicitAutograd)
+    operator = getattr(torch.ops.aten, name).default
+    aten.impl(
+        name, lambda x, **options: operator.redispatch(general, x, **options | {"device": x.device}), "PrivateUse1"
+    )
+    result = operator(ones(), dtype=torch.int32)
+    assert (result.is_npu, result.dtype, result.tolist()) == (True, torch.int32, [1] * 8)
+
+
 def test_an_error_of_an_override_is_its_own(aten):
     def refuse(x):
         raise RuntimeError("not implemented for this shape")

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ...observations import HostGap
 from . import generators, precision
+from .names import is_npu
 from .tensors import mark_new, on_device, tensors_in
 
 BACKEND = "PrivateUse1"
@@ -95,6 +96,9 @@ def _switched_on(key: Any) -> Any:
 
 def _run(operator: Any, args: Any, kwargs: dict[str, Any], inputs: list[Any]) -> Any:
     __tracebackhide__ = True
+    if kwargs.get("device") is not None and is_npu(kwargs["device"]):
+        # A kernel for the device has handed its call back to PyTorch's core.
+        return call_on(True, _run, operator, args, {**kwargs, "device": torch.device("cpu")}, inputs)
     if not for_device(inputs):
         return operator(*args, **kwargs)
     if kernel := registered(operator.name(), BACKEND):
