@@ -38,7 +38,7 @@ class Core:
         self.planned: list[tuple[Array, Array]] = []
         self.block = 0
         self.watch: CoreWatch | None = None
-        # From `set_atomic`: how this core's stores combine with global memory.
+        # From `set_atomic` or `set_ctrl`: how this core's stores combine with global memory.
         self.atomic: Atomic | None = None
         # The bits of its control register that `set_ctrl` has set.
         self.control: set[int] = set()
