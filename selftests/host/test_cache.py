@@ -1,8 +1,10 @@
+import importlib
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ascend_matrix_plugin.host.cache import Cache, digest
+from ascend_matrix_plugin.host.cache import Cache, digest, source_digest
 
 
 def test_of_many_who_ask_at_once_one_makes_it(tmp_path):
@@ -33,3 +35,18 @@ def test_a_tool_that_changes_gets_another_digest(tmp_path):
     tool.write_text("three")
 
     assert cache.file_digest(tool) != before
+
+
+def test_a_package_s_digest_follows_every_file_in_it(tmp_path, monkeypatch):
+    inner = tmp_path / "keyed" / "deeper" / "part.py"
+    inner.parent.mkdir(parents=True)
+    (tmp_path / "keyed" / "__init__.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def digest_with(text):
+        inner.write_text(text)
+        package = importlib.import_module("keyed")
+        del sys.modules["keyed"]
+        return source_digest(package)
+
+    assert digest_with("one = 1") == digest_with("one = 1") != digest_with("one = 2")

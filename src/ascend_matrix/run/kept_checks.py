@@ -4,12 +4,14 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from ascend_matrix import checks as all_checks_package
 from ascend_matrix.checks.all_checks import check_installed, is_broken
 from ascend_matrix.checks.environment import Environment
-from ascend_matrix.files import PACKAGE, digest_of, replace_file
+from ascend_matrix.files import replace_file
 from ascend_matrix.lab.cann import ActiveCann
 from ascend_matrix.results.records import Check
-from ascend_matrix.run.exposure import exposed_folder
+from ascend_matrix_plugin import probe, releases
+from ascend_matrix_plugin.host.cache import source_digest
 
 _CHECKS = TypeAdapter(tuple[Check, ...])
 
@@ -17,9 +19,7 @@ _CHECKS = TypeAdapter(tuple[Check, ...])
 def checked(environment: Environment, cann: ActiveCann | None, derived: Path | None) -> tuple[Check, ...]:
     if cann or derived is None:
         return check_installed(environment, cann)
-    plugin = exposed_folder() / "ascend_matrix_plugin"
-    sources = [*sorted(PACKAGE.glob("checks/*.py")), *sorted(plugin.glob("releases/*.py")), plugin / "probe.py"]
-    kept = derived / f"checks-{digest_of([path.read_bytes() for path in sources])}.json"
+    kept = derived / f"checks-{source_digest(all_checks_package, releases, probe)[:12]}.json"
     if kept.exists():
         return _CHECKS.validate_json(kept.read_bytes())
     checks = check_installed(environment, None)

@@ -1,11 +1,13 @@
 """Results kept by the content that they were made from, shared by workers, variants and stacks."""
 
 import hashlib
+import inspect
 import json
 import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from filelock import FileLock
@@ -50,7 +52,8 @@ def _read(path: Path) -> Any:
 
 
 @cache
-def source_digest(*patterns: str) -> str:
-    """Of the executor's own files, so that an upgrade never meets the results of older code."""
-    here = Path(__file__).parent
-    return digest(*(path.read_text(encoding="utf-8") for pattern in patterns for path in sorted(here.glob(pattern))))
+def source_digest(*modules: ModuleType) -> str:
+    """Of modules and whole packages of ours, so that an upgrade never meets the results of older code."""
+    files = [Path(inspect.getfile(module)) for module in modules]
+    files += [inner for file in files if file.name == "__init__.py" for inner in sorted(file.parent.rglob("*.py"))]
+    return digest(*(file.read_text(encoding="utf-8") for file in files))

@@ -10,8 +10,8 @@ from typing import Any
 
 from ...releases import BLOCK_LOOP_OPTION, COMPILER, KERNEL_OBJECTS
 from ..cache import Cache, digest, source_digest
-from . import invocation
-from .summary import summarise
+from ..hivm import ir
+from . import invocation, summary
 
 _ADAPTER = "triton-adapter-opt"
 # The public compilers have no symbols, so a frame is only an address.
@@ -101,7 +101,7 @@ class AscendCompiler:
 
     def _result(self, tool: str, linalg: str, options: list[str], portable: list[str]) -> Any:
         """1.0.0 places buffers at random, so only this cache makes its output repeat."""
-        same = self._cache.file_digest(Path(tool)), source_digest("compiler/invocation.py")
+        same = self._cache.file_digest(Path(tool)), source_digest(invocation)
 
         def compiled() -> Any:
             dumping = self._cache.fetch("tools", digest(same), lambda: invocation.can_dump(tool))
@@ -116,8 +116,8 @@ class AscendCompiler:
         return self._cache.fetch("compiled", digest(linalg, portable, same), compiled)
 
     def _summary(self, hivm: str) -> Any:
-        key = digest(hivm, source_digest("compiler/summary.py", "hivm/ir.py"))
-        return self._cache.fetch("summaries", key, lambda: summarise(hivm))
+        key = digest(hivm, source_digest(summary, ir))
+        return self._cache.fetch("summaries", key, lambda: summary.summarise(hivm))
 
 
 _UNCHECKED: dict[str, Any] = {"status": 0, "stdout": "", "stderr": "", "hivm": None}

@@ -4,6 +4,7 @@ import base64
 import ctypes
 import itertools
 import subprocess
+import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ class Loader:
         self._numbers = itertools.count()
 
     def load(self, linalg: str) -> NativeKernel:
-        ours = source_digest("linalg/*.py")
+        ours = source_digest(sys.modules[__package__])
         key = digest(linalg, ours, llvmlite.__version__, self._cpu, self._cache.file_digest(self._tool))
         built = self._cache.fetch("native", key, lambda: self._build(linalg))
         if "gap" in built:
