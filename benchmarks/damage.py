@@ -8,13 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from ascend_matrix_plugin.host.hivm import launch
-from ascend_matrix_plugin.host.hivm.core import Launch, OverBudget
+from ascend_matrix_plugin.host.contract import KernelFault, OverBudget, Unsupported
+from ascend_matrix_plugin.host.hivm.core import LaunchState
+from ascend_matrix_plugin.host.hivm.executor import HivmExecutor
 from ascend_matrix_plugin.host.hivm.global_memory import GlobalMemory
-from ascend_matrix_plugin.host.hivm.ir import Unsupported
-from ascend_matrix_plugin.host.hivm.pipes import SyncFault
 from ascend_matrix_plugin.host.hivm.program import Program
-from ascend_matrix_plugin.observations import LaunchRefused
+from ascend_matrix_plugin.shared.symptoms import Symptom
 
 _ORDERING = re.compile(r'"hivm\.hir\.(set_flag|wait_flag|pipe_barrier|sync_block_set|sync_block_wait)"')
 # Launches that need more operations than this are left out, for the time that their hundreds of runs would take.
@@ -22,13 +21,15 @@ _SMALL = 200_000
 _deleted, _detected, _seen = Counter(), Counter(), set()
 
 
-def _has_fault(hivm, call, arguments, others):
+def _has_fault(hivm, launch):
     program = Program(hivm)
-    state = Launch(GlobalMemory(others, program.rewrites_masked_lanes), call.blocks, _SMALL)
+    state = LaunchState(GlobalMemory(launch.others, program.rewrites_masked_lanes), launch.blocks, _SMALL)
     try:
-        program.run(state, call.grid, arguments)
-    except SyncFault:
-        return True
+        program.run(state, launch.grid, launch.arguments)
+    except KernelFault as fault:
+        if fault.symptom in (Symptom.RACE, Symptom.DEADLOCK):
+            return True
+        raise
     finally:
         state.memory.take_back()
     return False
@@ -38,7 +39,7 @@ def _damage(hivm, *given):
     try:
         if _has_fault(hivm, *given):
             return
-    except (OverBudget, Unsupported, LaunchRefused):
+    except (OverBudget, Unsupported, KernelFault):
         return
     _deleted["kernels"] += 1
     lines = hivm.splitlines()
@@ -50,15 +51,15 @@ def _damage(hivm, *given):
 
 @pytest.fixture(autouse=True)
 def _damaging(monkeypatch):
-    whole = launch.run
+    whole = HivmExecutor.run
 
-    def run(kernel, call, arguments, others, budget):
-        if kernel.digest not in _seen:
-            _seen.add(kernel.digest)
-            _damage(kernel.hivm, call, arguments, others)
-        return whole(kernel, call, arguments, others, budget)
+    def run(executor, launch):
+        if launch.kernel.digest not in _seen:
+            _seen.add(launch.kernel.digest)
+            _damage(launch.kernel.hivm, launch)
+        return whole(executor, launch)
 
-    monkeypatch.setattr(launch, "run", run)
+    monkeypatch.setattr(HivmExecutor, "run", run)
 
 
 def pytest_sessionfinish():

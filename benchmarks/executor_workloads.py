@@ -107,7 +107,7 @@ def memory_growth():
 
 
 def time_both_executors():
-    from ascend_matrix_plugin.host.launch.choice import forced
+    from ascend_matrix_plugin.host.launch.runner import forced
 
     seconds = {}
     for name, (kernel, grid, _, arguments, out, eager) in workloads(lambda x: x.npu()).items():

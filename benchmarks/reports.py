@@ -8,9 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from ascend_matrix.results.expectations import Expectation
-from ascend_matrix.results.records import Accuracy, CaseResult, Cell
-from ascend_matrix.results.store import save_run
+from ascend_matrix.results.judge.expectations import Expectation
+from ascend_matrix.results.record.records import Accuracy, CaseResult, Cell
+from ascend_matrix.results.record.store import save_run
 from benchmarks.ratio import Ratio
 from selftests.support.browser import chromium
 from selftests.support.records import case, cell, run

@@ -4,14 +4,14 @@ import functools
 from pathlib import Path
 
 from ascend_matrix.envs import bytecode, shared_installs
+from ascend_matrix.envs.plugin_copy import exposed_folder
 from ascend_matrix.envs.reuse import environment
 from ascend_matrix.files import bundled, home
 from ascend_matrix.plan.config import load_config
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite, bundled_suite
-from ascend_matrix.run.exposure import exposed_folder
 from ascend_matrix.terminal import say
-from ascend_matrix_plugin.releases import COMPILER_OF_CANN
+from ascend_matrix_plugin.shared.releases import COMPILER_OF_CANN
 
 
 def first_stack() -> Stack:

@@ -19,8 +19,8 @@ from ascend_matrix.plan.names import file_name
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite, bundled_suite
 from ascend_matrix.plan.variants import BUILT_IN
-from ascend_matrix.results.records import Outcome
-from ascend_matrix.results.store import load_run
+from ascend_matrix.results.record.records import Outcome
+from ascend_matrix.results.record.store import load_run
 from ascend_matrix.terminal import say
 from benchmarks import stack as first
 from benchmarks.ratio import Ratio

@@ -210,6 +210,6 @@ def test_load_masked_from_the_left():
 def test_masked_lanes_are_not_read():
     """No memory lies a gigabyte before the tensor, so a device faults. The host executor only notes such a read."""
     run_apart(shift_right, 1 << 28)
-    observations = sys.modules.get("ascend_matrix_plugin.observations")
+    observations = sys.modules.get("ascend_matrix_plugin.shared.observations")
     if observations and observations.current().hazards:
         pytest.fail("\n".join(message for _, message in observations.current().hazards))

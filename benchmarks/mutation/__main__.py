@@ -16,8 +16,8 @@ from ascend_matrix.commands import options
 from ascend_matrix.envs.install import site_packages
 from ascend_matrix.plan.policy import Policy
 from ascend_matrix.plan.variants import Variant
-from ascend_matrix.results.gate import Side, qualify
-from ascend_matrix.results.records import Cell, Run, Verdict
+from ascend_matrix.results.compare.gate import Side, qualify
+from ascend_matrix.results.record.records import Cell, Run, Verdict
 from ascend_matrix.run.matrix import run_matrix
 from benchmarks import stack
 from benchmarks.mutation.mutants import TARGETS, Target, mutated

@@ -4,7 +4,7 @@ import pytest
 
 from ascend_matrix.checks.declarations import check_declared
 from ascend_matrix.plan.declared import declarations, public_version, stack_for, torch_npu_for
-from ascend_matrix.results.records import Severity
+from ascend_matrix.results.record.records import Severity
 from selftests.support.records import PINS
 
 

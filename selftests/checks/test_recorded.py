@@ -11,9 +11,9 @@ from ascend_matrix.checks.recording import changed_since, current_inputs, record
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled
 from ascend_matrix.plan.config import load_config
-from ascend_matrix.report.recorded_pages import END, START, features_page, readme_with_table
-from ascend_matrix.results.recorded import RECORDED, dump_recording, load_recording
-from ascend_matrix.results.records import Provenance
+from ascend_matrix.report.files.recorded_pages import END, START, features_page, readme_with_table
+from ascend_matrix.results.advise.recorded import RECORDED, dump_recording, load_recording
+from ascend_matrix.results.record.records import Provenance
 from selftests.support.records import case, cell, run
 
 

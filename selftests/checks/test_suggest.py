@@ -13,10 +13,10 @@ from ascend_matrix.checks.ownership import check_files
 from ascend_matrix.cli import main
 from ascend_matrix.index import VENDOR_INDEX, own_index
 from ascend_matrix.plan.declared import described
-from ascend_matrix.results.expectations import Expectation
-from ascend_matrix.results.recorded import load_recording
-from ascend_matrix.results.records import Evidence, Provenance, Severity
-from ascend_matrix.results.store import save_run
+from ascend_matrix.results.advise.recorded import load_recording
+from ascend_matrix.results.judge.expectations import Expectation
+from ascend_matrix.results.record.records import Evidence, Provenance, Severity
+from ascend_matrix.results.record.store import save_run
 from selftests.support.records import PINS, case, cell, run, unstarted
 
 RANKS = ["npu", "host", "declared", "downstream", "inferred"]

@@ -12,7 +12,7 @@ from ascend_matrix.checks.machine import check_cann, check_devices
 from ascend_matrix.checks.symbols import check_cann_symbols
 from ascend_matrix.checks.toolchain import check_builds, check_compiler, check_numpy, check_torch_build
 from ascend_matrix.lab.cann import find_installs
-from ascend_matrix.results.records import Severity
+from ascend_matrix.results.record.records import Severity
 from selftests.support.fake_host import changed_release, container, install_cann, set_health, write
 
 

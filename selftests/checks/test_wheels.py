@@ -18,7 +18,7 @@ from ascend_matrix.checks.triton_names import referred_to
 from ascend_matrix.envs.uv import uv
 from ascend_matrix.errors import UsageError
 from ascend_matrix.index import own_index
-from ascend_matrix.results.records import Severity
+from ascend_matrix.results.record.records import Severity
 from selftests.support.fake_host import write
 
 # What the default build of torch 2.7.1 pulls in.

@@ -16,7 +16,7 @@ from ascend_matrix.files import bundled
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.config import load_config
 from ascend_matrix.plan.suite import Suite
-from ascend_matrix.results.records import Status
+from ascend_matrix.results.record.records import Status
 from selftests.support import loopback_index
 from selftests.support.fake_host import write
 from selftests.support.loopback_index import wheel

@@ -8,8 +8,7 @@ from ascend_matrix.errors import UsageError
 from ascend_matrix.fleet.shipment import MAX_BYTES, pack, relocated, under, unpacked
 from ascend_matrix.plan.suite import Suite, bundled_suite
 from ascend_matrix.plan.variants import BUILT_IN
-from ascend_matrix.run.request import RunRequest
-from ascend_matrix.run.schedule import dump_request
+from ascend_matrix.run.request import RunRequest, dump_request
 from benchmarks.stack import first_stack
 from selftests.support.fake_host import write
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ascend_matrix_plugin.host.cache import Cache, digest, source_digest
+from ascend_matrix_plugin.shared.cache import Cache, digest, source_digest
 
 
 def test_of_many_who_ask_at_once_one_makes_it(tmp_path):

@@ -3,10 +3,10 @@ import subprocess
 
 import pytest
 
-from ascend_matrix.results.diagnosis import diagnose
-from ascend_matrix_plugin.failure_figures import key_line
-from ascend_matrix_plugin.host.cache import Cache
+from ascend_matrix.results.advise.diagnosis import diagnose
 from ascend_matrix_plugin.host.compiler.ascend_compiler import AscendCompiler
+from ascend_matrix_plugin.shared.cache import Cache
+from ascend_matrix_plugin.shared.exceptions import key_line
 
 DYING = """#!/bin/sh
 [ "$1" = --help ] && exit

@@ -11,8 +11,9 @@ import pytest
 from ascend_matrix.checks.environment import inspect_environment
 from ascend_matrix.checks.flags import as_it_ran
 from ascend_matrix.plan.variants import BUILT_IN
-from ascend_matrix.results.records import Provenance
-from ascend_matrix_plugin import releases
+from ascend_matrix.results.record.records import Provenance
+from ascend_matrix_plugin.shared import releases
+from ascend_matrix_plugin.triton import backend
 from benchmarks import stack
 from selftests.support.fake_host import changed_release
 from selftests.support.records import cell
@@ -100,19 +101,19 @@ def test_a_variant_is_labelled_by_what_it_did(variant, always_parallel, default,
 
 
 def test_a_python_without_triton_gets_a_message():
-    with pytest.raises(releases.UnknownRelease, match="triton-ascend cannot be imported"):
-        releases.find_seam()
+    with pytest.raises(backend.UnknownRelease, match="triton-ascend cannot be imported"):
+        backend.find_seam()
 
 
 def test_a_seam_that_has_moved_gets_a_message(stack_python):
     script = """
 from triton.backends import backends
-from ascend_matrix_plugin import releases
+from ascend_matrix_plugin.triton import backend
 for change in ("del backends['ascend'].compiler.add_stages.__globals__['subprocess']", "backends.clear()"):
     exec(change)
     try:
-        releases.find_seam()
-    except releases.UnknownRelease as error:
+        backend.find_seam()
+    except backend.UnknownRelease as error:
         print(error)
 """
     done = subprocess.run([stack_python, "-c", script], env=stack.host_environ(), capture_output=True, text=True)

@@ -6,7 +6,7 @@ from ascend_matrix.errors import UsageError
 from ascend_matrix.lab import chips as chips_module
 from ascend_matrix.lab.chips import driver_version, find_chips, normal_chip_name
 from ascend_matrix.lab.errors import ChipsBusy, LabError
-from ascend_matrix_plugin import npu_smi
+from ascend_matrix_plugin.shared import npu_smi
 from selftests.support.fake_host import set_health, write
 
 FAMILIES = {"910B": "Ascend910B4", "A3": "Ascend910_9391", "950": "Ascend950PR_9579"}

@@ -39,7 +39,7 @@ def run(see_chips, tmp_path):
         see_chips(list(chips))
         write(tmp_path / "conftest.py", CONFTEST + conftest)
         write(tmp_path / "test_it.py", f"import os, pytest\nfrom torch_npu import npu\n{tests}{BYSTANDERS}")
-        plugins = ["-p", "xdist.plugin", "-p", "ascend_matrix_plugin.devices"]
+        plugins = ["-p", "xdist.plugin", "-p", "ascend_matrix_plugin.hooks.npu_workers"]
         with lease(find_chips(os.environ), len(chips), tmp_path / "locks") as held:
             env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
             env |= {**held.environ, "PYTHONPATH": str(PARTS), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}

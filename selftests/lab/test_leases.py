@@ -7,7 +7,7 @@ import pytest
 from ascend_matrix.lab.chips import find_chips
 from ascend_matrix.lab.errors import LabError
 from ascend_matrix.lab.leases import lease
-from ascend_matrix_plugin import npu_smi
+from ascend_matrix_plugin.shared import npu_smi
 from selftests.support.fake_host import set_health
 
 

@@ -10,9 +10,9 @@ import pytest
 from ascend_matrix.cli import main
 from ascend_matrix.envs.candidates import best_wheel, wheels_in
 from ascend_matrix.files import bundled, read_toml
-from ascend_matrix.results.merge import select_cells
-from ascend_matrix.results.records import Provenance
-from ascend_matrix.results.store import load_run, save_run
+from ascend_matrix.results.judge.merge import select_cells
+from ascend_matrix.results.record.records import Provenance
+from ascend_matrix.results.record.store import load_run, save_run
 from selftests.support.records import case, cell, run
 from selftests.support.sample_run import sample_run
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from ascend_matrix.report.log_pages import write_log_pages
+from ascend_matrix.report.html.log_pages import write_log_pages
 from selftests.support.records import HOSTILE, case, cell
 
 LOG = """\

@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from ascend_matrix.plan.policy import Policy
-from ascend_matrix.results.gate import Side, qualify
-from ascend_matrix.results.records import Attempt, BuildChange, Evidence, IrChange, Outcome, Provenance
+from ascend_matrix.results.compare.gate import Side, qualify
+from ascend_matrix.results.record.records import Attempt, BuildChange, Evidence, IrChange, Outcome, Provenance
 from selftests.support.records import HOSTILE, SPELLED_OUT, case, cell, run, unstarted
 from selftests.support.sample_run import FLAG, matrix_run, run_saying, sample_run
 

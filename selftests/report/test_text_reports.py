@@ -9,12 +9,12 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from ascend_matrix.plan.policy import Policy
-from ascend_matrix.report.junit import render_junit
-from ascend_matrix.report.markdown import render_markdown
+from ascend_matrix.report.files.junit import render_junit
+from ascend_matrix.report.files.markdown import render_markdown
 from ascend_matrix.report.overview import Overview
-from ascend_matrix.report.terminal import MAX_LINES, print_run, verdict_line
-from ascend_matrix.results.gate import Side, qualify
-from ascend_matrix.results.records import Check, Evidence, Hazard, Provenance, Severity
+from ascend_matrix.report.terminal.summary import MAX_LINES, print_run, verdict_line
+from ascend_matrix.results.compare.gate import Side, qualify
+from ascend_matrix.results.record.records import Check, Evidence, Hazard, Provenance, Severity
 from selftests.support.records import HOSTILE, SPELLED_OUT, case, cell, run, unstarted
 from selftests.support.sample_run import FLAG, matrix_run, run_saying, sample_run
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from ascend_matrix.checks.declarations import check_declared
-from ascend_matrix.results.advice import Use, advise, advise_stack, best
-from ascend_matrix.results.expectations import Expectation
-from ascend_matrix.results.records import Attempt, Evidence, Failure, Outcome, Provenance
+from ascend_matrix.results.advise.advice import Use, advise, advise_stack, best
+from ascend_matrix.results.judge.expectations import Expectation
+from ascend_matrix.results.record.records import Attempt, Evidence, Failure, Outcome, Provenance
 from selftests.support.records import PINS, case, cell, unstarted
 
 BROKEN_ON_A_CHIP = check_declared(replace(PINS, cann="9.0.0"))

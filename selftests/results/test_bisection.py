@@ -3,9 +3,9 @@ import platform
 import pytest
 
 from ascend_matrix.envs.candidates import builds_in
-from ascend_matrix.results.bisection import Bisection
-from ascend_matrix.results.expectations import Expectation
-from ascend_matrix.results.records import Failure
+from ascend_matrix.results.compare.bisection import Bisection
+from ascend_matrix.results.judge.expectations import Expectation
+from ascend_matrix.results.record.records import Failure
 from selftests.support.records import case, cell, run, unstarted
 
 KNOWN = [Expectation(tests=("known",), reason="traced")]

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from ascend_matrix.results.build_diff import MAX_DIFF_LINES
-from ascend_matrix.results.diff import diff_pairs
-from ascend_matrix.results.pairing import pair_cells
+from ascend_matrix.results.compare.build_diff import MAX_DIFF_LINES
+from ascend_matrix.results.compare.diff import diff_pairs
+from ascend_matrix.results.compare.pairing import pair_cells
 from selftests.support.records import case, cell
 
 IR = '%0 = load %a loc(#loc1)\n%1 = addf %0, %0 loc(callsite(#loc1 at #loc2))\n#loc1 = loc("/env/one/k(1).py":3:0)\n'

@@ -3,9 +3,9 @@ import shlex
 
 import pytest
 
-from ascend_matrix.results.diagnosis import diagnose, diagnose_test, find_causes
-from ascend_matrix.results.expectations import Expectation
-from ascend_matrix.results.records import Attempt, Outcome
+from ascend_matrix.results.advise.diagnosis import diagnose, diagnose_test, find_causes
+from ascend_matrix.results.judge.expectations import Expectation
+from ascend_matrix.results.record.records import Attempt, Outcome
 from selftests.support.records import case, cell, unstarted
 
 WRAPPER = "MLIRCompilationError: [ConvertLinalgRToBinary] encounters error:\n"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from ascend_matrix.results.exit_reasons import exit_reasons, exit_status, unchecked
-from ascend_matrix.results.expectations import Excuse, Expectation
-from ascend_matrix.results.records import Evidence, Failure, Hazard, Provenance
+from ascend_matrix.results.judge.expectations import Excuse, Expectation
+from ascend_matrix.results.judge.reasons import exit_reasons, exit_status, unchecked
+from ascend_matrix.results.record.records import Evidence, Failure, Hazard, Provenance
 from selftests.support.records import case, cell, run, unstarted
 
 PASS = case(launches=1)

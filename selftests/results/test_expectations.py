@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from ascend_matrix.errors import UsageError
-from ascend_matrix.results.expectations import load_expectations
-from ascend_matrix.results.patterns import VersionRange, compile_patterns
+from ascend_matrix.results.judge.expectations import load_expectations
+from ascend_matrix.results.judge.patterns import VersionRange, compile_patterns
 from selftests.support.records import PINS, cell
 
 ENTRY = '[[failure]]\ntest = "t.py::*"\nreason = "why"\n'

@@ -3,9 +3,18 @@ from dataclasses import replace
 import pytest
 
 from ascend_matrix.plan.policy import Policy
-from ascend_matrix.results.expectations import Expectation
-from ascend_matrix.results.gate import WARNING_KINDS, Side, qualify
-from ascend_matrix.results.records import Accuracy, Attempt, Evidence, Failure, Hazard, Outcome, Provenance, Status
+from ascend_matrix.results.compare.gate import WARNING_KINDS, Side, qualify
+from ascend_matrix.results.judge.expectations import Expectation
+from ascend_matrix.results.record.records import (
+    Accuracy,
+    Attempt,
+    Evidence,
+    Failure,
+    Hazard,
+    Outcome,
+    Provenance,
+    Status,
+)
 from selftests.support.records import PINS, case, cell, run, unstarted
 
 HOST = Policy(min_evidence="host")

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from ascend_matrix.errors import UsageError
-from ascend_matrix.results.expectations import Expectation
-from ascend_matrix.results.merge import join_runs, missing_cells
-from ascend_matrix.results.records import Evidence, Provenance, Status
+from ascend_matrix.results.judge.expectations import Expectation
+from ascend_matrix.results.judge.merge import join_runs, missing_cells
+from ascend_matrix.results.record.records import Evidence, Provenance, Status
 from selftests.support.records import case, cell, run, unstarted
 
 GOOD = cell(case(kernels="1"))

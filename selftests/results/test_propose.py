@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from ascend_matrix.results.expectations import load_expectations
-from ascend_matrix.results.propose import propose, with_bounds
-from ascend_matrix.results.records import Evidence, Failure
-from ascend_matrix.results.verdicts import judge
+from ascend_matrix.results.advise.propose import propose, with_bounds
+from ascend_matrix.results.judge.expectations import load_expectations
+from ascend_matrix.results.judge.verdicts import judge
+from ascend_matrix.results.record.records import Evidence, Failure
 from selftests.support.records import HOSTILE, PINS, case, cell
 
 STACKS = [PINS, replace(PINS, triton_ascend="3.2.0rc4"), replace(PINS, cann="8.3.RC1"), replace(PINS, torch="2.6.0")]

@@ -9,12 +9,12 @@ import pytest
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.policy import Policy
 from ascend_matrix.report.write import write_reports
-from ascend_matrix.results import store
-from ascend_matrix.results.expectations import load_expectations
-from ascend_matrix.results.gate import Side, qualify
-from ascend_matrix.results.records import Verdict
-from ascend_matrix.results.schema import results_schema
-from ascend_matrix.results.verdicts import judge
+from ascend_matrix.results.compare.gate import Side, qualify
+from ascend_matrix.results.judge.expectations import load_expectations
+from ascend_matrix.results.judge.verdicts import judge
+from ascend_matrix.results.record import store
+from ascend_matrix.results.record.records import Verdict
+from ascend_matrix.results.record.store import results_schema
 from selftests.support.records import HOSTILE, case, cell, run
 from selftests.support.sample_run import ASIN, run_saying, sample_run
 

@@ -1,9 +1,8 @@
 import pytest
 
-from ascend_matrix.results.across_cells import judge_together, mark_effects
-from ascend_matrix.results.expectations import Excuse, Expectation
-from ascend_matrix.results.records import Attempt, Check, Evidence, Failure, Outcome, Severity, Status
-from ascend_matrix.results.verdicts import judge
+from ascend_matrix.results.judge.expectations import Excuse, Expectation
+from ascend_matrix.results.judge.verdicts import judge, judge_together, mark_effects
+from ascend_matrix.results.record.records import Attempt, Check, Evidence, Failure, Outcome, Severity, Status
 from selftests.support.records import case, cell, unstarted
 
 MISMATCH = Expectation(tests=("known*",), reason="it loses precision", kinds=("mismatch",))

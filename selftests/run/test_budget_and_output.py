@@ -3,8 +3,8 @@ import os
 import pytest
 
 from ascend_matrix.errors import UsageError
-from ascend_matrix.run.budget import cpus_here
 from ascend_matrix.run.output import claimed
+from ascend_matrix.run.schedule import cpus_here
 
 
 @pytest.mark.parametrize(("quota", "cpus"), [("50000 100000", 1), ("max 100000", len(os.sched_getaffinity(0)))])

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from ascend_matrix.cli import main
-from ascend_matrix.results.kernels import FILE_NAMES
-from ascend_matrix.results.store import load_run
+from ascend_matrix.results.record.kernels import FILE_NAMES
+from ascend_matrix.results.record.store import load_run
 from selftests.support.projects import one_cell, write_suite
 
 LIBRARY = """

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from ascend_matrix.envs.plugin_copy import exposed_folder
 from ascend_matrix.plan.suite import Suite
 from ascend_matrix.run import pytest_command
-from ascend_matrix.run.exposure import exposed_folder
 from selftests.support.projects import write_suite
 
 

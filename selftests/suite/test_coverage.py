@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from ascend_matrix.results.expectations import load_expectations
-from ascend_matrix.results.patterns import compile_patterns
+from ascend_matrix.results.judge.expectations import load_expectations
+from ascend_matrix.results.judge.patterns import compile_patterns
 
 PROJECT = Path(__file__).parents[2]
 

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from ascend_matrix.plan.pins import Pins
-from ascend_matrix.results.records import (
+from ascend_matrix.results.judge.verdicts import judge
+from ascend_matrix.results.record.records import (
     FAILURES,
     CaseResult,
     Cell,
@@ -14,7 +15,6 @@ from ascend_matrix.results.records import (
     Status,
     Verdict,
 )
-from ascend_matrix.results.verdicts import judge
 
 PINS = Pins(python="3.11", triton_ascend="3.2.0", torch="2.7.1", torch_npu="2.7.1.post2", cann="8.5.0")
 HOSTILE = (

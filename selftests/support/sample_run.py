@@ -3,9 +3,18 @@
 from dataclasses import replace
 from functools import cache
 
-from ascend_matrix.results.across_cells import mark_effects
-from ascend_matrix.results.expectations import Expectation
-from ascend_matrix.results.records import Accuracy, Attempt, Check, Failure, Hazard, Outcome, Provenance, Severity
+from ascend_matrix.results.judge.expectations import Expectation
+from ascend_matrix.results.judge.verdicts import mark_effects
+from ascend_matrix.results.record.records import (
+    Accuracy,
+    Attempt,
+    Check,
+    Failure,
+    Hazard,
+    Outcome,
+    Provenance,
+    Severity,
+)
 from selftests.support.records import PINS, case, cell, run, unstarted
 
 EXPECTED = [

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from ascend_matrix.errors import UsageError
 from ascend_matrix.platforms import refuse_windows
 from ascend_matrix.terminal import say
-from ascend_matrix_plugin.lifeline import end_with_parent
+from ascend_matrix_plugin.shared.lifeline import end_with_parent
 
 # Set by the nox sessions.
 VIA_NOX = "ASCEND_MATRIX_VIA_NOX"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ascend_matrix_plugin.cell_spec import EXECUTORS
+from ascend_matrix_plugin.shared.cell_spec import EXECUTORS
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -47,6 +47,6 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     # A conftest.py may import torch_npu or define kernels, and is loaded before pytest_configure.
     options = early_config.known_args_namespace
     if options.ascend_host or options.ascend_cell:
-        from ascend_matrix_plugin import startup
+        from ascend_matrix_plugin.hooks import startup
 
         startup.begin(early_config, args, in_worker="PYTEST_XDIST_WORKER" in os.environ)

@@ -8,7 +8,7 @@ import torch
 from harness.compare import TOLERANCE, check_each, dtype_of
 from harness.kernels import build
 
-from ascend_matrix_plugin.host.launch.choice import forced
+from ascend_matrix_plugin.host.launch.runner import forced
 from test_common import as_numpy, assert_within, mismatch
 
 INEXACT = ("truediv", "mod", "sqrt", "rsqrt", "exp", "log")

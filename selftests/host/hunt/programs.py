@@ -7,7 +7,7 @@ import torch
 from both import compare, compiled
 from edges import SIGNED, filled
 
-from ascend_matrix_plugin.observations import LaunchRefused
+from ascend_matrix_plugin.shared.observations import LaunchRefused
 
 PROGRAMS = 3
 # The values stay small whole numbers, so that no order of a sum and no wider intermediate changes a result.

@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 from triton.runtime.libentry import libentry
 
-from ascend_matrix_plugin.observations import LaunchRefused, current
+from ascend_matrix_plugin.shared.observations import LaunchRefused, current
 
 TOO_LARGE = 1 << 18
 

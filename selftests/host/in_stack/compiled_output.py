@@ -10,16 +10,16 @@ import triton
 import triton.language as tl
 
 from ascend_matrix_plugin.host.compiler.summary import summarise
-from ascend_matrix_plugin.host.hivm import launch, steps
+from ascend_matrix_plugin.host.hivm import executor, steps
 from ascend_matrix_plugin.host.launch import runner
-from ascend_matrix_plugin.host.launch.choice import forced
-from ascend_matrix_plugin.observations import ExecutorFault, HostGap, LaunchRefused
+from ascend_matrix_plugin.host.launch.runner import forced
+from ascend_matrix_plugin.shared.observations import ExecutorFault, HostGap, LaunchRefused
 
 
 @contextlib.contextmanager
 def edited(edit):
-    prepare = launch._program
-    with mock.patch.object(launch, "_program", lambda text: prepare(edit(text))):
+    prepare = executor._program
+    with mock.patch.object(executor, "_program", lambda text: prepare(edit(text))):
         yield
 
 
@@ -28,7 +28,7 @@ def without(pattern):
 
 
 def output_of(compiled):
-    return launch.Accepted.from_bytes(compiled.kernel).hivm
+    return executor.Kernel.from_bytes(compiled.kernel).hivm
 
 
 @triton.jit

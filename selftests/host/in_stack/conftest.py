@@ -1,7 +1,7 @@
 import pytest
 
-from ascend_matrix_plugin import observations
-from ascend_matrix_plugin.host.launch.choice import forced
+from ascend_matrix_plugin.host.launch.runner import forced
+from ascend_matrix_plugin.shared import observations
 
 
 @pytest.fixture

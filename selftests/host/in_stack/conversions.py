@@ -8,8 +8,8 @@ import pytest
 
 from ascend_matrix_plugin.host.hivm import scalars
 from ascend_matrix_plugin.host.hivm.elements import converted, element
-from ascend_matrix_plugin.host.hivm.ir import Op, Type, Value
 from ascend_matrix_plugin.host.hivm.steps import BUILDERS
+from ascend_matrix_plugin.host.mlir.reader import Op, Type, Value
 
 ROUNDINGS = {
     "rint": round,

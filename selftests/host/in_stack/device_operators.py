@@ -6,7 +6,7 @@ import torch_npu
 from device import tripled
 from torch.nn import functional
 
-from ascend_matrix_plugin.observations import HostGap
+from ascend_matrix_plugin.shared.observations import HostGap
 
 
 @pytest.fixture

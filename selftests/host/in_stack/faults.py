@@ -7,8 +7,8 @@ import triton
 import triton.language as tl
 from triton.compiler.errors import MLIRCompilationError
 
-from ascend_matrix_plugin.host.launch.choice import forced
-from ascend_matrix_plugin.observations import HostGap, LaunchRefused
+from ascend_matrix_plugin.host.launch.runner import forced
+from ascend_matrix_plugin.shared.observations import HostGap, LaunchRefused
 
 
 @pytest.fixture(autouse=True, params=["hivm", "linalg"])

@@ -6,8 +6,9 @@ import triton
 import triton.language as tl
 from triton.backends.ascend import utils
 
-from ascend_matrix_plugin.observations import HostGap
-from ascend_matrix_plugin.releases.flags import Flags, note_flags
+from ascend_matrix_plugin.shared.observations import HostGap
+from ascend_matrix_plugin.shared.releases import Flags
+from ascend_matrix_plugin.triton.flags import note_flags
 
 
 @triton.jit

@@ -20,9 +20,10 @@ import triton.language as tl
 from triton.backends.ascend import driver
 
 from ascend_matrix_plugin.host.launch.arguments import Arguments
-from ascend_matrix_plugin.observations import HostGap, LaunchRefused
-from ascend_matrix_plugin.releases.backend import find_backend
-from ascend_matrix_plugin.releases.header_lock import lock_header_builds
+from ascend_matrix_plugin.shared.observations import HostGap, LaunchRefused
+from ascend_matrix_plugin.shared.symptoms import Symptom
+from ascend_matrix_plugin.triton.backend import find_backend
+from ascend_matrix_plugin.triton.header_lock import lock_header_builds
 
 FAKES = Path(__file__).parents[2] / "support" / "fake_npu"
 HEADERS = {
@@ -130,7 +131,7 @@ def by_theirs(launch, runtime, call):
     if not launches.value:
         return None
     if not 0 < blocks <= 65535:
-        raise LaunchRefused
+        raise LaunchRefused(Symptom.BAD_GRID, "the runtime refuses it")
     # Three addresses precede the kernel's own arguments, each of which starts a word. The grid follows them.
     fields, offset = [], 24
     for kind in (*SIGNATURE.values(), "i32", "i32", "i32"):

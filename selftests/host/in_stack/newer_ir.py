@@ -4,9 +4,9 @@ import pytest
 import torch
 import triton
 
-from ascend_matrix_plugin.host.compiler.ascend_compiler import Accepted
+from ascend_matrix_plugin.host.contract import Kernel
 from ascend_matrix_plugin.host.launch.arguments import Call
-from ascend_matrix_plugin.observations import HostGap
+from ascend_matrix_plugin.shared.observations import HostGap
 
 GRID = ", ".join(f"%grid{number}: i32" for number in range(6))
 KERNEL = """
@@ -34,10 +34,10 @@ hivm.hir.sync_block_unlock lock_var(%held : memref<1xi64>)"""
 def after_three_programs(operation):
     driver, ys = triton.runtime.driver.active, torch.tensor([2, 2, 2, 2], dtype=torch.int32).npu()
     linalg = KERNEL.format(grid=GRID, operation=operation)
-    kernel = Accepted(name="kernel", linalg=linalg, digest="", ub_bits=None, loops_over_blocks=False)
+    kernel = Kernel(name="kernel", linalg=linalg, digest="", ub_bits=None, loops_over_blocks=False)
     xs = torch.tensor([-1, 0, 1, 7], dtype=torch.int32).npu()
     with torch._C.DisableTorchFunction():
-        driver.runner.launch(kernel, Call((3, 1, 1), 3, {"xs": xs, "ys": ys}), compiled_from=None)
+        driver.runner.launch(kernel, Call((3, 1, 1), 3, {"xs": xs, "ys": ys}), locate=None)
     return ys.tolist()
 
 

@@ -59,7 +59,7 @@ def test_exp_over_its_whole_range(noticed):
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_a_cast_keeps_its_rounding_mode(dtype, monkeypatch):
     # This release misnames the attribute, so that no one reads it.
-    native = triton.runtime.driver.active.runner._native
+    native = triton.runtime.driver.active.runner._linalg
     monkeypatch.setattr(native, "_load", lambda text, load=native._load: load(text.replace("{mode =", "{round_mode =")))
     step, largest = torch.finfo(dtype).eps, torch.finfo(dtype).max
     x = torch.tensor([1 + 0.9 * step, -1 - 0.9 * step, 1 + step, 3.4e38, math.inf, 0, 2, -2])

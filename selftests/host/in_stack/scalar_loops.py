@@ -8,10 +8,10 @@ import torch
 import triton
 import triton.language as tl
 
-from ascend_matrix_plugin.host.hivm import launch
+from ascend_matrix_plugin.host.hivm import executor
 from ascend_matrix_plugin.host.hivm.scalar_loops import ScalarLoop
-from ascend_matrix_plugin.host.launch.choice import forced
-from ascend_matrix_plugin.observations import LaunchRefused
+from ascend_matrix_plugin.host.launch.runner import forced
+from ascend_matrix_plugin.shared.observations import LaunchRefused
 
 # The first two and last two blocks are watched for races, and always go round.
 BLOCKS, SIZE = 7, 64
@@ -48,7 +48,7 @@ def computed(what, dtype, at_once, edit=str):
     with (
         forced("hivm"),
         mock.patch.object(ScalarLoop, "run", run),
-        mock.patch.object(launch, "_program", lambda text: launch.Program(edit(text))),
+        mock.patch.object(executor, "_program", lambda text: executor.Program(edit(text))),
     ):
         integers[(BLOCKS,)](xs.npu(), ys.npu(), out, what)
     return out.cpu(), any(done)

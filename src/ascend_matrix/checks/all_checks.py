@@ -16,7 +16,7 @@ from ascend_matrix.checks.toolchain import check_builds, check_compiler, check_n
 from ascend_matrix.lab.cann import ActiveCann, without_cann
 from ascend_matrix.lab.chips import driver_version
 from ascend_matrix.plan.declared import triton_ascend_for
-from ascend_matrix.results.records import Check, Severity
+from ascend_matrix.results.record.records import Check, Severity
 
 __all__ = ["check_declared", "check_installed", "is_broken"]
 

@@ -14,8 +14,8 @@ from ascend_matrix.plan.declared import (
     vendor_rows,
 )
 from ascend_matrix.plan.pins import Pins
-from ascend_matrix.results.records import Check, Severity
-from ascend_matrix_plugin import releases
+from ascend_matrix.results.record.records import Check, Severity
+from ascend_matrix_plugin.shared import releases
 
 # Each component is judged by its own documents, on these points.
 _POINTS = ("cann", "torch", "python")

@@ -5,9 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ascend_matrix.plan.variants import Variant
-from ascend_matrix.results.records import RawCell
-from ascend_matrix_plugin.releases import BLOCKS_PARALLEL, LINK_LIBDEVICE
-from ascend_matrix_plugin.releases.flags import Flags
+from ascend_matrix.results.record.records import RawCell
+from ascend_matrix_plugin.shared.releases import BLOCKS_PARALLEL, LINK_LIBDEVICE, Flags
 
 
 def as_it_ran(cell: RawCell, variant: Variant, passes: Iterable[Path]) -> RawCell:

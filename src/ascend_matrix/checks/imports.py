@@ -8,8 +8,8 @@ from ascend_matrix.checks.environment import Environment
 from ascend_matrix.checks.probing import Step, key_line, run_steps
 from ascend_matrix.checks.remedies import Installer, needs
 from ascend_matrix.checks.triton_names import referred_to
-from ascend_matrix.results.diagnosis import diagnose
-from ascend_matrix.results.records import Check, Severity
+from ascend_matrix.results.advise.diagnosis import diagnose
+from ascend_matrix.results.record.records import Check, Severity
 
 _TORCH, _TRITON, _TORCH_NPU = (Step("import", name) for name in ("torch", "triton", "torch_npu"))
 # remote_driver.py is a script, which starts work when it is imported.

@@ -10,8 +10,8 @@ from ascend_matrix.lab.chips import driver_version, find_chips
 from ascend_matrix.lab.errors import LabError
 from ascend_matrix.lab.leases import health_of
 from ascend_matrix.plan.declared import fits_cann
-from ascend_matrix.results.records import Check, Severity
-from ascend_matrix_plugin import npu_smi
+from ascend_matrix.results.record.records import Check, Severity
+from ascend_matrix_plugin.shared import npu_smi
 
 _AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ascend_matrix.checks.environment import Environment
 from ascend_matrix.checks.remedies import Installer
-from ascend_matrix.results.records import Check, Severity
-from ascend_matrix_plugin import releases
+from ascend_matrix.results.record.records import Check, Severity
+from ascend_matrix_plugin.shared import releases
 
 _EXAMPLES = 3
 

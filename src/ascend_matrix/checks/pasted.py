@@ -11,9 +11,9 @@ from ascend_matrix.checks.pasted_versions import versions_in
 from ascend_matrix.index import without_secrets
 from ascend_matrix.plan.declared import LABELS
 from ascend_matrix.plan.pins import Pins
-from ascend_matrix.results.diagnosis import diagnoses
-from ascend_matrix.results.records import Check, Severity
-from ascend_matrix_plugin import releases
+from ascend_matrix.results.advise.diagnosis import diagnoses
+from ascend_matrix.results.record.records import Check, Severity
+from ascend_matrix_plugin.shared import releases
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ERROR_LINE = re.compile(r"\b[A-Z]\w{0,60}(?:Error|Exception): .{0,300}|\b(?:error|ERROR): .{0,300}|Segmentation fault")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ascend_matrix.checks.environment import Environment
-from ascend_matrix_plugin import probe
+from ascend_matrix_plugin.shared import probe
 
 _SECONDS = 600
 _LONGEST_LINE = 400

@@ -11,11 +11,11 @@ from ascend_matrix.plan.config import Config, load_config
 from ascend_matrix.plan.declared import public_version
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite, bundled_suite
-from ascend_matrix.results.advice import merit
-from ascend_matrix.results.expectations import load_expectations
-from ascend_matrix.results.recorded import Origin, Recording, measure
-from ascend_matrix.results.records import Cell, Run, Status
-from ascend_matrix.results.verdicts import judge
+from ascend_matrix.results.advise.advice import merit
+from ascend_matrix.results.advise.recorded import Origin, Recording, measure
+from ascend_matrix.results.judge.expectations import load_expectations
+from ascend_matrix.results.judge.verdicts import judge
+from ascend_matrix.results.record.records import Cell, Run, Status
 
 _EXPECTATIONS = "expectations.toml"
 

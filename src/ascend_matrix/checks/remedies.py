@@ -14,7 +14,7 @@ from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.lab.cann import ActiveCann
 from ascend_matrix.plan.declared import public_version, torch_npu_for
 from ascend_matrix.plan.pins import Pins
-from ascend_matrix_plugin import releases
+from ascend_matrix_plugin.shared import releases
 
 _NEW_ENVIRONMENT = "ascend-env"
 

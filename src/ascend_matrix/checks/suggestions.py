@@ -26,9 +26,9 @@ from ascend_matrix.plan.declared import (
 )
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.plan.tables import torch_of
-from ascend_matrix.results.advice import Use, merit
-from ascend_matrix.results.recorded import Measured, Origin, Recording, Support, measure
-from ascend_matrix.results.records import Cell, Check, Evidence, Severity
+from ascend_matrix.results.advise.advice import Use, merit
+from ascend_matrix.results.advise.recorded import Measured, Origin, Recording, Support, measure
+from ascend_matrix.results.record.records import Cell, Check, Evidence, Severity
 
 # `tl.extra.ascend.libdevice.gamma` and `triton.language.sum`, as a kernel spells them.
 _LONG_NAME = re.compile(r"^(?:.*\.(?=libdevice\.)|(triton\.language)(?=\.))")

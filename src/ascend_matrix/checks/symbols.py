@@ -11,7 +11,7 @@ from ascend_matrix.checks.remedies import Installer, fitting_torch_npu
 from ascend_matrix.lab.cann import ActiveCann
 from ascend_matrix.plan.declared import public_version, torch_npu_for
 from ascend_matrix.plan.tables import torch_of
-from ascend_matrix.results.records import Check, Severity
+from ascend_matrix.results.record.records import Check, Severity
 
 # ELF does not record which library should define a symbol, so the name decides.
 _TORCH = re.compile(r"_Z(T[VIS])?N?K?(3c10|4c10d|2at|5torch|6caffe2|8pybind11|\d+TH[A-Z])|THP|aoti_torch_")

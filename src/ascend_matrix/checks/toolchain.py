@@ -13,7 +13,7 @@ from ascend_matrix.checks.remedies import Installer, fitting_torch_npu
 from ascend_matrix.lab.cann import ActiveCann
 from ascend_matrix.plan.cann import CannVersion
 from ascend_matrix.plan.declared import triton_ascend_for
-from ascend_matrix.results.records import Check, Severity
+from ascend_matrix.results.record.records import Check, Severity
 
 _PARTS = {"helper": "C++ helper", "launcher": "kernel launcher"}
 # From the compiler or the linker, as opposed to a release whose driver our probe does not know how to call.

@@ -6,11 +6,10 @@ from dataclasses import replace
 
 from ascend_matrix import cli
 from ascend_matrix.errors import UsageError
-from ascend_matrix.results.records import FAILURES, Cell, Outcome, Status, Verdict
+from ascend_matrix.results.record.records import FAILURES, Cell, Outcome, Status, Verdict
 from ascend_matrix.run.as_options import as_options, verb_of
 from ascend_matrix.run.output import LATEST
-from ascend_matrix.run.request import RunRequest
-from ascend_matrix.run.schedule import stored_request
+from ascend_matrix.run.request import RunRequest, stored_request
 from ascend_matrix.run.standing import Standing
 
 

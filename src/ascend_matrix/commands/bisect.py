@@ -11,16 +11,16 @@ from ascend_matrix.envs.candidates import builds_in
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import replace_file
 from ascend_matrix.plan.config import Config
-from ascend_matrix.report.terminal import print_diff
+from ascend_matrix.report.terminal.summary import print_diff
 from ascend_matrix.report.text import visible
 from ascend_matrix.report.write import write_reports
-from ascend_matrix.results.bisection import Bisection, Sought, narrowed, sought_in
-from ascend_matrix.results.diff import diff_pairs
-from ascend_matrix.results.folders import adopt_logs
-from ascend_matrix.results.gate import rule_on_changes
-from ascend_matrix.results.pairing import pair_cells
-from ascend_matrix.results.records import Run
-from ascend_matrix.results.store import load_run
+from ascend_matrix.results.compare.bisection import Bisection, Sought, narrowed, sought_in
+from ascend_matrix.results.compare.diff import diff_pairs
+from ascend_matrix.results.compare.gate import rule_on_changes
+from ascend_matrix.results.compare.pairing import pair_cells
+from ascend_matrix.results.record.folders import adopt_logs
+from ascend_matrix.results.record.records import Run
+from ascend_matrix.results.record.store import load_run
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.terminal import say
 

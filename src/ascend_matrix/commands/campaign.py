@@ -12,8 +12,8 @@ from ascend_matrix.commands.matrix import add_ray_option, executor_for
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import replace_file
 from ascend_matrix.index import without_secrets
-from ascend_matrix.results.folders import load_source
-from ascend_matrix.results.records import Run
+from ascend_matrix.results.record.folders import load_source
+from ascend_matrix.results.record.records import Run
 from ascend_matrix.run.matrix import Interrupted, run_matrix
 from ascend_matrix.run.output import LATEST, claimed
 from ascend_matrix.run.request import RunRequest

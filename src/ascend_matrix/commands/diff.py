@@ -8,12 +8,12 @@ from ascend_matrix.commands import options
 from ascend_matrix.commands.report import publish
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.names import pick
-from ascend_matrix.report.terminal import print_diff
-from ascend_matrix.results.diff import diff_pairs
-from ascend_matrix.results.folders import load_source
-from ascend_matrix.results.merge import select_cells
-from ascend_matrix.results.pairing import pair_cells
-from ascend_matrix.results.records import Run
+from ascend_matrix.report.terminal.summary import print_diff
+from ascend_matrix.results.compare.diff import diff_pairs
+from ascend_matrix.results.compare.pairing import pair_cells
+from ascend_matrix.results.judge.merge import select_cells
+from ascend_matrix.results.record.folders import load_source
+from ascend_matrix.results.record.records import Run
 from ascend_matrix.run.output import LATEST, claimed
 
 

@@ -18,7 +18,7 @@ from ascend_matrix.checks.pasted import read_pasted
 from ascend_matrix.errors import UsageError
 from ascend_matrix.lab.cann import find_installs
 from ascend_matrix.plan.declared import described
-from ascend_matrix.results.records import Check, Severity
+from ascend_matrix.results.record.records import Check, Severity
 from ascend_matrix.terminal import printable
 
 MAX_LOG_BYTES = 5_000_000

@@ -14,7 +14,7 @@ from ascend_matrix.plan.cann import CannVersion
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.schedule import run_sessions
-from ascend_matrix_plugin import releases
+from ascend_matrix_plugin.shared import releases
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,10 +13,17 @@ from ascend_matrix.errors import UsageError
 from ascend_matrix.files import replace_file
 from ascend_matrix.plan.names import file_name, pick
 from ascend_matrix.report.text import plural, some
-from ascend_matrix.results.folders import load_source
-from ascend_matrix.results.kernels import FILE_NAMES, Kernel, stages_of
-from ascend_matrix.results.kernels_view import Compiled, KernelRow, KernelView, kernel_view
-from ascend_matrix.results.records import Cell
+from ascend_matrix.results.record.folders import load_source
+from ascend_matrix.results.record.kernels import (
+    FILE_NAMES,
+    Compiled,
+    Kernel,
+    KernelRow,
+    KernelView,
+    kernel_view,
+    stages_of,
+)
+from ascend_matrix.results.record.records import Cell
 from ascend_matrix.run.output import LATEST
 from ascend_matrix.terminal import printable, say
 

@@ -9,13 +9,13 @@ from dataclasses import replace
 from ascend_matrix.commands import again, options
 from ascend_matrix.errors import UsageError
 from ascend_matrix.fleet.executor import on_ray
-from ascend_matrix.report.terminal import print_run
-from ascend_matrix.results.exit_reasons import exit_status
+from ascend_matrix.report.terminal.summary import print_run
+from ascend_matrix.results.judge.reasons import exit_status
 from ascend_matrix.run.as_options import near
 from ascend_matrix.run.matrix import Executor, Interrupted, run_matrix
 from ascend_matrix.run.output import LATEST
-from ascend_matrix.run.request import RunRequest
-from ascend_matrix.run.schedule import run_sessions, stored_request
+from ascend_matrix.run.request import RunRequest, stored_request
+from ascend_matrix.run.schedule import run_sessions
 from ascend_matrix.run.standing import Standing
 from ascend_matrix.terminal import say
 

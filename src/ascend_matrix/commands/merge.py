@@ -7,9 +7,9 @@ from pathlib import Path
 from ascend_matrix.commands import options
 from ascend_matrix.commands.report import publish
 from ascend_matrix.errors import UsageError
-from ascend_matrix.results.exit_reasons import exit_status
-from ascend_matrix.results.folders import load_source
-from ascend_matrix.results.merge import inconsistencies, join_runs
+from ascend_matrix.results.judge.merge import inconsistencies, join_runs
+from ascend_matrix.results.judge.reasons import exit_status
+from ascend_matrix.results.record.folders import load_source
 from ascend_matrix.run.output import claimed
 
 

@@ -15,11 +15,11 @@ from ascend_matrix.plan.config import Config, load_config
 from ascend_matrix.plan.names import pick
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite, bundled_suite
-from ascend_matrix.run.budget import cpus_here
 from ascend_matrix.run.request import RunRequest
+from ascend_matrix.run.schedule import cpus_here
 from ascend_matrix.terminal import say
-from ascend_matrix_plugin.cell_spec import EXECUTORS
-from ascend_matrix_plugin.evidence import REQUESTABLE
+from ascend_matrix_plugin.shared.cell_spec import EXECUTORS
+from ascend_matrix_plugin.shared.evidence import REQUESTABLE
 
 _A_MONTH = 30 * 24 * 3600
 

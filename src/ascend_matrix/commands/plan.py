@@ -12,8 +12,8 @@ from ascend_matrix.fleet.placement import labels_for
 from ascend_matrix.lab.cann import find_installs
 from ascend_matrix.lab.chips import Chip, find_chips
 from ascend_matrix.lab.errors import LabError
-from ascend_matrix.results.records import Run
-from ascend_matrix.results.store import save_run
+from ascend_matrix.results.record.records import Run
+from ascend_matrix.results.record.store import save_run
 from ascend_matrix.run.output import RESULTS, claimed
 from ascend_matrix.terminal import printable, say
 

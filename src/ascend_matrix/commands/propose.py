@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ascend_matrix.results.propose import propose, with_bounds
-from ascend_matrix.results.store import load_run
+from ascend_matrix.results.advise.propose import propose, with_bounds
+from ascend_matrix.results.record.store import load_run
 from ascend_matrix.run.output import LATEST
 from ascend_matrix.terminal import say
 

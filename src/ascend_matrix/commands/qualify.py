@@ -15,11 +15,11 @@ from ascend_matrix.lab.chips import normal_chip_name
 from ascend_matrix.plan.config import Config
 from ascend_matrix.plan.names import pick
 from ascend_matrix.plan.policy import Policy
-from ascend_matrix.results.folders import load_source
-from ascend_matrix.results.gate import WARNING_KINDS, Side, qualify
-from ascend_matrix.results.merge import join_runs, select_cells
-from ascend_matrix.results.records import Evidence
-from ascend_matrix.results.store import RESULTS_FILE
+from ascend_matrix.results.compare.gate import WARNING_KINDS, Side, qualify
+from ascend_matrix.results.judge.merge import join_runs, select_cells
+from ascend_matrix.results.record.folders import load_source
+from ascend_matrix.results.record.records import Evidence
+from ascend_matrix.results.record.store import RESULTS_FILE
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.terminal import say
 

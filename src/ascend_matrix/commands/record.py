@@ -7,9 +7,9 @@ from ascend_matrix.checks.recording import recording_of
 from ascend_matrix.cli import parse
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled, replace_file
-from ascend_matrix.report.recorded_pages import features_page, readme_with_table
-from ascend_matrix.results.recorded import RECORDED, dump_recording
-from ascend_matrix.results.store import load_run
+from ascend_matrix.report.files.recorded_pages import features_page, readme_with_table
+from ascend_matrix.results.advise.recorded import RECORDED, dump_recording
+from ascend_matrix.results.record.store import load_run
 from ascend_matrix.terminal import say
 
 

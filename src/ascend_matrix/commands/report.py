@@ -6,14 +6,14 @@ from pathlib import Path
 
 from ascend_matrix.commands import options
 from ascend_matrix.errors import UsageError
-from ascend_matrix.report.terminal import print_run
+from ascend_matrix.report.terminal.summary import print_run
 from ascend_matrix.report.write import draw_reports, write_reports
-from ascend_matrix.results.folders import adopt_logs, load_source
-from ascend_matrix.results.records import Cell, Run
-from ascend_matrix.results.store import load_run, results_file, save_run
+from ascend_matrix.results.record.folders import adopt_logs, load_source
+from ascend_matrix.results.record.records import Cell, Run
+from ascend_matrix.results.record.store import load_run, results_file, save_run
 from ascend_matrix.run.as_options import verb_of
 from ascend_matrix.run.output import LATEST, claimed
-from ascend_matrix.run.schedule import REQUEST_FILE, stored_request
+from ascend_matrix.run.request import REQUEST_FILE, stored_request
 from ascend_matrix.run.standing import Standing
 from ascend_matrix.terminal import say
 

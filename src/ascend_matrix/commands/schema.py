@@ -4,7 +4,7 @@ import argparse
 import json
 
 from ascend_matrix.plan.config import config_schema
-from ascend_matrix.results.schema import results_schema
+from ascend_matrix.results.record.store import results_schema
 
 _SCHEMAS = {"results": results_schema, "matrix": config_schema}
 

@@ -18,9 +18,9 @@ from ascend_matrix.plan.declared import LABELS, described, public_version
 from ascend_matrix.plan.document import exact_version
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.report.text import plural, some
-from ascend_matrix.results.advice_faults import Fault
-from ascend_matrix.results.recorded import Measured, load_recording
-from ascend_matrix.results.records import Cell
+from ascend_matrix.results.advise.advice_faults import Fault
+from ascend_matrix.results.advise.recorded import Measured, load_recording
+from ascend_matrix.results.record.records import Cell
 from ascend_matrix.terminal import printable
 
 _USUAL_LIMIT = 5
@@ -85,7 +85,7 @@ def _cells_of(folders: Sequence[Path]) -> list[Cell]:
     if not folders:
         return []
     # Building its validators takes a sixth of the time of an answer.
-    from ascend_matrix.results.store import load_run
+    from ascend_matrix.results.record.store import load_run
 
     return [cell for folder in folders for cell in load_run(folder).cells]
 

@@ -11,8 +11,8 @@ from ascend_matrix.errors import UsageError
 from ascend_matrix.files import home
 from ascend_matrix.lab.chips import normal_chip_name
 from ascend_matrix.plan.cann import CannVersion
-from ascend_matrix_plugin import releases
-from ascend_matrix_plugin.cell_spec import DEFAULT_CHIP
+from ascend_matrix_plugin.shared import releases
+from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -15,7 +15,7 @@ from ascend_matrix.envs.uv import InstallError, uv_or_vendor, vendor_index
 from ascend_matrix.errors import UsageError
 from ascend_matrix.index import VENDOR_INDEX, without_secrets
 from ascend_matrix.plan.stacks import Stack
-from ascend_matrix.results.records import Status
+from ascend_matrix.results.record.records import Status
 
 PLUGIN_NEEDS = ("pytest>=8.3.2", "pytest-xdist>=3.6.1", "filelock", "llvmlite>=0.50,<0.51", "xdsl>=0.73,<0.76")
 # Up to 3.2.0 triton-ascend declares nothing, and neither does CANN's Python side, which breaks on NumPy 2.

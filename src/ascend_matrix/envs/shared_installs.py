@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from ascend_matrix.envs.uv import uv
 from ascend_matrix.files import digest_of, home, replace_file
 from ascend_matrix.plan.stacks import Stack
-from ascend_matrix_plugin import releases
+from ascend_matrix_plugin.shared import releases
 
 # Its bishengir-opt lowers every stack's kernels for the CPU.
 LOWERING_RELEASE = "1.2.0"

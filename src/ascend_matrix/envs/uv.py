@@ -9,7 +9,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from ascend_matrix.index import VENDOR_INDEX, own_index, without_secrets
-from ascend_matrix.results.records import Status
+from ascend_matrix.results.record.records import Status
 
 _VENDOR_WHEELS = ("triton-ascend", "torch-npu")
 # uv passes over a release that it could not get or read, and may then find no solution among the others.

@@ -17,12 +17,11 @@ from ascend_matrix.fleet.placement import Node, Placement, place
 from ascend_matrix.fleet.shipment import Shipment
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.cells import PlannedCell
-from ascend_matrix.results.records import Evidence, Status
+from ascend_matrix.results.record.records import Evidence, Status
 from ascend_matrix.run import provenance
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.progress import note
-from ascend_matrix.run.request import RunRequest
-from ascend_matrix.run.schedule import dump_request
+from ascend_matrix.run.request import RunRequest, dump_request
 from ascend_matrix.run.stack_cells import give_up
 
 # A cell may itself be what takes its nodes down, and must not be passed on until none is left.

@@ -6,7 +6,7 @@ from pathlib import Path
 from ascend_matrix.fleet.shipment import relocated
 from ascend_matrix.run import provenance
 from ascend_matrix.run.cell_folder import CellFolder
-from ascend_matrix.run.schedule import REQUEST_FILE
+from ascend_matrix.run.request import REQUEST_FILE
 from ascend_matrix.run.stack_cells import run_stack
 
 if __name__ == "__main__":

@@ -10,8 +10,7 @@ from pathlib import Path
 from ascend_matrix.errors import UsageError
 from ascend_matrix.fleet.placement import Node
 from ascend_matrix.fleet.shipment import pack
-from ascend_matrix.run.request import RunRequest
-from ascend_matrix.run.schedule import store_request
+from ascend_matrix.run.request import RunRequest, store_request
 
 
 @dataclass(frozen=True, kw_only=True)

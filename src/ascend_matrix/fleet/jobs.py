@@ -13,7 +13,7 @@ from ascend_matrix.plan.names import file_name, pick
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.run.as_options import as_options
 from ascend_matrix.run.request import RunRequest
-from ascend_matrix_plugin.cell_spec import DEFAULT_CHIP
+from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP
 
 _IMAGE_FAMILIES = {r"Ascend910_93": "a3", r"Ascend910_95|Ascend950": "950", r"Ascend910B": "910b"}
 

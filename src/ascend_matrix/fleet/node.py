@@ -12,8 +12,8 @@ import ray
 from ascend_matrix.files import replace_file
 from ascend_matrix.fleet.shipment import Shipment, under, unpacked
 from ascend_matrix.run.processes import ended_within, supervised
-from ascend_matrix.run.schedule import REQUEST_FILE
-from ascend_matrix_plugin.npu_smi import VISIBLE_DEVICES
+from ascend_matrix.run.request import REQUEST_FILE
+from ascend_matrix_plugin.shared.npu_smi import VISIBLE_DEVICES
 
 NODE_LOG = "node.log"
 _SECONDS_BETWEEN_UPDATES = 2

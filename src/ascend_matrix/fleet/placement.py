@@ -11,7 +11,7 @@ from ascend_matrix.lab.chips import Chip, normal_chip_name
 from ascend_matrix.plan.cann import CannVersion
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.run.cell import MAX_WORKERS
-from ascend_matrix_plugin.evidence import Evidence
+from ascend_matrix_plugin.shared.evidence import Evidence
 
 _CANN_LABEL = "cann-"
 # Ray sets this one itself, but only where CANN was sourced before `ray start`.

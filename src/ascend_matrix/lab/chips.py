@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.lab.errors import ChipsBusy, LabError
-from ascend_matrix_plugin import npu_smi
-from ascend_matrix_plugin.npu_smi import VISIBLE_DEVICES, NpuSmiError, Slot
+from ascend_matrix_plugin.shared import npu_smi
+from ascend_matrix_plugin.shared.npu_smi import VISIBLE_DEVICES, NpuSmiError, Slot
 
 DEVICE_FOLDER = Path("/dev")
 # What drivers for overseas markets call the 910B and the 310P.

@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 from ascend_matrix import terminal
 from ascend_matrix.lab.chips import Chip
 from ascend_matrix.lab.errors import LabError
-from ascend_matrix_plugin import npu_smi
-from ascend_matrix_plugin.npu_smi import Slot
+from ascend_matrix_plugin.shared import npu_smi
+from ascend_matrix_plugin.shared.npu_smi import Slot
 
 # Not under TMPDIR or a home folder, which differ between the users who share the chips.
 DEFAULT_LOCK_DIR = Path("/tmp/ascend-matrix-locks")

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.cann import CannVersion
 from ascend_matrix.plan.tables import as_list
-from ascend_matrix_plugin.evidence import SUFFICIENT
+from ascend_matrix_plugin.shared.evidence import SUFFICIENT
 
 T = TypeVar("T")
 # The compilers know about 40.

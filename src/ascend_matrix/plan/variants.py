@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ascend_matrix_plugin import releases
-from ascend_matrix_plugin.cell_spec import LIBDEVICE
+from ascend_matrix_plugin.shared import releases
+from ascend_matrix_plugin.shared.cell_spec import LIBDEVICE
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ascend_matrix.report.table import Row
-from ascend_matrix.results.records import Accuracy
+from ascend_matrix.results.record.records import Accuracy
 
 PLOTTED = 6
 PLOT_WIDTH, PLOT_HEIGHT = 280, 120

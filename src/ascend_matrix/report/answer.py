@@ -8,8 +8,8 @@ from ascend_matrix.checks.remedies import fresh_install
 from ascend_matrix.report.folding import fold
 from ascend_matrix.report.table import Row
 from ascend_matrix.report.text import some
-from ascend_matrix.results.advice import Advice, Use
-from ascend_matrix.results.advice_faults import Flag, Harm
+from ascend_matrix.results.advise.advice import Advice, Use
+from ascend_matrix.results.advise.advice_faults import Flag, Harm
 
 _HARMS = {Harm.WRONG: "Silently wrong results", Harm.REFUSED: "Kernels fail", Harm.INEXACT: "Inexact results"}
 

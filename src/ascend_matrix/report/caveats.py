@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ascend_matrix.report.statements import Statement, reach, statements
+from ascend_matrix.report.folding import Statement, reach, statements
 from ascend_matrix.report.text import spaced
-from ascend_matrix.results.exit_reasons import exit_reasons, unchecked
-from ascend_matrix.results.records import CaseResult, Cell, Outcome, Run
+from ascend_matrix.results.judge.reasons import exit_reasons, unchecked
+from ascend_matrix.results.record.records import CaseResult, Cell, Outcome, Run
 
 # The gravest first.
 TITLES = {

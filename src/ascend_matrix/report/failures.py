@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ascend_matrix.report.text import plural, some
-from ascend_matrix.results.advice import Advice
-from ascend_matrix.results.advice_faults import Harm, harm_of
-from ascend_matrix.results.bounds import FIGURES, figures, spelled
-from ascend_matrix.results.diagnosis import Diagnosis, Finding, find_causes
-from ascend_matrix.results.records import FAILURES, CaseResult, Cell, Verdict
+from ascend_matrix.results.advise.advice import Advice
+from ascend_matrix.results.advise.advice_faults import Harm, harm_of
+from ascend_matrix.results.advise.diagnosis import Diagnosis, Finding, find_causes
+from ascend_matrix.results.judge.bounds import FIGURES, figures, spelled
+from ascend_matrix.results.record.records import FAILURES, CaseResult, Cell, Verdict
 
 _FAULTS = {
     "stack": "Faults of the stack",

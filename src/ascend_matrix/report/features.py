@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from ascend_matrix.report.table import Row
-from ascend_matrix.results.advice_faults import BASELINE
-from ascend_matrix.results.records import CaseResult, Evidence, Outcome, Verdict
-from ascend_matrix.results.verdicts import tally
+from ascend_matrix.results.advise.advice_faults import BASELINE
+from ascend_matrix.results.judge.verdicts import tally
+from ascend_matrix.results.record.records import CaseResult, Evidence, Outcome, Verdict
 
 MARKS = {
     "pass": "every test that ran passed",

@@ -1,13 +1,13 @@
 """Equal things are said once, and a variant is described by how it differs from the baseline."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from ascend_matrix.report.table import Entry, Row
-from ascend_matrix.report.text import plural
-from ascend_matrix.results.records import FAILURES, CaseResult, Outcome, Verdict
+from ascend_matrix.report.text import plural, some
+from ascend_matrix.results.record.records import FAILURES, CaseResult, Change, ChangeKind, Outcome, Reason, Verdict
 
 _Item = TypeVar("_Item")
 
@@ -88,3 +88,62 @@ def _move(before: CaseResult | None, after: CaseResult | None) -> str | None:
     if after.outcome in FAILURES and before.outcome is Outcome.PASSED:
         return "miscompiles" if after.layer == "compiler" else "breaks"
     return "mends" if after.outcome is Outcome.PASSED and before.outcome is not Outcome.PASSED else "other"
+
+
+_NOW_FAILING = (
+    ChangeKind.REGRESSED,
+    ChangeKind.WORSENED,
+    ChangeKind.NEW_FAILURE,
+    ChangeKind.CHANGED_KIND,
+    ChangeKind.NEW_FLAKE,
+)
+
+
+@dataclass(frozen=True)
+class Statement:
+    message: str
+    tests: list[str]
+    cells: list[str]
+    feature: str | None = None
+    # Its first test on each side of a comparison.
+    before: str = ""
+    after: str = ""
+
+    @property
+    def reach(self) -> str:
+        return reach([self])
+
+
+def reach(group: Sequence[Statement]) -> str:
+    """Such as "12 tests in 4 cells"."""
+    tests, cells = {test for one in group for test in one.tests}, {cell for one in group for cell in one.cells}
+    return " in ".join(plural(len(names), noun) for names, noun in ((tests, "test"), (cells, "cell")) if names)
+
+
+def the_rest(left_out: Sequence[Statement]) -> str:
+    """Stand for statements that there is no room for, without hiding which features they are about."""
+    features = dict.fromkeys(statement.feature for statement in left_out if statement.feature)
+    return f"and {len(left_out):,} more" + (f", about {some(features, 300)}" if features else "")
+
+
+def _kind(item: Change | Reason) -> str:
+    return (
+        "now_unavailable" if item.kind == ChangeKind.REGRESSED and "now unavailable" in item.message else str(item.kind)
+    )
+
+
+def by_urgency(items: Iterable[Change | Reason]) -> list[Change | Reason]:
+    """Tests that now fail come first, above those that became unavailable. Otherwise the kinds keep their order."""
+    groups = sorted(fold(items, _kind), key=lambda group: _kind(group[0]) not in _NOW_FAILING)
+    return [item for group in groups for item in sorted(group, key=lambda item: item.message)]
+
+
+def statements(items: Iterable[Change | Reason]) -> dict[str, list[Statement]]:
+    """Group by kind, then by message."""
+    groups: dict[str, list[Statement]] = defaultdict(list)
+    for alike in fold(by_urgency(items), lambda item: (_kind(item), item.message)):
+        first = alike[0]
+        tests = list(dict.fromkeys(item.test for item in alike if item.test))
+        cells = list(dict.fromkeys(cell for item in alike for cell in item.cells))
+        groups[_kind(first)].append(Statement(first.message, tests, cells, first.feature, first.before, first.after))
+    return groups

@@ -9,8 +9,8 @@ from ascend_matrix.report.failures import Told, findings_of
 from ascend_matrix.report.features import Feature, features_of
 from ascend_matrix.report.folding import Contrast, contrast, fold, fold_rows, fold_variants, folded_variants
 from ascend_matrix.report.table import Row, evidence_notes, gaps, rows_of, variants_of
-from ascend_matrix.results.advice import advise
-from ascend_matrix.results.records import Run
+from ascend_matrix.results.advise.advice import advise
+from ascend_matrix.results.record.records import Run
 
 # The position of a column's figures among the measured rows, and the rows that share them.
 Column = tuple[int, list[Row]]

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ascend_matrix.files import replace_file
-from ascend_matrix.report.html import render_html
-from ascend_matrix.report.junit import render_junit
-from ascend_matrix.report.log_pages import write_log_pages
-from ascend_matrix.report.markdown import render_markdown
+from ascend_matrix.report.files.junit import render_junit
+from ascend_matrix.report.files.markdown import render_markdown
+from ascend_matrix.report.html.index import render_html
+from ascend_matrix.report.html.log_pages import write_log_pages
+from ascend_matrix.report.html.page_kernels import kernel_data
 from ascend_matrix.report.overview import Overview
-from ascend_matrix.report.page_kernels import kernel_data
-from ascend_matrix.results.records import Cell, Run
-from ascend_matrix.results.store import save_run
+from ascend_matrix.results.record.records import Cell, Run
+from ascend_matrix.results.record.store import save_run
 
 
 def write_reports(run: Run, folder: Path, before: Sequence[Cell] = ()) -> None:

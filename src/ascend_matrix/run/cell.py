@@ -13,15 +13,15 @@ from ascend_matrix.files import home, replace_file
 from ascend_matrix.index import without_secrets
 from ascend_matrix.lab.leases import Lease
 from ascend_matrix.plan.cells import PlannedCell
-from ascend_matrix.results.records import FAILURES, RawCell
+from ascend_matrix.results.record.records import FAILURES, RawCell
 from ascend_matrix.run import pytest_command
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.events import DEADLINE, ENDING_FILE, Pass, read_pass
-from ascend_matrix.run.launcher import Launcher
+from ascend_matrix.run.processes import Launcher
 from ascend_matrix.run.provenance import effective_variables
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.setting import Setting
-from ascend_matrix_plugin.cell_spec import CellSpec
+from ascend_matrix_plugin.shared.cell_spec import CellSpec
 
 # Each worker loads torch, so more than this cost more memory and start-up than they save.
 MAX_WORKERS = 16

@@ -13,8 +13,8 @@ from ascend_matrix.files import replace_file
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.plan.names import file_name
 from ascend_matrix.report.text import plural
-from ascend_matrix.results.records import Attempt, Outcome, RawCase, RawCell
-from ascend_matrix.results.store import dump_cell, load_raw_cell
+from ascend_matrix.results.record.records import Attempt, Outcome, RawCase, RawCell
+from ascend_matrix.results.record.store import dump_cell, load_raw_cell
 from ascend_matrix.run.events import Pass, read_pass
 
 

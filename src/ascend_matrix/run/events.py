@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from ascend_matrix.results.records import Outcome, RawCase
-from ascend_matrix_plugin.stream_limits import MAX_DETAIL, shortened
+from ascend_matrix.results.record.records import Outcome, RawCase
+from ascend_matrix_plugin.shared.text import MAX_DETAIL, shortened
 
 # Written by the runner once pytest has ended by itself, or at a limit. An interrupted pass has none.
 ENDING_FILE = "ending"

@@ -11,8 +11,8 @@ from ascend_matrix.envs.lock import lock_lines
 from ascend_matrix.platforms import require_linux
 from ascend_matrix.report.text import plural
 from ascend_matrix.report.write import write_reports
-from ascend_matrix.results.expectations import load_expectations
-from ascend_matrix.results.records import Run
+from ascend_matrix.results.judge.expectations import load_expectations
+from ascend_matrix.results.record.records import Run
 from ascend_matrix.run import output, resume
 from ascend_matrix.run.as_options import near
 from ascend_matrix.run.progress import Display

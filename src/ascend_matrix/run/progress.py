@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from ascend_matrix.plan.cells import PlannedCell
-from ascend_matrix.report.terminal import verdict_line
-from ascend_matrix.results.records import Cell
-from ascend_matrix.results.verdicts import tally
+from ascend_matrix.report.terminal.summary import verdict_line
+from ascend_matrix.results.judge.verdicts import tally
+from ascend_matrix.results.record.records import Cell
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.terminal import printable

@@ -14,11 +14,11 @@ from ascend_matrix.cli import VIA_NOX
 from ascend_matrix.files import digest_of
 from ascend_matrix.index import variables_without_secrets, without_secrets
 from ascend_matrix.plan.cells import PlannedCell
-from ascend_matrix.results.records import Evidence, Provenance, RawCell, Severity, Status
+from ascend_matrix.results.record.records import Evidence, Provenance, RawCell, Severity, Status
 from ascend_matrix.run.as_options import as_options, verb_of
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.setting import Setting
-from ascend_matrix_plugin.cell_spec import DEFAULT_CHIP
+from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP
 
 
 def _release(cell: PlannedCell) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ascend_matrix.envs import bytecode
+from ascend_matrix.envs.plugin_copy import exposed_folder
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.suite import Suite
-from ascend_matrix.run.exposure import exposed_folder
-from ascend_matrix_plugin.cell_spec import CellSpec
+from ascend_matrix_plugin.shared.cell_spec import CellSpec
 
 # With these, the caller's shell would decide what is tested. TRITON_INTERPRET would even skip the compilers.
 _NEVER_INHERITED = ("TRITON_", "PYTEST_", "PYTHONOPTIMIZE", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", VENDOR_INDEX)

@@ -4,11 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
+
+from ascend_matrix.errors import UsageError
+from ascend_matrix.files import replace_file
+from ascend_matrix.index import variables_without_secrets, without_secrets
 from ascend_matrix.plan.cells import PlannedCell, plan_cells, shard_of
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite
 from ascend_matrix.plan.variants import Variant
-from ascend_matrix_plugin.evidence import Evidence
+from ascend_matrix_plugin.shared.evidence import Evidence
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,3 +86,33 @@ class RunRequest:
 
     def only_for(self, cell: PlannedCell) -> tuple[str, ...] | None:
         return None if self.only is None else self.only[cell.name]
+
+
+REQUEST_FILE = Path("logs", "request.json")
+_REQUEST = TypeAdapter(RunRequest)
+
+
+def dump_request(request: RunRequest) -> bytes:
+    return _REQUEST.dump_json(request, indent=1)
+
+
+def store_request(request: RunRequest, out: Path) -> None:
+    """For --resume and --failed. Results get published, so this copy has no secrets."""
+    public = replace(
+        request,
+        variants=tuple(replace(one, env=variables_without_secrets(one.env)) for one in request.variants),
+        suite=replace(
+            request.suite,
+            install=tuple(map(without_secrets, request.suite.install)),
+            extra=tuple(map(without_secrets, request.suite.extra)),
+        ),
+        pytest_args=tuple(map(without_secrets, request.pytest_args)),
+    )
+    replace_file(out / REQUEST_FILE, dump_request(public))
+
+
+def stored_request(out: Path) -> RunRequest:
+    try:
+        return _REQUEST.validate_json((out / REQUEST_FILE).read_bytes())
+    except (OSError, ValidationError):
+        raise UsageError(f"{out} holds no run that can be continued. Name its results folder with --out.") from None

@@ -5,11 +5,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from ascend_matrix.errors import UsageError
-from ascend_matrix.results.records import RawCell
+from ascend_matrix.results.record.records import RawCell
 from ascend_matrix.run import provenance
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.request import RunRequest
-from ascend_matrix_plugin.project_files import fingerprint
+from ascend_matrix_plugin.shared.project_files import fingerprint
 
 # The first release did not record these.
 _ADDED_LATER = ("the wheel's sha256", "the executor")

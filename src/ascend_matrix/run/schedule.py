@@ -2,54 +2,23 @@
 
 import collections
 import importlib.metadata
+import math
 import os
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
-
-from pydantic import TypeAdapter, ValidationError
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import replace_file
-from ascend_matrix.index import variables_without_secrets, without_secrets
-from ascend_matrix.run.budget import sessions_at_once
+from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.processes import ended_within, supervised
-from ascend_matrix.run.request import RunRequest
+from ascend_matrix.run.request import REQUEST_FILE, RunRequest, dump_request, store_request
 
 NOX_LOG = Path("logs", "nox.log")
-REQUEST_FILE = Path("logs", "request.json")
 # A session leaves it beside its request, once it knows that nox runs it as asked.
 STARTED_FILE = "started"
 _TESTED_NOX = "2026.8.10"
-_REQUEST = TypeAdapter(RunRequest)
-
-
-def dump_request(request: RunRequest) -> bytes:
-    return _REQUEST.dump_json(request, indent=1)
-
-
-def store_request(request: RunRequest, out: Path) -> None:
-    """For --resume and --failed. Results get published, so this copy has no secrets."""
-    public = replace(
-        request,
-        variants=tuple(replace(one, env=variables_without_secrets(one.env)) for one in request.variants),
-        suite=replace(
-            request.suite,
-            install=tuple(map(without_secrets, request.suite.install)),
-            extra=tuple(map(without_secrets, request.suite.extra)),
-        ),
-        pytest_args=tuple(map(without_secrets, request.pytest_args)),
-    )
-    replace_file(out / REQUEST_FILE, dump_request(public))
-
-
-def stored_request(out: Path) -> RunRequest:
-    try:
-        return _REQUEST.validate_json((out / REQUEST_FILE).read_bytes())
-    except (OSError, ValidationError):
-        raise UsageError(f"{out} holds no run that can be continued. Name its results folder with --out.") from None
 
 
 def _order(request: RunRequest) -> list[int]:
@@ -90,3 +59,20 @@ def _nox_has_changed(log: Path) -> str:
             *said,
         ]
     )
+
+
+def cpus_here(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
+    """A container with a CPU quota still sees all of its host's CPUs."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+    quota, period = quota_file.read_text(encoding="ascii").split() if quota_file.exists() else ("max", "")
+    return cpus if quota == "max" else min(cpus, math.ceil(int(quota) / int(period)))
+
+
+def sessions_at_once(request: RunRequest) -> int:
+    return max(1, min(request.cpus, len({cell.stack.id for cell in request.cells})))
+
+
+def cpus_for_a_cell(request: RunRequest, out: Path) -> int:
+    """An equal share among the unfinished stacks. Shares only grow, so their sum stays within the budget."""
+    unfinished = {cell.stack.id for cell in request.cells if not CellFolder(out, cell).done.exists()}
+    return request.cpus // max(1, min(request.cpus, len(unfinished)))

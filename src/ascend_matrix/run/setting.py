@@ -6,17 +6,38 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ascend_matrix.checks.all_checks import check_declared, is_broken
+from packaging.requirements import Requirement
+from pydantic import TypeAdapter
+
+from ascend_matrix import checks as all_checks_package
+from ascend_matrix.checks.all_checks import check_declared, check_installed, is_broken
 from ascend_matrix.checks.environment import Environment, inspect_environment
+from ascend_matrix.envs import shared_installs
+from ascend_matrix.envs.requirements import PLUGIN_NEEDS
 from ascend_matrix.envs.reuse import Installed
+from ascend_matrix.envs.uv import InstallError
+from ascend_matrix.files import replace_file
+from ascend_matrix.lab.cann import ActiveCann
 from ascend_matrix.lab.chips import driver_version
 from ascend_matrix.plan.stacks import Stack
-from ascend_matrix.results.records import Check, Evidence
+from ascend_matrix.results.record.records import Check, Evidence
 from ascend_matrix.run.hardware import Hardware
-from ascend_matrix.run.kept_checks import checked
 from ascend_matrix.run.request import RunRequest
-from ascend_matrix.run.tools import Compilers, host_compilers, side_libraries
-from ascend_matrix_plugin.cell_spec import DEFAULT_CHIP
+from ascend_matrix_plugin.shared import probe, releases
+from ascend_matrix_plugin.shared.cache import source_digest
+from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP
+from ascend_matrix_plugin.shared.releases import COMPILER
+
+_HOST_ONLY = ("llvmlite", "xdsl")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compilers:
+    # What the results call the compiler; None where none checks the kernels.
+    label: str | None = None
+    compiler_bin: Path | None = None
+    lowering_bin: Path | None = None
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,3 +90,44 @@ def prepare(
 def _gpu_of(environment: Environment) -> str | None:
     probe = "import torch, triton; print(torch.cuda.get_device_name())"
     return subprocess.run([environment.python, "-c", probe], capture_output=True, text=True).stdout.strip() or None
+
+
+def side_libraries(environment: Environment, evidence: Evidence) -> tuple[Path, ...]:
+    present = environment.distributions
+    needs = [need for need in map(Requirement, (*PLUGIN_NEEDS, "scipy")) if need.name not in _HOST_ONLY]
+    if evidence is not Evidence.CUDA:
+        needs += [need for need in map(Requirement, PLUGIN_NEEDS) if need.name in _HOST_ONLY]
+    absent = [n for n in needs if n.name not in present or not n.specifier.contains(present[n.name], prereleases=True)]
+    if not absent:
+        return ()
+    kept = {name: version for name, version in present.items() if name not in {need.name for need in absent}}
+    return (shared_installs.side_libraries(environment.python, environment.python_version, absent, kept),)
+
+
+def host_compilers(stack: Stack, environment: Environment) -> Compilers:
+    release = shared_installs.compiler_of(stack)
+    try:
+        lowering = shared_installs.compiler_bin(shared_installs.LOWERING_RELEASE, environment.python)
+        compiler = shared_installs.compiler_bin(release, environment.python) if release else None
+    except InstallError as error:
+        raise InstallError(f"the host executor needs ascendnpu-ir, and {error}") from error
+    # A wheel that carries a compiler prefers it to CANN's, on the host as on a device.
+    carried = any(file.endswith(f"/bishengir/bin/{COMPILER}") for file in environment.wheel_files("triton-ascend"))
+    label = f"from triton-ascend {stack.pins.triton_ascend}" if carried else release
+    unchecked = f"CANN {stack.pins.cann} has no public compiler, so no Ascend compiler checked the kernels."
+    return Compilers(label=label, compiler_bin=compiler, lowering_bin=lowering, warnings=() if label else (unchecked,))
+
+
+_CHECKS = TypeAdapter(tuple[Check, ...])
+
+
+def checked(environment: Environment, cann: ActiveCann | None, derived: Path | None) -> tuple[Check, ...]:
+    if cann or derived is None:
+        return check_installed(environment, cann)
+    kept = derived / f"checks-{source_digest(all_checks_package, releases, probe)[:12]}.json"
+    if kept.exists():
+        return _CHECKS.validate_json(kept.read_bytes())
+    checks = check_installed(environment, None)
+    if not is_broken(checks):
+        replace_file(kept, _CHECKS.dump_json(checks))
+    return checks

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ascend_matrix.checks.all_checks import check_declared
 from ascend_matrix.envs import bytecode
+from ascend_matrix.envs.bytecode import drop_stale_bytecode
 from ascend_matrix.envs.reuse import Installed, environment
 from ascend_matrix.envs.uv import InstallError
 from ascend_matrix.errors import UsageError
@@ -19,18 +20,17 @@ from ascend_matrix.lab.errors import LabError
 from ascend_matrix.lab.leases import lease
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.plan.stacks import Stack
-from ascend_matrix.results.records import BUILD_FILE, Evidence, RawCell, Severity, Status
+from ascend_matrix.results.record.records import BUILD_FILE, Evidence, RawCell, Severity, Status
 from ascend_matrix.run import provenance
-from ascend_matrix.run.budget import cpus_for_a_cell
 from ascend_matrix.run.cell import CellRun
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.hardware import find_hardware
-from ascend_matrix.run.launcher import Launcher
+from ascend_matrix.run.processes import Launcher
 from ascend_matrix.run.progress import note
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.resume import refusal
+from ascend_matrix.run.schedule import cpus_for_a_cell
 from ascend_matrix.run.setting import prepare
-from ascend_matrix.run.stale_bytecode import drop_stale_bytecode
 
 
 def run_stack(request: RunRequest, stack: Stack, out: Path) -> None:

@@ -13,9 +13,10 @@ out = Path(os.environ["ASCEND_MATRIX_OUT"])
 @nox.parametrize("number", os.environ["ASCEND_MATRIX_STACKS"].split())
 def stack(session: nox.Session, number: str) -> None:
     # Imported here, which spares the scheduling nox the cost.
-    from ascend_matrix.run.schedule import STARTED_FILE, stored_request
+    from ascend_matrix.run.request import stored_request
+    from ascend_matrix.run.schedule import STARTED_FILE
     from ascend_matrix.run.stack_cells import run_stack
-    from ascend_matrix_plugin.lifeline import end_with_parent
+    from ascend_matrix_plugin.shared.lifeline import end_with_parent
 
     end_with_parent()
     if str(os.getppid()) == os.environ["ASCEND_MATRIX_PARALLEL_FOR"]:

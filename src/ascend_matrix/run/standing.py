@@ -5,10 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ascend_matrix.plan.cells import PlannedCell
-from ascend_matrix.results.across_cells import judge_together
-from ascend_matrix.results.expectations import load_expectations
-from ascend_matrix.results.records import Cell, Evidence, RawCell, Run, Status
-from ascend_matrix.results.verdicts import judge
+from ascend_matrix.results.judge.expectations import load_expectations
+from ascend_matrix.results.judge.verdicts import judge, judge_together
+from ascend_matrix.results.record.records import Cell, Evidence, RawCell, Run, Status
 from ascend_matrix.run import provenance
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.request import RunRequest

@@ -1,44 +1,20 @@
 """Answers triton-ascend's calls of the Ascend compiler, and keeps the compiler's output as the kernel's binary."""
 
-import json
 import re
 import signal
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...releases import BLOCK_LOOP_OPTION, COMPILER, KERNEL_OBJECTS
-from ..cache import Cache, digest, source_digest
-from ..hivm import ir
-from . import invocation, summary
+from ascend_matrix_plugin.host import mlir
+from ascend_matrix_plugin.host.compiler import invocation, summary
+from ascend_matrix_plugin.host.contract import Kernel
+from ascend_matrix_plugin.shared.cache import Cache, digest, source_digest
+from ascend_matrix_plugin.shared.releases import BLOCK_LOOP_OPTION, COMPILER, KERNEL_OBJECTS
 
 _ADAPTER = "triton-adapter-opt"
 # The public compilers have no symbols, so a frame is only an address.
 _STACK_FRAME = re.compile(r"^ *#?\d+ .*0x[0-9a-f]{8}.*\n?", re.MULTILINE)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Accepted:
-    """A kernel that the stack compiled. It takes the place of the device binary in Triton's cache."""
-
-    name: str
-    linalg: str
-    # The compiler's output and its command line. None and empty for a stack with no compiler.
-    hivm: str | None = None
-    command: str = ""
-    # Equal for two kernels if they run the same code.
-    digest: str
-    ub_bits: int | None
-    # Each core loops over blocks, so there may be more than the runtime's limit, and they run in no set order.
-    loops_over_blocks: bool
-
-    def to_bytes(self) -> bytes:
-        return json.dumps(vars(self)).encode()
-
-    @classmethod
-    def from_bytes(cls, binary: bytes) -> "Accepted":
-        return cls(**json.loads(binary))
 
 
 class Refusal(subprocess.CalledProcessError):
@@ -86,7 +62,7 @@ class AscendCompiler:
             raise refusal
         named = re.search(r"\.func (?:public )?@([\w$.]+)", linalg)
         code, ub_bits = self._summary(hivm) if hivm else (digest(linalg), None)
-        accepted = Accepted(
+        accepted = Kernel(
             name=named[1] if named else "kernel",
             linalg=linalg,
             hivm=hivm,
@@ -116,7 +92,7 @@ class AscendCompiler:
         return self._cache.fetch("compiled", digest(linalg, portable, same), compiled)
 
     def _summary(self, hivm: str) -> Any:
-        key = digest(hivm, source_digest(summary, ir))
+        key = digest(hivm, source_digest(summary, mlir))
         return self._cache.fetch("summaries", key, lambda: summary.summarise(hivm))
 
 

@@ -1,10 +1,8 @@
 """What can be said of the compiler's output without running it."""
 
-import re
-from math import prod
-
-from ..cache import digest
-from ..hivm.ir import Op, Unsupported, Value, read_module
+from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Op, Value, planned_bytes, read_module
+from ascend_matrix_plugin.shared.cache import digest
 
 # These follow from where the buffers happened to be placed.
 _BY_PLACEMENT = ("set_flag", "wait_flag", "annotation.mark")
@@ -42,15 +40,3 @@ def _effects(op: Op, names: dict[Value, str]) -> str:
 
 def _by_placement(op: Op) -> bool:
     return op.name in _BY_PLACEMENT or (op.name == "pipe_barrier" and op.attributes["pipe"] != "PIPE_ALL")
-
-
-def planned_bytes(module: Op) -> dict[str, int]:
-    """Where the compiler's plan for each local memory ends. It places every buffer at a constant address."""
-    ends: dict[str, int] = {}
-    for op in module.walk():
-        if op.name == "pointer_cast" and op.type.space != "gm":
-            bits = prod(size or 0 for size in op.type.shape or ()) * int(re.findall(r"\d+", op.type.element)[0])
-            for address in (value.producer.attributes.get("value") for value in op.operands if value.producer):
-                if isinstance(address, int):
-                    ends[op.type.space] = max(ends.get(op.type.space, 0), address - (-bits // 8))
-    return ends

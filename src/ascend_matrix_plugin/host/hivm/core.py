@@ -11,12 +11,8 @@ from .memory import View, garbage
 from .pipes import Clock, CoreWatch
 
 
-class OverBudget(Exception):
-    """The launch needs more operations than it may spend here."""
-
-
 @dataclass
-class Launch:
+class LaunchState:
     """What all the cores of a launch share."""
 
     memory: GlobalMemory
@@ -32,7 +28,7 @@ class Launch:
 
 
 class Core:
-    def __init__(self, launch: Launch, name: str, is_cube: bool, sub_block: int) -> None:
+    def __init__(self, launch: LaunchState, name: str, is_cube: bool, sub_block: int) -> None:
         self.launch, self.name, self.is_cube, self.sub_block = launch, name, is_cube, sub_block
         # The parts of its memories that the kernel uses, each with the garbage that a block finds there.
         self.planned: list[tuple[Array, Array]] = []

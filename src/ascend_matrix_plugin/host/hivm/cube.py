@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy
 
+from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Op
+
 from .core import Core
 from .elements import Array, converted
-from .ir import Op, Unsupported
 from .memory import View
 from .steps import Step, operation
 from .transfers import BLOCK_BYTES

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy
 
-from ...observations import LaunchRefused
+from ascend_matrix_plugin.host.contract import KernelFault
+from ascend_matrix_plugin.host.mlir.reader import Op
+from ascend_matrix_plugin.shared.symptoms import Symptom
+
 from .core import Core
 from .elements import Element, element
-from .ir import Op
 from .steps import Step, operation
 
 
@@ -37,6 +39,6 @@ def _debug(op: Op) -> Step:
             shown = (_shown(value, kind, op.attributes.get("hex", False)) for value in values.tolist())
             core.launch.printed.append(f"{prefix}{','.join(shown)}\n")
         elif not values.all():
-            raise LaunchRefused(f"fails a device assertion: {prefix}")
+            raise KernelFault(Symptom.DEVICE_ASSERT, f"fails a device assertion: {prefix}")
 
     return Step(run)

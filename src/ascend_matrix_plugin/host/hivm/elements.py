@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from .ir import Unsupported
+from ascend_matrix_plugin.host.contract import Unsupported
 
 Array = Any
 

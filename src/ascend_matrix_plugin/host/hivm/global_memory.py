@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy
 
-from ..launch.overruns import Storage
+from ascend_matrix_plugin.host.contract import Storage
+
 from .elements import Array
 from .memory import Memory, View
 

@@ -8,11 +8,13 @@ from types import SimpleNamespace
 
 import numpy
 
-from ...observations import LaunchRefused
-from ..launch.overruns import Reach, Storage
+from ascend_matrix_plugin.host.contract import KernelFault, Reach, Storage
+from ascend_matrix_plugin.shared.symptoms import Symptom
+
 from .elements import Array, Element
 
 LOCAL_NAMES = {"ub": "the unified buffer", "cbuf": "L1", "cc": "L0C", "": "the scalar unit's stack"}
+_MEMORIES = {LOCAL_NAMES["ub"]: "UB", LOCAL_NAMES["cbuf"]: "L1", LOCAL_NAMES["cc"]: "L0C"}
 # In every float type these are NaN, a huge number and its negative, so that no maximum or minimum hides them all.
 _GARBAGE_WORDS = (0x7FFF7FFF, 0x7B7B7B7B, 0x7FFF7FFF, 0xFBFBFBFB, 0x7FFF7FFF)
 
@@ -92,7 +94,11 @@ class View:
             # NumPy checks the bounds for us.
             pass
         if self.memory.storage is None:
-            raise LaunchRefused(f"reaches outside {self.memory.name}, at its byte {self.start}")
+            raise KernelFault(
+                Symptom.LOCAL_OVERRUN,
+                f"reaches outside {memory.name}, at its byte {self.start}",
+                memory=_MEMORIES.get(memory.name),
+            )
         return None
 
     def positions(self) -> Array:

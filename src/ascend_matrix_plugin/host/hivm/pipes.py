@@ -10,9 +10,11 @@ from dataclasses import dataclass
 
 import numpy
 
-from ...observations import LaunchRefused
+from ascend_matrix_plugin.host.contract import KernelFault, Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Op
+from ascend_matrix_plugin.shared.symptoms import Symptom
+
 from .elements import Array
-from .ir import Op, Unsupported
 from .memory import View
 
 PIPES = ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX")
@@ -23,14 +25,6 @@ MOST_ACCESSES = 4_000
 _REMEMBERED = 64
 
 Clock = list[int]
-
-
-class SyncFault(LaunchRefused):
-    """A race or a deadlock. In the text, {0} and {1} stand for the places of the operations."""
-
-    def __init__(self, text: str, *ops: Op) -> None:
-        super().__init__(text)
-        self.ops = ops
 
 
 @dataclass(eq=False)
@@ -82,7 +76,7 @@ class BlockWatch:
         self._logs: dict[tuple[object, bool], dict[int, deque[_Access]]] = defaultdict(dict)
         # By core: when it last wrote global memory, and a race on something that it has read since.
         self._last_output: dict[str, int] = {}
-        self._tainted: dict[str, SyncFault] = {}
+        self._tainted: dict[str, KernelFault] = {}
 
     def record(self, access: _Access) -> None:
         self.count += 1
@@ -98,7 +92,7 @@ class BlockWatch:
                         self._report(race, earlier, access)
         self._logs[key, writes].setdefault(pipe.number, deque(maxlen=_REMEMBERED)).append(access)
 
-    def _report(self, race: SyncFault, earlier: _Access, later: _Access) -> None:
+    def _report(self, race: KernelFault, earlier: _Access, later: _Access) -> None:
         """The second vector core often repeats the first's work and stores nothing. What it reads changes no byte."""
         reader = next((access for access in (earlier, later) if access.changed is None), None)
         if (
@@ -115,7 +109,7 @@ class BlockWatch:
         self._last_output[core] = self.count
 
 
-def _race(earlier: _Access, later: _Access) -> SyncFault | None:
+def _race(earlier: _Access, later: _Access) -> KernelFault | None:
     """Their order matters only where the write changes a byte; of two writes, where the later one does."""
     if not numpy.may_share_memory(earlier.view.tile(), later.view.tile()):
         return None
@@ -127,7 +121,7 @@ def _race(earlier: _Access, later: _Access) -> SyncFault | None:
         name = later.view.memory.name.replace("{", "{{").replace("}", "}}")
         where = f"{shared.size} bytes of {name}, from byte {shared[0]}"
         text = f"has a race on {where}: {earlier} at {{0}}, and {later} at {{1}}, with no flag or barrier between them"
-        return SyncFault(text, earlier.op, later.op)
+        return KernelFault(Symptom.RACE, text, (earlier.op.place, later.op.place))
     return None
 
 
@@ -189,13 +183,15 @@ class CoreWatch:
     def wait_flag(self, op: Op, source: str, target: str, event: int) -> None:
         if not (pending := self._flags[source, target, event]):
             waiting = f"pipe {target} of {self._pipe(target).core} waits at {{0}} for event {event} of pipe {source}"
-            raise SyncFault(f"has a deadlock: {waiting}, which is not set", op)
+            raise KernelFault(Symptom.DEADLOCK, f"has a deadlock: {waiting}, which is not set", (op.place,))
         self.learn(target, pending.popleft()[0])
 
     def end(self) -> None:
         for (source, target, event), pending in self._flags.items():
             if pending:
                 flag = f"event {event} from pipe {source} to pipe {target}, set at {{0}}, is never waited for"
-                raise SyncFault(
-                    f"has a race: {flag}, so it would release a wait of the next block early", pending[0][1]
+                raise KernelFault(
+                    Symptom.RACE,
+                    f"has a race: {flag}, so it would release a wait of the next block early",
+                    (pending[0][1].place,),
                 )

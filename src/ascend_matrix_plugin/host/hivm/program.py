@@ -9,14 +9,23 @@ from typing import Any
 
 import numpy
 
-from ..compiler.summary import planned_bytes
-from ..launch.overruns import Argument, Pointer, Storage, pointer_to
-from .core import Core, Launch, OverBudget
+from ascend_matrix_plugin.host.contract import (
+    Argument,
+    KernelFault,
+    OverBudget,
+    Pointer,
+    Storage,
+    Unsupported,
+    pointer_to,
+)
+from ascend_matrix_plugin.host.mlir.reader import Op, planned_bytes, read_module
+from ascend_matrix_plugin.shared.symptoms import Symptom
+
+from .core import Core, LaunchState
 from .elements import element
 from .global_memory import GlobalMemory
-from .ir import Op, Unsupported, read_module
 from .memory import LOCAL_NAMES, Memory, View, garbage
-from .pipes import BlockWatch, CoreWatch, SyncFault
+from .pipes import BlockWatch, CoreWatch
 from .scalars import as_scalar
 from .synchronisation import ACROSS_BLOCKS, LOCKING
 from .translation import Translated, translate
@@ -65,6 +74,7 @@ class Program:
         ops = [op for entry in entries for op in entry.walk()]
         self._all_at_once = any(op.attributes.get("tsync_instr_mode") == ACROSS_BLOCKS for op in ops)
         self.rewrites_masked_lanes = any(op.name in ("vsel", "arith.select", *LOCKING) for op in ops)
+        self.sees_addresses = any(op.name == "memref.extract_aligned_pointer_as_index" for op in ops)
         self.stand_ins = frozenset[str]().union(*(role.code.stand_ins for role in self._roles))
         self._used = planned_bytes(module)
         self._bound: dict[int, Callable[..., Iterator[Op]]] = {}
@@ -92,7 +102,7 @@ class Program:
         """How many blocks the chip can run at once."""
         return self._chip["AI_CORE_COUNT" if any(role.is_cube for role in self._roles) else "VECTOR_CORE_COUNT"]
 
-    def run(self, launch: Launch, grid: Sequence[int], arguments: Sequence[Argument]) -> None:
+    def run(self, launch: LaunchState, grid: Sequence[int], arguments: Sequence[Argument]) -> None:
         if self._all_at_once and launch.blocks > self.cores:
             raise Unsupported("a barrier across more blocks than the chip has cores")
         values = self._parameters(launch.memory, prod(grid), [*arguments, *grid])
@@ -115,7 +125,7 @@ class Program:
                     # At this rate it would run out, so no more time is spent on finding that.
                     raise OverBudget
 
-    def _team(self, launch: Launch, slot: int) -> list[Core]:
+    def _team(self, launch: LaunchState, slot: int) -> list[Core]:
         sizes, team = tuple((space, self._chip[name] // 8) for space, name in _SIZE_NAMES.items()), []
         for number, role in enumerate(self._roles, slot * len(self._roles)):
             local = _local_memories(number, sizes)
@@ -171,7 +181,7 @@ class Program:
         return hidden
 
 
-def _interleave(launch: Launch, runs: dict[Core, Iterator[Op]]) -> None:
+def _interleave(launch: LaunchState, runs: dict[Core, Iterator[Op]]) -> None:
     """Each core runs until it must wait. If none moves in a whole round, none ever will."""
     waiting: dict[Core, Op] = {}
     while runs:
@@ -188,4 +198,6 @@ def _report_deadlock(waiting: dict[Core, Op]) -> None:
         raise Unsupported("a lock that a block skips or takes twice")
     shown = list(waiting.items())[:3]
     waits = " and ".join(f"{core.name} waits at {{{number}}}" for number, (core, _) in enumerate(shown))
-    raise SyncFault(f"has a deadlock: {waits} for a flag that no other core sets", *(op for _, op in shown))
+    raise KernelFault(
+        Symptom.DEADLOCK, f"has a deadlock: {waits} for a flag that no other core sets", [op.place for _, op in shown]
+    )

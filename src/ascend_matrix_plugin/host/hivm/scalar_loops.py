@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy
 
+from ascend_matrix_plugin.host.mlir.reader import Op, Value
+
 from .core import Core
 from .elements import Array, Element, element
-from .ir import Op, Value
 from .memory import View
 
 # Below this, NumPy's overhead is more than it saves.

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy
 
+from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Op
+
 from .elements import Element, converted, element
-from .ir import Op, Unsupported
 from .steps import Step, operation
 
 _INTEGER = {

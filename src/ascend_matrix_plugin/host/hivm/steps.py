@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .ir import Op
+from ascend_matrix_plugin.host.mlir.reader import Op
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Op
+
 from .core import Core
-from .ir import Op, Unsupported
 from .memory import View
 from .steps import Step, operation
 

@@ -7,9 +7,10 @@ from itertools import repeat
 from math import prod
 from typing import Any
 
+from ascend_matrix_plugin.host.contract import OverBudget, Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Block, Op, Value
+
 from . import cube, debugging, elementwise, scalars, synchronisation, transfers, vector, views
-from .core import OverBudget
-from .ir import Block, Op, Unsupported, Value
 from .scalar_loops import ScalarLoop
 from .steps import BUILDERS, Step
 

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy
 
-from ...observations import LaunchRefused
+from ascend_matrix_plugin.host.contract import KernelFault, Unsupported
+from ascend_matrix_plugin.host.mlir.reader import DYNAMIC, Op
+from ascend_matrix_plugin.shared.symptoms import Symptom
+
 from .core import Core
 from .elements import element
-from .ir import DYNAMIC, Op, Unsupported
 from .memory import LOCAL_NAMES, Memory, View, contiguous, garbage
 from .steps import Step, operation
 
@@ -133,7 +135,7 @@ def _slice(op: Op) -> Step:
         if must_stay_inside and min(sizes) > 0:
             for offset, size, step, whole in zip(offsets, sizes, steps, source.sizes, strict=True):
                 if offset < 0 or offset + (size - 1) * step >= whole:
-                    raise LaunchRefused("takes a slice that leaves its tile")
+                    raise KernelFault(Symptom.OUTSIDE_TILE, "takes a slice that leaves its tile")
         if drops:
             sizes, strides = tuple(sizes[axis] for axis in kept), tuple(strides[axis] for axis in kept)
         return View(source.memory, source.element, source.base, source.offset + shift, sizes, strides)

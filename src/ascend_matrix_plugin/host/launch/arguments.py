@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-from ...observations import HostGap, LaunchRefused, current
-from ...releases.launcher_source import LauncherSource, read_launcher
-from ..device import tensors
+from ascend_matrix_plugin.host.launch.launcher_source import LauncherSource, read_launcher
+from ascend_matrix_plugin.host.torch import tensors
+from ascend_matrix_plugin.shared.observations import HostGap, LaunchRefused, current
+from ascend_matrix_plugin.shared.symptoms import Symptom
 
 _MOST_BLOCKS = 65535
 _LEADING = 9
@@ -92,8 +93,9 @@ class Arguments:
             whole, left = divmod(grid[division.axis], division.factor)
             if left and division.exact:
                 raise LaunchRefused(
+                    Symptom.BAD_GRID,
                     f"{self._name}: the launcher aborts, since axis {division.axis} of the grid {tuple(grid)} is not a "
-                    f"multiple of the coalesce_factor {division.factor}"
+                    f"multiple of the coalesce_factor {division.factor}",
                 )
             grid[division.axis] = whole + (division.rounds_up and left > 0)
         return grid
@@ -101,21 +103,25 @@ class Arguments:
     def _blocks(self, grid: Sequence[int], loops_over_blocks: bool) -> int:
         programs = prod(grid)
         if min(grid) < 0:
-            raise LaunchRefused(f"{self._name} is launched on the negative grid {tuple(grid)}")
+            raise LaunchRefused(Symptom.BAD_GRID, f"{self._name} is launched on the negative grid {tuple(grid)}")
         if programs == 0:
             raise LaunchRefused(
+                Symptom.EMPTY_GRID,
                 f"{self._name} is launched on the empty grid {tuple(grid)}. This release's launcher passes coreDim=0 "
-                "to the runtime, which refuses it (EE1003). Skip the launch when there is nothing to do."
+                "to the runtime, which refuses it (EE1003). Skip the launch when there is nothing to do.",
             )
         if self._stands_in and loops_over_blocks:
             return min(programs, _MOST_BLOCKS)
         blocks = min(programs, self._launcher.most_blocks or programs)
         if blocks > _MOST_BLOCKS:
-            raise LaunchRefused(f"{self._name}: coreDim={blocks} can't be greater than UINT16_MAX")
+            raise LaunchRefused(
+                Symptom.GRID_TOO_LARGE, f"{self._name}: coreDim={blocks} can't be greater than UINT16_MAX"
+            )
         if blocks < programs and not loops_over_blocks:
             raise LaunchRefused(
+                Symptom.PROGRAMS_LOST,
                 f"{self._name}: the launcher starts only {blocks} of {programs} programs, as all-blocks-parallel "
-                "asks, but the kernel was compiled without it. Set the variable before the kernel is compiled."
+                "asks, but the kernel was compiled without it. Set the variable before the kernel is compiled.",
             )
         return blocks
 

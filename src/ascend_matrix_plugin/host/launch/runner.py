@@ -1,90 +1,113 @@
-"""One launch: finds the tensors, chooses the executor, and reports what went wrong."""
+"""One launch: finds the tensors, chooses the executor, and notes what ran."""
 
-import os
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ...observations import ExecutorFault, HostGap, LaunchRefused, current
-from ..cache import Cache
-from ..compiler.ascend_compiler import Accepted
-from ..device import tensors
-from ..hivm import launch as hivm
-from ..hivm.core import OverBudget
-from ..hivm.ir import Unsupported
-from ..hivm.pipes import SyncFault
-from ..settings import HostSettings
-from .arguments import Call
-from .choice import chosen
-from .overruns import Argument, Pointer, Reach, Storage, judge
-from .places import CompiledFrom, places_of
-
-if TYPE_CHECKING:
-    from ..linalg.launch import NativeRunner
+from ascend_matrix_plugin.host.contract import (
+    Argument,
+    Execution,
+    Executor,
+    Kernel,
+    Launch,
+    OverBudget,
+    Pointer,
+    Storage,
+    Unsupported,
+)
+from ascend_matrix_plugin.host.hivm.executor import HivmExecutor
+from ascend_matrix_plugin.host.launch.arguments import Call
+from ascend_matrix_plugin.host.launch.findings import Locate, tell
+from ascend_matrix_plugin.host.torch import tensors
+from ascend_matrix_plugin.shared.cache import Cache
+from ascend_matrix_plugin.shared.cell_spec import HostSettings
+from ascend_matrix_plugin.shared.observations import ExecutorFault, HostGap, LaunchRefused, current
+from ascend_matrix_plugin.shared.symptoms import Symptom
 
 # Under `auto`, a launch that needs more operations than this runs on `linalg`. It is a few seconds' work.
 BUDGET = 30_000_000
 # So do the remaining launches of a test that has spent this many.
 TEST_BUDGET = 100_000_000
 
+_forced: list[str] = []
+
+
+@contextmanager
+def forced(executor: str) -> Iterator[None]:
+    """Run on one executor, whatever the settings say."""
+    _forced.append(executor)
+    try:
+        yield
+    finally:
+        _forced.pop()
+
 
 class Runner:
     def __init__(self, settings: HostSettings, cache: Cache) -> None:
         self._settings, self._cache = settings, cache
+        self._hivm = HivmExecutor()
 
     @cached_property
-    def _native(self) -> "NativeRunner":
+    def _linalg(self) -> Executor:
         # Imported late: most workers never need LLVM.
-        from ..linalg.launch import NativeRunner
+        from ascend_matrix_plugin.host.linalg.executor import LinalgExecutor
 
-        return NativeRunner(self._cache, self._settings.lowering_bin / "bishengir-opt", self._settings.threads)
+        return LinalgExecutor(self._cache, self._settings.lowering_bin / "bishengir-opt", self._settings.threads)
 
-    def launch(self, kernel: Accepted, call: Call, compiled_from: CompiledFrom) -> None:
-        arguments = [_argument(kernel.name, name, value) for name, value in call.arguments.items()]
+    def launch(self, kernel: Kernel, call: Call, locate: Locate) -> None:
+        __tracebackhide__ = True
+        wanted = _forced[-1] if _forced else self._settings.executor
+        launch = Launch(
+            kernel=kernel,
+            grid=call.grid,
+            blocks=call.blocks,
+            arguments=[_argument(kernel.name, name, value) for name, value in call.arguments.items()],
+            others=_all_storages,
+            budget=BUDGET if wanted == "auto" else sys.maxsize,
+        )
         try:
-            reaches, printed = self._run(kernel, call, arguments)
-        except SyncFault as fault:
-            fault.args = (str(fault).format(*places_of(fault.ops, kernel, compiled_from)),)
-            # The executor's own frames would only bury the place in the kernel.
-            raise fault.with_traceback(None) from None
-        except (LaunchRefused, HostGap, ExecutorFault, MemoryError):
+            execution = self._run(launch, wanted)
+        except (HostGap, ExecutorFault, MemoryError):
             raise
         except Exception as error:
             raise ExecutorFault(f"running {kernel.name} raised {error!r}") from error
-        # As on the device, `tl.device_print` is silent without its variable.
-        if printed and os.environ.get("TRITON_DEVICE_PRINT", "").lower() in ("1", "true"):
-            sys.stdout.write(printed)
-        for storage, reach in reaches:
-            judge(kernel.name, storage, reach)
+        tell(kernel, execution, locate)
 
-    def _run(
-        self, kernel: Accepted, call: Call, arguments: Sequence[Argument]
-    ) -> tuple[list[tuple[Storage, Reach]], str]:
-        wanted = chosen(self._settings.executor)
-        if wanted == "hivm" and kernel.hivm is None:
-            raise HostGap("a kernel on hivm, since this stack has no Ascend compiler")
+    def _run(self, launch: Launch, wanted: str) -> Execution:
         fallback = None
-        if wanted == "auto" and kernel.hivm is not None and current().operations > TEST_BUDGET:
+        if launch.kernel.hivm is None:
+            if wanted == "hivm":
+                raise HostGap("a kernel on hivm, since this stack has no Ascend compiler")
+        elif wanted == "auto" and current().operations > TEST_BUDGET:
             fallback = f"the test needs more than {TEST_BUDGET:,} operations"
-        elif wanted != "linalg" and kernel.hivm is not None:
+        elif wanted != "linalg":
             try:
-                return hivm.run(kernel, call, arguments, _all_storages, BUDGET if wanted == "auto" else sys.maxsize)
+                return self._run_on(self._hivm, launch)
             except Unsupported as missing:
                 if wanted == "hivm":
                     raise HostGap(f"{missing} on hivm") from None
                 fallback = f"hivm cannot run {missing}"
-            except OverBudget:
+            except OverBudget as over:
+                current().operations += over.spent
                 fallback = f"a launch needs more than {BUDGET:,} operations"
         try:
-            return self._native.run(kernel, call.grid, arguments, _all_storages)
-        except HostGap:
-            # Neither executor can run it, so no result comes from a fallback.
-            fallback = None
-            raise
-        finally:
-            if fallback:
-                current().fallbacks.add(fallback)
+            execution = self._run_on(self._linalg, launch)
+        except Unsupported as missing:
+            raise HostGap(str(missing)) from None
+        if fallback:
+            current().fallbacks.add(fallback)
+        return execution
+
+    def _run_on(self, executor: Executor, launch: Launch) -> Execution:
+        execution, seen = executor.run(launch), current()
+        seen.ran(executor.name, execution.stand_ins)
+        seen.operations += execution.operations
+        if execution.traffic:
+            seen.traffic.setdefault(launch.kernel.digest, Counter()).update(execution.traffic)
+        return execution
 
 
 def _all_storages() -> list[Storage]:
@@ -98,5 +121,6 @@ def _argument(kernel: str, name: str, value: Any) -> Argument:
         return value
     extent = tensors.extent(value)
     if extent is None and value.data_ptr():
-        raise LaunchRefused(f"{kernel}: {name} is a CPU tensor, which the device cannot reach; move it with .npu()")
+        refusal = f"{kernel}: {name} is a CPU tensor, which the device cannot reach; move it with .npu()"
+        raise LaunchRefused(Symptom.CPU_TENSOR, refusal)
     return Pointer(value.data_ptr(), Storage(name, *extent or ()))

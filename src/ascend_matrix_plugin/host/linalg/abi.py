@@ -7,7 +7,7 @@ from dataclasses import dataclass
 ENTRY_POINT = "run"
 
 
-class Launch(enum.IntEnum):
+class Header(enum.IntEnum):
     GRID_X = 0
     GRID_Y = 1
     GRID_Z = 2
@@ -44,7 +44,8 @@ class Parameter(str, enum.Enum):
 class Interface:
     parameters: tuple[Parameter, ...]
     scratch_bytes: int
-    faults: tuple[str, ...]
+    # The symptom and the text of each.
+    faults: tuple[tuple[str, str], ...]
     stand_ins: tuple[str, ...]
     # Its programs touch the same memory or the same output, so they must run one by one.
     serial: bool
@@ -53,3 +54,4 @@ class Interface:
     prints: bool
     # It makes pointers from integers, and so may reach tensors that are not its arguments.
     casts_pointers: bool
+    sees_addresses: bool

@@ -6,6 +6,8 @@ from typing import Any
 
 from llvmlite import ir
 
+from ascend_matrix_plugin.host.contract import Unsupported
+
 from .arrays import Array, Expression, Index, View, depth_of
 from .elements import (
     I16,
@@ -24,7 +26,7 @@ from .elements import (
     rounded,
 )
 from .emitter import HANDLERS, Emitter, emits
-from .mlir import Kind, Op, Unsupported
+from .mlir import Kind, Op
 
 # Takes the emitter, the operation and one register for each operand; gives a register, or a list of them.
 Formula = Callable[..., Any]

@@ -1,9 +1,11 @@
 """Atomics as triton-ascend emits them from 3.2.1. They are atomic because such a kernel's programs run one by one."""
 
+from ascend_matrix_plugin.host.contract import Unsupported
+
 from .elements import Builder, Register, intrinsic, is_float
 from .emitter import Emitter, emits
 from .memory import load_element, store_element, write
-from .mlir import Op, Unsupported
+from .mlir import Op
 
 _INTEGER_INSTRUCTIONS = {"add": "add", "and": "and_", "or": "or_", "xor": "xor"}
 _INTEGER_INTRINSICS = {"max": "smax", "min": "smin", "umax": "umax", "umin": "umin"}

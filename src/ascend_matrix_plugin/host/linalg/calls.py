@@ -6,7 +6,10 @@ from typing import Any
 
 from llvmlite import ir
 
-from .abi import Launch
+from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.shared.symptoms import Symptom
+
+from .abi import Header
 from .arith import lift
 from .arrays import Array, Expression, Index, View, as_register, plus
 from .control import inline
@@ -15,7 +18,7 @@ from .emitter import Emitter, Handler, emits
 from .linalg import along, converted, flipped
 from .mathematics import library_function
 from .memory import word
-from .mlir import Op, Unsupported
+from .mlir import Op
 from .tiles import clamped, zeros
 
 
@@ -104,7 +107,7 @@ def _print_text(e: Emitter, template: str, *values: Register) -> None:
     text.initializer, text.linkage, text.global_constant = text.value_type(data), "private", True
     signature = ir.FunctionType(I32, [I32, POINTER], var_arg=True)
     dprintf = module.globals.get("dprintf") or ir.Function(module, signature, "dprintf")
-    e.b.call(dprintf, [e.b.trunc(word(e.b, e.launch, Launch.OUTPUT), I32), text, *values])
+    e.b.call(dprintf, [e.b.trunc(word(e.b, e.launch, Header.OUTPUT), I32), text, *values])
 
 
 def _print(e: Emitter, op: Op) -> None:
@@ -135,7 +138,11 @@ def _print(e: Emitter, op: Op) -> None:
 
 def _assert(e: Emitter, op: Op) -> None:
     message = f"fails a device assertion: {e.functions[op.attributes['callee']].attributes['msg']}"
-    _each_value(e, e[op.operands[0]], lambda holds: e.fault_if(e.b.icmp_signed("==", holds, holds.type(0)), message))
+    _each_value(
+        e,
+        e[op.operands[0]],
+        lambda holds: e.fault_if(e.b.icmp_signed("==", holds, holds.type(0)), Symptom.DEVICE_ASSERT, message),
+    )
 
 
 # The stack's own are in the compiler or its library, which this executor does not run.

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ascend_matrix_plugin.host.contract import Unsupported
+
 from .arrays import Expression, View, as_register
 from .elements import I64, POINTER, register_type
 from .emitter import Emitter, emits
-from .mlir import Block, Kind, Op, Type, Unsupported, Value
+from .mlir import Block, Kind, Op, Type, Value
 
 
 class _Variable:

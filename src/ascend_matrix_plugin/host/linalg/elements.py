@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 
-from .mlir import Unsupported
+from ascend_matrix_plugin.host.contract import Unsupported
 
 Builder: TypeAlias = Any
 Register: TypeAlias = Any

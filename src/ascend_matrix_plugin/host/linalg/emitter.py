@@ -8,9 +8,12 @@ from typing import Any
 
 from llvmlite import ir
 
+from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.shared.symptoms import Symptom
+
 from .arrays import Array, Expression, Index, View, as_register, row_major
 from .elements import I1, I8, I32, I64, POINTER, Register, byte_size, memory_type
-from .mlir import Block, Op, Unsupported, Value
+from .mlir import Block, Op, Value
 
 Handler = Callable[["Emitter", Op], Any]
 HANDLERS: dict[str, Handler] = {}
@@ -42,12 +45,13 @@ class Emitter:
         self.loop_indices: dict[Block, Sequence[Index]] = {}
         self.stack_bytes = 0
         self.scratch_bytes = 0
-        self.faults: list[str] = []
+        self.faults: list[tuple[Symptom, str]] = []
         self.stand_ins: set[str] = set()
         self.serial = False
         self.waits_for_all = False
         self.prints = False
         self.casts_pointers = False
+        self.sees_addresses = False
 
     def __getitem__(self, value: Value) -> Any:
         return self.values[value]
@@ -157,8 +161,8 @@ class Emitter:
     def has_elements(self, sizes: Sequence[Index]) -> Register:
         return self.all_of([self.b.icmp_signed(">", as_register(size), I64(0)) for size in sizes])
 
-    def fault_if(self, condition: Register, message: str) -> None:
+    def fault_if(self, condition: Register, symptom: Symptom, message: str) -> None:
         """End the launch. A program returns the number of its fault, counted from 1."""
-        self.faults.append(message)
+        self.faults.append((symptom, message))
         with self.b.if_then(condition, likely=False):
             self.b.ret(I32(len(self.faults)))

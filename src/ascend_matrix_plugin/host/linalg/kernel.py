@@ -5,13 +5,15 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-from .abi import ENTRY_POINT, Interface, Launch, Parameter
+from ascend_matrix_plugin.host.contract import Unsupported
+
+from .abi import ENTRY_POINT, Header, Interface, Parameter
 from .arrays import View
 from .control import inline
 from .elements import F64, I32, I64, POINTER, convert, is_float, rounded
 from .emitter import Emitter
 from .memory import region_number, word
-from .mlir import Kind, Op, Type, Unsupported, read_functions
+from .mlir import Kind, Op, Type, read_functions
 
 # Each registers the operations that it emits.
 for _module in ("arith", "atomics", "calls", "linalg", "mathematics", "matmul", "reductions", "tiles"):
@@ -64,7 +66,7 @@ def _program(module: Any, kernel: Op, functions: dict[str, Op]) -> tuple[Any, In
     types = [argument.type for argument in kernel.body.arguments[:-_GRID_PARAMETERS]]
     arguments: list[Any] = []
     for number, type in enumerate(types):
-        position = Launch.ARGUMENTS + number
+        position = Header.ARGUMENTS + number
         if type.kind is Kind.MEMREF:
             base = word(e.b, e.launch, position, POINTER)
             arguments.append(View(type.element, base, 0, (1,), (1,), region_number(e, number + 1)))
@@ -82,6 +84,7 @@ def _program(module: Any, kernel: Op, functions: dict[str, Op]) -> tuple[Any, In
         waits_for_all=e.waits_for_all,
         prints=e.prints,
         casts_pointers=e.casts_pointers,
+        sees_addresses=e.sees_addresses,
     )
 
 
@@ -89,8 +92,8 @@ def _grid_loop(module: Any, program: Any) -> None:
     function = ir.Function(module, ir.FunctionType(I32, [POINTER, POINTER, I64, I64]), ENTRY_POINT)
     e = Emitter(function, {})
     b = e.b
-    x, y, z = (word(b, e.launch, axis) for axis in (Launch.GRID_X, Launch.GRID_Y, Launch.GRID_Z))
-    order, number = word(b, e.launch, Launch.ORDER, POINTER), e.variable(I64)
+    x, y, z = (word(b, e.launch, axis) for axis in (Header.GRID_X, Header.GRID_Y, Header.GRID_Z))
+    order, number = word(b, e.launch, Header.ORDER, POINTER), e.variable(I64)
     with e.loop(*function.args[2:]) as turn:
         b.store(turn, number)
         with b.if_then(b.icmp_unsigned("!=", b.ptrtoint(order, I64), I64(0))):

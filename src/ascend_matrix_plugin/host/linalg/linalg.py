@@ -5,11 +5,13 @@ from typing import Any
 
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
 
+from ascend_matrix_plugin.host.contract import Unsupported
+
 from .arrays import Array, Expression, Index, View, as_register, depth_of
 from .elements import Register, convert
 from .emitter import Emitter, emits
 from .memory import load_element, store_element, write
-from .mlir import Kind, Op, Unsupported, Value
+from .mlir import Kind, Op, Value
 
 
 def converted(e: Emitter, tile: Array, element: str) -> Array:

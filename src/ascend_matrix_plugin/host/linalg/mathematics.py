@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable
 from math import factorial, inf, log
 
+from ascend_matrix_plugin.host.contract import Unsupported
+
 from .arith import elementwise
 from .elements import F32, F64, I1, I32, Builder, Register, call, convert, intrinsic, is_float, resize_float
 from .emitter import Emitter
-from .mlir import Op, Unsupported
+from .mlir import Op
 
 # These have one right answer, whoever computes them.
 _EXACT = {

@@ -6,11 +6,13 @@ from typing import Any
 
 from llvmlite import ir
 
-from .abi import Launch, Region
+from ascend_matrix_plugin.host.contract import Unsupported
+
+from .abi import Header, Region
 from .arrays import Array, Index, View, as_register, plus, times
 from .elements import I1, I64, POINTER, Builder, Register, byte_size, intrinsic
 from .emitter import Emitter, emits
-from .mlir import Kind, Op, Unsupported, Value
+from .mlir import Kind, Op, Value
 from .tiles import clamped, offsets_sizes_strides, zeros
 
 
@@ -23,7 +25,7 @@ def word(b: Builder, record: Register, number: Index, held: Any = I64) -> Regist
 
 
 def region_number(e: Emitter, number: Index) -> Register:
-    return field(e.b, word(e.b, e.launch, Launch.REGIONS, POINTER), times(e.b, number, len(Region)))
+    return field(e.b, word(e.b, e.launch, Header.REGIONS, POINTER), times(e.b, number, len(Region)))
 
 
 def _checker(module: Any) -> Any:
@@ -214,6 +216,7 @@ def _retype_pointer(e: Emitter, op: Op) -> View:
 
 @emits("memref.extract_aligned_pointer_as_index")
 def _pointer_to_integer(e: Emitter, op: Op) -> Register:
+    e.sees_addresses = True
     return e.b.ptrtoint(e[op.operands[0]].base, I64)
 
 
@@ -223,7 +226,7 @@ def _integer_to_pointer(e: Emitter, op: Op) -> View:
     e.casts_pointers = True
     b, address, found = e.b, e[op.operands[0]], e.variable(POINTER)
     b.store(region_number(e, 0), found)
-    with e.loop(1, word(b, e.launch, Launch.REGION_COUNT)) as number:
+    with e.loop(1, word(b, e.launch, Header.REGION_COUNT)) as number:
         region = region_number(e, number)
         after_start = b.icmp_signed(">=", address, word(b, region, Region.BEGIN))
         with b.if_then(b.and_(after_start, b.icmp_signed("<", address, word(b, region, Region.END)))):

@@ -12,9 +12,7 @@ from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.parser import Parser
 
-
-class Unsupported(Exception):
-    """Names something in a kernel for which there is no native code."""
+from ascend_matrix_plugin.host.contract import Unsupported
 
 
 class Kind(enum.Enum):

@@ -12,8 +12,11 @@ from typing import Any
 import llvmlite
 from llvmlite import binding
 
-from ...observations import ExecutorFault, HostGap
-from ..cache import Cache, digest, source_digest
+from ascend_matrix_plugin.host import mlir
+from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.shared.cache import Cache, digest, source_digest
+from ascend_matrix_plugin.shared.observations import ExecutorFault
+
 from .abi import ENTRY_POINT, Interface, Parameter
 
 _RUN = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
@@ -38,30 +41,29 @@ class Loader:
         self._numbers = itertools.count()
 
     def load(self, linalg: str) -> NativeKernel:
-        ours = source_digest(sys.modules[__package__])
+        ours = source_digest(sys.modules[__package__], mlir)
         key = digest(linalg, ours, llvmlite.__version__, self._cpu, self._cache.file_digest(self._tool))
         built = self._cache.fetch("native", key, lambda: self._build(linalg))
         if "gap" in built:
-            raise HostGap(built["gap"])
+            raise Unsupported(built["gap"])
         linker = binding.JITLibraryBuilder().add_object_img(base64.b64decode(built["object"]))
         try:
             # Linking fails on a symbol that this process lacks, where calling it would crash.
             library = linker.add_current_process().export_symbol(ENTRY_POINT).link(self._jit, str(next(self._numbers)))
         except RuntimeError as error:
-            raise HostGap(f"a kernel that does not link: {error}") from error
+            raise Unsupported(f"a kernel that does not link: {error}") from error
         described = {**built["interface"], "parameters": tuple(map(Parameter, built["interface"]["parameters"]))}
         return NativeKernel(Interface(**described), _RUN(library[ENTRY_POINT]), library)
 
     def _build(self, linalg: str) -> dict[str, Any]:
         from .kernel import compile_kernel
-        from .mlir import Unsupported
 
         printing = ["--mlir-print-op-generic", "--mlir-print-local-scope", "--allow-unregistered-dialect"]
         command = [str(self._tool), "--lower-affine", "--mlir-disable-threading", *printing]
         done = subprocess.run(command, input=linalg, capture_output=True, encoding="utf-8", errors="replace")
         if done.returncode:
             reason = done.stderr.strip().partition("\n")[0] or f"exit status {done.returncode}"
-            raise HostGap(f"IR that {self._tool.name} does not read ({reason})")
+            raise Unsupported(f"IR that {self._tool.name} does not read ({reason})")
         try:
             machine_code, interface = compile_kernel(done.stdout, *self._cpu)
         except Unsupported as missing:

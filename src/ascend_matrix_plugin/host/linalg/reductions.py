@@ -5,11 +5,13 @@ from functools import partial
 
 from llvmlite import ir
 
+from ascend_matrix_plugin.host.contract import Unsupported
+
 from .arrays import Array, Expression, Index, plus
 from .elements import Register, byte_size, intrinsic, is_float, register_type, widened
 from .emitter import Emitter, emits
 from .linalg import along, converted
-from .mlir import Op, Unsupported
+from .mlir import Op
 
 # Takes the new elements, then the totals so far, and gives the new totals.
 Combiner = Callable[[Sequence[Register]], Sequence[Register]]

@@ -5,10 +5,13 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.shared.symptoms import Symptom
+
 from .arrays import Array, Expression, Index, View, as_register, plus, row_major, times
 from .elements import I64, Register, intrinsic, register_type
 from .emitter import Emitter, emits
-from .mlir import Kind, Op, Type, Unsupported
+from .mlir import Kind, Op, Type
 
 _DYNAMIC = -(2**63)
 
@@ -88,7 +91,11 @@ def _slice(e: Emitter, op: Op, whole: Array, sliced: Type) -> Array:
             for offset, size, step, limit in zip(offsets, sizes, steps, whole.sizes, strict=True)
             for index in (offset, plus(b, offset, times(b, plus(b, size, -1), step)))
         ]
-        e.fault_if(b.and_(e.has_elements(sizes), b.not_(e.all_of(inside))), "takes a slice that leaves its tile")
+        e.fault_if(
+            b.and_(e.has_elements(sizes), b.not_(e.all_of(inside))),
+            Symptom.OUTSIDE_TILE,
+            "takes a slice that leaves its tile",
+        )
     kept_sizes = tuple(sizes[axis] for axis in kept)
     if isinstance(whole, View):
         strides = tuple(times(b, whole.strides[axis], steps[axis]) for axis in kept)

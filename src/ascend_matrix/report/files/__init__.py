@@ -1,0 +1,1 @@
+"""Reports for other programs and for release notes."""

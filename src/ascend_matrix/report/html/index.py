@@ -1,0 +1,58 @@
+"""index.html: one page that needs no network and no other file."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from ascend_matrix.report import accuracy, text
+from ascend_matrix.report.features import MARKS
+from ascend_matrix.report.folding import statements
+from ascend_matrix.report.html.log_pages import LogPage
+from ascend_matrix.report.html.page_data import MAX_STATEMENTS, page_data
+from ascend_matrix.report.overview import Overview
+
+PAGE = Path(__file__).with_name("page")
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(PAGE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else _shown(value),
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    helpers = (text.plural, text.shorten, text.some, text.spaced, text.visible, accuracy.figure_text, statements)
+    environment.filters.update({helper.__name__: helper for helper in helpers})
+    return environment.get_template("index.html")
+
+
+def render_html(overview: Overview, logs: Sequence[Sequence[LogPage]], kernels: dict[str, Any]) -> str:
+    return _template().render(
+        run=overview.run,
+        overview=overview,
+        answer=overview.answer,
+        marks=MARKS,
+        max_statements=MAX_STATEMENTS,
+        plots=accuracy.plots_of(overview.functions, overview.measured_rows),
+        plot_size=(accuracy.PLOT_WIDTH, accuracy.PLOT_HEIGHT),
+        data=_shown(page_data(overview, logs) | {"kernels": kernels}),
+    )
+
+
+def _shown(value: object) -> object:
+    """With each string in it made safe to show."""
+    if isinstance(value, str):
+        return text.visible(str(value))
+    if isinstance(value, dict):
+        return {key: _shown(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [item if type(item) is int else _shown(item) for item in value]
+    return value

@@ -1,0 +1,184 @@
+"""What index.html's script browses. Most results repeat from cell to cell, so each is stored once."""
+
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, fields
+from operator import attrgetter
+from typing import Any
+
+from ascend_matrix.report.accuracy import describe_accuracy
+from ascend_matrix.report.answer import Stack
+from ascend_matrix.report.caveats import remarks_on
+from ascend_matrix.report.failures import Told, facts_of
+from ascend_matrix.report.folding import Contrast, by_urgency
+from ascend_matrix.report.html.log_pages import LogPage
+from ascend_matrix.report.overview import Overview
+from ascend_matrix.report.table import Entry, Row
+from ascend_matrix.report.text import shorten
+from ascend_matrix.results.judge.verdicts import tally_word
+from ascend_matrix.results.record.records import CaseResult, Cell, Change, Reason, Run
+
+MAX_STATEMENTS = 50
+MAX_MESSAGE_CHARACTERS = 4_000
+MAX_DETAIL_CHARACTERS = 12_000
+# All tracebacks share this, which keeps a large page quick to open. The logs have them whole.
+DETAIL_BUDGET_CHARACTERS = 8_000_000
+# Results that differ only in these look the same in the page.
+_UNSHOWN = ("id", "feature", "duration", "kernels", "launches")
+_SHOWN = attrgetter(*(field.name for field in fields(CaseResult) if field.name not in _UNSHOWN))
+
+
+def page_data(overview: Overview, logs: Sequence[Sequence[LogPage]]) -> dict[str, Any]:
+    run, findings = overview.run, overview.findings
+    finding_of = {
+        (index, test.id): number for number, told in enumerate(findings) for index, test in told.finding.members if test
+    }
+    details = {test.detail for cell in run.cells for test in cell.tests}
+    detail_limit = max(min(DETAIL_BUDGET_CHARACTERS // (len(details) + 1), MAX_DETAIL_CHARACTERS), 200)
+    tests: dict[tuple[str, str], int] = {}
+    numbers: dict[tuple[object, ...], int] = {}
+    results: list[dict[str, object]] = []
+
+    def result_number(test: CaseResult, finding: int | None) -> int:
+        number = numbers.setdefault((finding, test.passed_without_kernel, *_SHOWN(test)), len(numbers))
+        if number == len(results):
+            results.append(_result(test, finding, detail_limit))
+        return number
+
+    entries = sorted(
+        ((entry, row) for row in overview.rows for entry in row.entries.values()), key=lambda e: e[0].index
+    )
+    cells = [
+        _cell(entry, row, overview.contrasts[entry.index], logs[entry.index])
+        | {
+            "tests": [tests.setdefault((test.id, test.feature), len(tests)) for test in entry.cell.tests],
+            "results": [result_number(test, finding_of.get((entry.index, test.id))) for test in entry.cell.tests],
+        }
+        for entry, row in entries
+    ]
+    return {
+        "cells": cells,
+        "tests": [{"id": name, "feature": feature, "word": shlex.quote(name)} for name, feature in tests],
+        "results": results,
+        "findings": list(map(_finding, findings)),
+        "rows": {row.number: _row(row, overview.answer.of(row)) for row in overview.rows},
+        "caveats": {one.kind: [item.tests for item in one.statements[:MAX_STATEMENTS]] for one in overview.caveats},
+        "changes": _changes(run, run.diff.changes if run.diff else ()),
+        "blockers": _changes(run, run.gate.reasons if run.gate else ()),
+        "warnings": _changes(run, run.gate.warnings if run.gate else ()),
+    }
+
+
+def _pairs(facts: Mapping[str, object]) -> list[list[str]]:
+    return [[name, str(value)] for name, value in facts.items() if value]
+
+
+def _result(test: CaseResult, finding: int | None, detail_limit: int) -> dict[str, object]:
+    attempts = (f"{n}. {one.outcome} {shorten(one.message, 400)}" for n, one in enumerate(test.attempts, 1))
+    facts: dict[str, object] = {
+        "Outcome": f"{test.outcome} ({test.kind})" if test.kind else test.outcome,
+        "Objection": test.objection,
+        "Expected to fail": test.expected,
+        **facts_of(test),
+        "Attempts": "\n".join(attempts),
+        "Accuracy": "\n".join(map(describe_accuracy, test.accuracy)),
+        "Unified buffer": test.ub_bits and f"{test.ub_bits:,} bits",
+    }
+    marks = [test.executor, *(kind for kind, _ in remarks_on(test)), *(hazard.kind for hazard in test.hazards)]
+    return {
+        "word": tally_word(test),
+        "marks": list(dict.fromkeys(filter(None, marks))),
+        "finding": finding,
+        "message": shorten(test.message, MAX_MESSAGE_CHARACTERS),
+        "detail": shorten(test.detail, detail_limit),
+        "facts": _pairs(facts),
+    }
+
+
+def _finding(told: Told) -> dict[str, object]:
+    return {
+        "verdict": told.finding.verdict,
+        "heading": told.heading,
+        "cause": told.diagnosis.cause,
+        "layer": told.diagnosis.layer,
+        "keyLine": told.diagnosis.key_line,
+        "facts": _pairs({"Remedy": told.diagnosis.remedy}),
+        "reach": told.reach,
+        "cells": told.finding.cells,
+    }
+
+
+def _row(row: Row, stack: Stack) -> dict[str, object]:
+    return {
+        "label": row.label,
+        "verdict": stack.verdict,
+        "reason": stack.advice.reason,
+        "install": "\n".join(stack.install),
+        "flags": [[f"Leave off {flag.variant}", f"{flag.how}: {flag.reason}"] for flag in stack.advice.flags],
+        "facts": _pairs({"Versions": ", ".join(row.versions), "Measured on": row.setting}),
+        "notes": [asdict(check) | {"message": shorten(check.message, 2_000)} for check in (*row.notes, *row.declared)],
+        "cells": list(dict.fromkeys(entry.index for entry in (row.reference, *row.entries.values()))),
+    }
+
+
+def _changes(run: Run, items: Iterable[Change | Reason]) -> list[dict[str, object]]:
+    indices = defaultdict(list)
+    for index, cell in enumerate(run.cells):
+        indices[cell.name].append(index)
+    return [
+        asdict(item)
+        | {
+            "message": shorten(item.message, MAX_MESSAGE_CHARACTERS),
+            "cells": [index for name in item.cells for index in indices.get(name, ())],
+            # Cells that only the other side has.
+            "absent": [name for name in item.cells if name not in indices],
+        }
+        for item in by_urgency(items)
+    ]
+
+
+def _cell(entry: Entry, row: Row, contrast: Contrast | None, logs: Sequence[LogPage]) -> dict[str, object]:
+    cell = entry.cell
+    hashes = cell.provenance.wheel_hashes
+    packages = {name: f"{version} {hashes.get(name, '')}" for name, version in cell.provenance.installed.items()}
+    return {
+        "row": row.number,
+        "variant": cell.variant,
+        "status": cell.status,
+        "evidence": cell.evidence,
+        "reason": shorten(cell.reason or "", MAX_MESSAGE_CHARACTERS),
+        "remarks": entry.qualifiers + entry.remarks,
+        "counts": list(entry.counts.items()),
+        "contrast": contrast and {"words": ", ".join(contrast.phrases), "tests": sorted(contrast.tests)},
+        "logs": list(map(asdict, logs)),
+        "rerun": cell.provenance.rerun,
+        "facts": _pairs({"Stack": ", ".join(row.versions)} | _provenance(cell)),
+        "packages": _pairs(packages),
+        "checks": _pairs(
+            {f"{n}. {check.name}": f"{check.severity}: {check.message}" for n, check in enumerate(cell.checks, 1)}
+        ),
+    }
+
+
+def _provenance(cell: Cell) -> dict[str, object]:
+    origin = cell.provenance
+    variables = (f"{name} unset" if value is None else f"{name}={value}" for name, value in origin.variables.items())
+    return {
+        "Chip": ", ".join(filter(None, (cell.chip, cell.arch, origin.device))),
+        "Python": cell.pins and cell.pins.python,
+        "Ascend compiler": cell.compiler,
+        "Executor asked for": origin.executor,
+        "Driver": origin.driver,
+        "Candidate wheel": origin.wheel,
+        "Its sha256": origin.wheel_sha256,
+        "Variables": "\n".join(variables),
+        "Launch options": origin.launch_options and json.dumps(origin.launch_options, ensure_ascii=False),
+        "Suite": ", ".join(filter(None, (origin.suite, origin.suite_revision[:12], origin.suite_commit))),
+        "Cases of each test": origin.sample,
+        "pytest arguments": shlex.join(origin.pytest_args),
+        "Resolved": origin.installed and ("from a lock" if origin.locked else "on the spot, without a lock"),
+        "Duration": cell.duration and f"{cell.duration:,.0f} s",
+        "Runner": origin.runner,
+    }

@@ -1,0 +1,1 @@
+"""What to do: the faults behind failures, and the ranking of stacks."""

@@ -1,0 +1,190 @@
+"""What to do with each stack of a run, in words. A verdict rests on the stack's own cells alone."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from ascend_matrix.plan.declared import newness
+from ascend_matrix.plan.pins import Pins
+from ascend_matrix.results.advise.advice_faults import BASELINE, Fault, Flag, Harm, faults_of, flags_to_leave_off
+from ascend_matrix.results.advise.diagnosis import diagnose
+from ascend_matrix.results.record.records import Cell, Evidence, Outcome, Severity, Status, Verdict
+
+
+class Use(str, Enum):
+    """Best first."""
+
+    USE = "use"
+    WITH_CARE = "use with care"
+    NOT_MEASURED = "not measured"
+    AVOID = "avoid"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Advice:
+    stack: str
+    pins: Pins | None
+    verdict: Use
+    # One sentence.
+    reason: str
+    evidence: Evidence
+    # An Ascend compiler built its kernels. Without one, fewer faults can show.
+    compiled: bool
+    # Of the tests under `baseline`. A pass that launched no kernel does not count.
+    passed: int
+    total: int
+    # Under `baseline`, worst first.
+    faults: tuple[Fault, ...] = ()
+    flags: tuple[Flag, ...] = ()
+    # The file name of a candidate wheel, which no index has.
+    wheel: str | None = None
+
+    @property
+    def usable(self) -> bool:
+        return self.verdict in (Use.USE, Use.WITH_CARE)
+
+
+def advise(cells: Iterable[Cell]) -> list[Advice]:
+    """One piece of advice for each stack, best first."""
+    stacks: dict[str, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        stacks[cell.stack].append(cell)
+    return sorted(map(advise_stack, stacks.values()), key=merit, reverse=True)
+
+
+def best(advice: Iterable[Advice]) -> Advice | None:
+    return max((one for one in advice if one.usable), key=merit, default=None)
+
+
+def merit(advice: Advice) -> tuple[object, ...]:
+    """Higher is better. Passes count before faults, since a stack that lacks a feature cannot get it wrong."""
+    return (
+        -list(Use).index(advice.verdict),
+        advice.evidence.strength,
+        advice.compiled,
+        advice.passed,
+        -sum(fault.harm is Harm.WRONG for fault in advice.faults),
+        -len(advice.flags),
+        newness(advice.pins) if advice.pins else (),
+    )
+
+
+def advise_stack(cells: Sequence[Cell]) -> Advice:
+    """For the judged cells of one stack. Only those with its strongest evidence count."""
+    strongest = strongest_of(cells)
+    plain = plain_of(strongest)
+    weakest = min(plain, key=_passes)
+    faults = faults_of(plain)
+    verdict, reason = _to_avoid(cells, plain) or _unmeasured(plain, faults) or _measured(plain, faults)
+    return Advice(
+        stack=weakest.stack,
+        pins=weakest.pins,
+        verdict=verdict,
+        reason=reason,
+        evidence=weakest.evidence,
+        compiled=all(map(_had_a_compiler, plain)),
+        passed=_passes(weakest),
+        total=len(weakest.tests),
+        faults=faults,
+        flags=flags_to_leave_off(strongest),
+        wheel=weakest.provenance.wheel,
+    )
+
+
+def strongest_of(cells: Sequence[Cell]) -> list[Cell]:
+    strength = max(cell.evidence.strength for cell in cells)
+    return [cell for cell in cells if cell.evidence.strength == strength]
+
+
+def plain_of(cells: Sequence[Cell]) -> Sequence[Cell]:
+    """Those under `baseline` or, in a run without it, all."""
+    return [cell for cell in cells if cell.variant == BASELINE] or cells
+
+
+def _passes(cell: Cell) -> int:
+    return sum(test.outcome is Outcome.PASSED and not test.passed_without_kernel for test in cell.tests)
+
+
+def _had_a_compiler(cell: Cell) -> bool:
+    return cell.evidence is Evidence.NPU or cell.compiler is not None
+
+
+def _sentence(text: str) -> str:
+    return text.strip().partition("\n")[0].partition(". ")[0].removesuffix(".") + "."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _to_avoid(cells: Sequence[Cell], plain: Sequence[Cell]) -> tuple[Use, str] | None:
+    # The host cannot see these, and only kernels that ran on a chip overrule them.
+    if not any(cell.evidence is Evidence.NPU and _passes(cell) for cell in cells):
+        for check in (check for cell in cells for check in cell.checks if check.severity is Severity.INCOMPATIBLE):
+            # Its reason in C++ stays with the check; the verdict keeps the subject and the consequence.
+            return Use.AVOID, re.sub(r": .*, so ", ": ", _sentence(check.message))
+    for cell in plain:
+        if cell.status is Status.BROKEN:
+            diagnosis = diagnose(cell.reason or "")
+            if not (diagnosis and diagnosis.fault == "lab"):
+                return Use.AVOID, _sentence(f"It does not start: {cell.reason or 'a check failed'}")
+    return None
+
+
+def _unmeasured(plain: Sequence[Cell], faults: Sequence[Fault]) -> tuple[Use, str] | None:
+    cell = plain[0]
+    if cell.evidence is Evidence.CUDA:
+        return Use.NOT_MEASURED, "It is a control on a GPU, which says nothing about Ascend."
+    if any(map(_passes, plain)) or not all(fault.known for fault in faults):
+        return None
+    outcomes = {test.outcome for cell in plain for test in cell.tests}
+    if Outcome.COMPILED in outcomes:
+        return Use.NOT_MEASURED, "Its kernels were compiled, and none was run."
+    if faults:
+        return None
+    if Outcome.PASSED in outcomes:
+        return Use.NOT_MEASURED, "No test that passed launched a kernel."
+    return Use.NOT_MEASURED, _sentence(f"Nothing ran: {cell.reason}" if cell.reason and not outcomes else "No test ran")
+
+
+def _measured(plain: Sequence[Cell], faults: Sequence[Fault]) -> tuple[Use, str]:
+    if unexpected := [fault for fault in faults if not fault.known]:
+        tests = {test for fault in unexpected for test in fault.tests}
+        return Use.AVOID, _sentence(f"{_counted(len(tests), 'test')} failed unexpectedly: {unexpected[0].title}")
+    weakest = min(plain, key=_passes)
+    if not _passes(weakest):
+        return Use.AVOID, f"No kernel gave a right result on the {weakest.chip}."
+    passed = f"{_passes(weakest):,} of {_counted(len(weakest.tests), 'test')} passed"
+    if doubts := _doubts(plain, faults):
+        return Use.WITH_CARE, f"{passed}, but {' and '.join(doubts)}."
+    return Use.USE, f"{passed}, and no result was wrong{' beyond its last digits' if faults else ''}."
+
+
+def _doubts(plain: Sequence[Cell], faults: Sequence[Fault]) -> list[str]:
+    """What keeps a stack from a plain "use": what was not checked, and the weightiest thing that was found."""
+    tests = [test for cell in plain for test in cell.tests]
+    harms = Counter(fault.harm for fault in faults)
+    outcomes = Counter(outcome for _, outcome in {(test.id, test.outcome) for test in tests})
+    flaky = {test.id for test in tests if test.verdict is Verdict.FLAKY}
+    suspected = any(check.name == "suspected-incompatibility" for cell in plain for check in cell.checks)
+    unchecked = {
+        "it probably fails with this CANN": suspected,
+        "no Ascend compiler checked them": not all(map(_had_a_compiler, plain)),
+        "pytest itself failed": any(cell.status is Status.FAIL and cell.reason for cell in plain),
+        f"{_counted(outcomes[Outcome.NOT_RUN], 'test')} did not run": outcomes[Outcome.NOT_RUN],
+        "only a part of the suite ran": any(cell.filtered for cell in plain),
+    }
+    found = {
+        f"{_counted(harms[Harm.WRONG], 'known fault')} can be silently wrong": harms[Harm.WRONG],
+        f"{_counted(harms[Harm.REFUSED], 'known fault')} can stop a kernel": harms[Harm.REFUSED],
+        f"{_counted(len(flaky), 'test')} gave differing results": flaky,
+        "some failed for reasons that may lie outside the stack": any(
+            test.verdict is Verdict.UNEXPECTED and test.outcome is not Outcome.NOT_RUN for test in tests
+        ),
+        f"it lacks what {_counted(outcomes[Outcome.UNAVAILABLE], 'test')} asked for": outcomes[Outcome.UNAVAILABLE],
+        f"{_counted(outcomes[Outcome.COMPILED], 'test')} only compiled": outcomes[Outcome.COMPILED],
+        "some passed with a warning that --strict refuses": any(test.hazards for test in tests),
+    }
+    return [doubt for doubts in (unchecked, found) for doubt in [text for text in doubts if doubts[text]][:1]]

@@ -1,0 +1,1 @@
+"""What a record means: expectations, verdicts and the exit status."""

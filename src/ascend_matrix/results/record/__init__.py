@@ -1,0 +1,1 @@
+"""What happened: the records of a run, and how they are stored."""

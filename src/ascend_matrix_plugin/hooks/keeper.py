@@ -1,0 +1,94 @@
+"""Starts each pytest of a stack as a fork of this process, and ends all that the pytest leaves behind.
+
+Standard input is a socket: each line that the runner sends is an `Order`, and is answered with the exit status.
+Forks share only imported libraries, so that a stack's cells import torch once between them.
+"""
+
+import gc
+import importlib
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+from ascend_matrix_plugin.shared.cell_spec import CellSpec, Order
+from ascend_matrix_plugin.shared.lifeline import adopt_orphans, end_descendants, end_with_parent
+
+
+def _leave(*_: object) -> None:
+    end_descendants()
+    os._exit(1)
+
+
+def _import_for_good(names: list[str]) -> None:
+    # What these imports make lives until the end, and collecting over it costs a fifth of their time.
+    gc.disable()
+    for name in names:
+        importlib.import_module(name)
+    gc.freeze()
+    gc.enable()
+
+
+def _redirect(target: int, path: str, flags: int) -> None:
+    opened = os.open(path, flags)
+    os.dup2(opened, target)
+    os.close(opened)
+
+
+def _status_of(child: int) -> int:
+    while True:
+        # Orphans that we have adopted end here too.
+        ended, status = os.wait()
+        if ended == child:
+            return os.waitstatus_to_exitcode(status)
+
+
+def _serve() -> Order:
+    """Returns in each fork, and never in the keeper."""
+    adopt_orphans()
+    signal.signal(signal.SIGTERM, _leave)
+    end_with_parent(signal.SIGTERM)
+    while line := sys.stdin.readline():
+        order = Order(**json.loads(line))
+        for output in (sys.stdout, sys.stderr):
+            _redirect(output.fileno(), order.log, os.O_WRONLY | os.O_APPEND)
+        _import_for_good(order.imports)
+        if not (child := os.fork()):
+            return order
+        status = _status_of(child)
+        end_descendants()
+        os.write(sys.stdin.fileno(), b"%d" % status)
+    os._exit(0)
+
+
+def _run_pytest(order: Order) -> int:
+    os.setsid()
+    end_with_parent()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    _redirect(sys.stdin.fileno(), os.devnull, os.O_RDONLY)
+    os.environ.update(order.variables)
+    if torch := sys.modules.get("torch"):
+        # A new process would draw seeds of its own.
+        torch.default_generator.seed()
+        importlib.import_module("numpy.random").seed()
+
+    import pytest
+
+    from ascend_matrix_plugin.hooks import stack_start
+
+    sys.argv = ["pytest", *order.arguments]
+    spec = CellSpec.load(Path(order.spec))
+    try:
+        if spec.workers:
+            stack_start.start_cell_when_needed(order.spec)
+        else:
+            stack_start.start_cell(spec)
+    except pytest.UsageError as error:
+        print(error, file=sys.stderr)
+        return pytest.ExitCode.USAGE_ERROR
+    return pytest.main(order.arguments)
+
+
+if __name__ == "__main__":
+    raise SystemExit(_run_pytest(_serve()))

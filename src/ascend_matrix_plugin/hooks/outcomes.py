@@ -1,0 +1,154 @@
+"""Name what happened to a test, in the words of results.json."""
+
+import os
+import warnings
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pytest
+
+from ascend_matrix_plugin.shared import observations
+from ascend_matrix_plugin.shared.exceptions import (
+    causes,
+    failure_figures,
+    kind_of,
+    machine_trouble,
+    message_of,
+    missing_name,
+    triton_name_in,
+)
+
+_OWN_FAULT = "own_fault"
+_HOST_GAP = "host_gap"
+_UNAVAILABLE = "unavailable: "
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: str
+    message: str = ""
+    kind: str = ""
+    detail: str = ""
+    failure: dict[str, Any] | None = None
+    missing_name: str | None = None
+
+
+ENDING = pytest.StashKey[Ending]()
+NOTICED = pytest.StashKey[observations.Observations]()
+
+
+def _of_gap(noticed: observations.Observations) -> Ending:
+    if noticed.kernels:
+        return Ending("compiled", noticed.gaps[0])
+    return Ending("skipped", f"not checked: {noticed.gaps[0]}", _HOST_GAP)
+
+
+def _place(item: pytest.Item) -> tuple[str, int]:
+    return str(item.path), (item.location[1] or 0) + 1
+
+
+def _show_as_skipped(report: pytest.TestReport, item: pytest.Item, ending: Ending) -> None:
+    if report.when == "call" or report.failed:
+        reason = f"compiled, not run: {ending.message}" if ending.outcome == "compiled" else ending.message
+        report.outcome, report.longrepr = "skipped", (*_place(item), reason)
+
+
+def _replaces(ending: Ending, earlier: Ending) -> bool:
+    """A test's first failure stands, unless a fault of ours came to light after it."""
+    if ending.kind == _OWN_FAULT:
+        return earlier.kind != _OWN_FAULT
+    return ending.outcome != "passed" and earlier.kind in ("", _HOST_GAP) and earlier.outcome != "not_run"
+
+
+class Outcomes:
+    """Leaves an `Ending` in the stash of each test, and of each file that was not collected."""
+
+    def __init__(self, missing_names_are_unavailable: bool, compile_only: bool = False) -> None:
+        self._missing_names_are_unavailable, self._compile_only = missing_names_are_unavailable, compile_only
+
+    def _of_skip(self, report: pytest.TestReport | pytest.CollectReport) -> Ending:
+        if hasattr(report, "wasxfail"):
+            return Ending("skipped", f"xfail: {report.wasxfail}")
+        reason = report.longrepr[2].removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else ""
+        if reason.startswith(_UNAVAILABLE) or (self._missing_names_are_unavailable and triton_name_in(reason)):
+            return Ending("unavailable", reason.removeprefix(_UNAVAILABLE))
+        return Ending("skipped", reason)
+
+    def _of_failure(self, outcome: str, error: BaseException | None, detail: str) -> Ending:
+        if error is None:
+            return Ending(outcome, detail, "exception", detail)
+        if self._missing_names_are_unavailable and (name := missing_name(error)):
+            return Ending("unavailable", f"there is no {name}", missing_name=name)
+        if trouble := machine_trouble(error):
+            return Ending("not_run", f"{trouble}; --resume runs it again. {message_of(error)}", detail=detail)
+        return Ending(outcome, message_of(error), kind_of(error), detail, failure_figures(causes(error)))
+
+    def _of_report(self, report: pytest.TestReport, error: BaseException | None) -> Ending:
+        if report.failed:
+            return self._of_failure("failed" if report.when == "call" else "error", error, report.longreprtext)
+        if report.skipped:
+            return self._of_skip(report)
+        if report.when == "call" and os.environ.get("TRITON_INTERPRET") == "1":
+            return Ending("skipped", "TRITON_INTERPRET=1 bypasses the compilers, so this pass proves nothing")
+        return Ending("passed")
+
+    def _without_running(self, ending: Ending, report: pytest.TestReport) -> Ending | None:
+        """Where kernels are only compiled, neither a pass nor what a test makes of unwritten tensors counts."""
+        passed = report.when == "call" and ending.outcome == "passed"
+        if not observations.current().kernels:
+            return Ending("skipped", "it compiled no kernel") if passed else None
+        if passed:
+            return Ending("compiled", "the run was compile-only")
+        if ending.kind in ("mismatch", "exception"):
+            return Ending("compiled", "the run was compile-only, and the test ended at its first look at a result")
+        return None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        noticed = observations.current()
+        ending = self._of_report(report, call.excinfo.value if call.excinfo else None)
+        if noticed.own_faults:
+            # Even if the test caught it, or expected to fail.
+            ending = Ending("error", noticed.own_faults[0], _OWN_FAULT, report.longreprtext)
+            if report.when == "call" and not report.failed:
+                report.outcome, report.longrepr = "failed", ending.message
+                vars(report).pop("wasxfail", None)
+        elif noticed.gaps and not (report.when == "teardown" and report.failed):
+            ending = _of_gap(noticed)
+            _show_as_skipped(report, item, ending)
+        elif self._compile_only and (unchecked := self._without_running(ending, report)):
+            ending = unchecked
+            _show_as_skipped(report, item, ending)
+        if report.when == "setup" or ENDING not in item.stash or _replaces(ending, item.stash[ENDING]):
+            item.stash[ENDING] = ending
+        if report.when == "teardown":
+            item.stash[NOTICED] = observations.collect()
+            for text in dict.fromkeys(noticed.warnings):
+                warning = warnings.WarningMessage(RuntimeWarning(text), RuntimeWarning, *_place(item))
+                item.ihook.pytest_warning_recorded.call_historic(
+                    kwargs={"warning_message": warning, "when": "runtest", "nodeid": item.nodeid, "location": None}
+                )
+        return report
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        noticed = observations.collect()
+        if noticed.own_faults:
+            collector.stash[ENDING] = Ending("error", noticed.own_faults[0], _OWN_FAULT, report.longreprtext)
+        elif report.skipped:
+            collector.stash[ENDING] = self._of_skip(report)
+        elif report.failed and noticed.gaps:
+            collector.stash[ENDING] = _of_gap(noticed)
+        elif report.failed:
+            error = report.call.excinfo.value
+            cause = error.__cause__ if isinstance(error, pytest.Collector.CollectError) else None
+            ending = self._of_failure("error", cause or error, report.longreprtext)
+            collector.stash[ENDING] = replace(ending, kind="collection") if ending.kind else ending
+        return report

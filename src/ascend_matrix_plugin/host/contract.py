@@ -1,0 +1,136 @@
+"""What an executor is given, and what it returns or raises."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from ascend_matrix_plugin.shared.symptoms import Symptom
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernel:
+    """A kernel that the stack compiled. It takes the place of the device binary in Triton's cache."""
+
+    name: str
+    linalg: str
+    # The compiler's output and its command line. None and empty for a stack with no compiler.
+    hivm: str | None = None
+    command: str = ""
+    # Equal for two kernels if they run the same code.
+    digest: str
+    ub_bits: int | None
+    # Each core loops over blocks, so there may be more than the runtime's limit, and they run in no set order.
+    loops_over_blocks: bool
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(vars(self)).encode()
+
+    @classmethod
+    def from_bytes(cls, binary: bytes) -> Kernel:
+        return cls(**json.loads(binary))
+
+
+@dataclass(frozen=True)
+class Storage:
+    name: str
+    begin: int = 0
+    size: int = 0
+
+    @property
+    def padding(self) -> int:
+        """torch_npu's allocator adds 32 bytes to a request, and rounds up to a multiple of 512."""
+        return 32 + -(self.size + 32) % 512
+
+
+@dataclass(frozen=True)
+class Pointer:
+    address: int
+    storage: Storage
+
+
+Argument = Pointer | int | float
+
+
+def pointer_to(value: Argument, storages: Callable[[], Sequence[Storage]]) -> Pointer:
+    """A pointer may also be given as a plain address."""
+    if isinstance(value, Pointer):
+        return value
+    around = (storage for storage in storages() if 0 <= value - storage.begin < storage.size)
+    return Pointer(int(value), next(around, Storage("an address")))
+
+
+@dataclass
+class Reach:
+    """How many bytes outside a storage a launch went."""
+
+    read_before: int = 0
+    read_past: int = 0
+    wrote_before: int = 0
+    wrote_past: int = 0
+
+
+class OverBudget(Exception):
+    """The launch needs more operations than it may spend here."""
+
+    spent = 0
+
+
+class Unsupported(Exception):
+    """Names something in a kernel that an executor cannot run."""
+
+
+class Place(NamedTuple):
+    """An operation of the compiler's output."""
+
+    name: str
+    line: int
+    # "FILE:LINE" in the kernel's source, if it was compiled with line information.
+    source: str | None
+
+
+class KernelFault(Exception):
+    """What ends a launch early. The text follows the kernel's name, and {0} and {1} in it stand for the places."""
+
+    def __init__(self, symptom: Symptom, text: str, places: Sequence[Place] = (), memory: str | None = None) -> None:
+        super().__init__(symptom, text, places, memory)
+        self.symptom, self.text, self.places, self.memory = symptom, text, places, memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    kernel: Kernel
+    grid: tuple[int, int, int]
+    # What the runtime is asked to start. Fewer than the grid has, where each core loops over its share.
+    blocks: int
+    arguments: Sequence[Argument]
+    # Every storage of the device, for a pointer that the kernel makes from an integer.
+    others: Callable[[], list[Storage]]
+    # The operations that it may spend, on an executor that counts them.
+    budget: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    """All that a launch did apart from its writes. It is plain data, so that it can be kept and told again."""
+
+    fault: KernelFault | None = None
+    reaches: Sequence[tuple[Storage, Reach]] = ()
+    printed: str = ""
+    # Operations that our code computed in place of the stack's.
+    stand_ins: frozenset[str] = frozenset()
+    # What it spent, in the units of the budget.
+    operations: int = 0
+    # The bytes that each pipe moved.
+    traffic: Mapping[str, int] = field(default_factory=dict)
+    # The kernel turns a pointer into a number, so what it does may depend on where its tensors lie.
+    sees_addresses: bool = False
+
+
+class Executor(Protocol):
+    name: str
+
+    def run(self, launch: Launch) -> Execution:
+        """Raises `Unsupported` or `OverBudget` with the tensors as they were."""

@@ -1,0 +1,127 @@
+"""Runs each operator on device tensors, in forward and backward passes: the kernel registered for it, or the CPU's."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._C import DispatchKey
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ascend_matrix_plugin.host.torch import generators, precision
+from ascend_matrix_plugin.host.torch.tensors import is_npu, mark_new, on_device, tensors_in
+from ascend_matrix_plugin.shared.observations import HostGap
+
+BACKEND = "PrivateUse1"
+COMPOSITE = "CompositeImplicitAutograd"
+# torch_npu's operators take other types, and check neither for overflow nor for division by zero.
+_CPU_ONLY_ERRORS = ("not implemented for", "without overflow", "ZeroDivisionError", "dtype int64 for index")
+
+# Python's kernels for the device, by the operator's name and the dispatch key.
+kernels: dict[tuple[str, str], Callable[..., Any]] = {}
+
+
+class _Call(threading.local):
+    # Where the PyTorch function that is running was asked to work. With None, each operator follows its inputs.
+    on_device: bool | None = None
+
+
+_call = _Call()
+
+
+def call_on(device: bool | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    before, _call.on_device = _call.on_device, device
+    try:
+        return function(*args, **kwargs)
+    except RuntimeError as error:
+        # A number is converted before any operator runs. With frames below this one, the error may be a library's.
+        if device and error.__traceback__ and not error.__traceback__.tb_next:
+            _blame_the_cpu(error)
+        raise
+    finally:
+        _call.on_device = before
+
+
+def _blame_the_cpu(error: RuntimeError) -> None:
+    if any(text in str(error) for text in _CPU_ONLY_ERRORS):
+        raise HostGap(f"an operator that PyTorch refuses on the CPU ({error})") from error
+
+
+def has_kernel(name: str, key: str) -> bool:
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(name, key))
+
+
+def registered(name: str, key: str) -> Callable[..., Any] | None:
+    """The dispatcher knows whether the library that registered a kernel still lives."""
+    return kernels[name, key] if (name, key) in kernels and has_kernel(name, key) else None
+
+
+def for_device(inputs: list[Any]) -> bool:
+    return _call.on_device is not False and (any(map(on_device, inputs)) if inputs else bool(_call.on_device))
+
+
+def as_on_device(args: Any, kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The arguments as a kernel for the device expects them. PyTorch's core only ever hears of the CPU."""
+
+    def seen(value: Any) -> Any:
+        return torch.device("npu", 0) if isinstance(value, torch.device) else generators.original(value)
+
+    return [seen(value) for value in args], {name: seen(value) for name, value in kwargs.items()}
+
+
+class OperatorMode(TorchDispatchMode):  # type: ignore[misc]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise the first operator imports torch._dynamo, which takes seconds."""
+        return False
+
+    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        __tracebackhide__ = True
+        kwargs = kwargs or {}
+        inputs = tensors_in(*args, *kwargs.values())
+        with torch._C.DisableTorchFunction():
+            if not any(tensor.is_complex() or tensor.is_neg() for tensor in inputs):
+                return _run(operator, args, kwargs, inputs)
+            # PyTorch switches off its lazy conjugates and negations in here, and some kernels rely on them.
+            with _switched_on(DispatchKey.Conjugate), _switched_on(DispatchKey.Negative):
+                return _run(operator, args, kwargs, inputs)
+
+
+def _switched_on(key: Any) -> Any:
+    return torch._C._SetExcludeDispatchKeyGuard(key, False)
+
+
+def _run(operator: Any, args: Any, kwargs: dict[str, Any], inputs: list[Any]) -> Any:
+    __tracebackhide__ = True
+    if kwargs.get("device") is not None and is_npu(kwargs["device"]):
+        # A kernel for the device has handed its call back to PyTorch's core.
+        return call_on(True, _run, operator, args, {**kwargs, "device": torch.device("cpu")}, inputs)
+    if not for_device(inputs):
+        return operator(*args, **kwargs)
+    if kernel := registered(operator.name(), BACKEND):
+        args, kwargs = as_on_device(args, kwargs)
+        return kernel(*args, **kwargs)
+    try:
+        return mark_new(_cpu_kernel(operator)(*args, **kwargs), inputs)
+    except RuntimeError as error:
+        if operator.namespace == "aten":
+            _blame_the_cpu(error)
+        raise
+
+
+@functools.cache
+def _cpu_kernel(operator: Any) -> Callable[..., Any]:
+    def split(*args: Any, **kwargs: Any) -> Any:
+        with OperatorMode():
+            return operator._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+    def draw(*args: Any, **kwargs: Any) -> Any:
+        with generators.drawing([*args, *kwargs.values()]):
+            return operator(*args, **kwargs)
+
+    # Autograd has split such an operator into others already, unless it is switched off.
+    if has_kernel(operator.name(), COMPOSITE) and not has_kernel(operator.name(), "CPU"):
+        return split
+    return draw if torch.Tag.nondeterministic_seeded in operator.tags else precision.summing_in_float32(operator)

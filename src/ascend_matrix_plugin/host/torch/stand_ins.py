@@ -1,0 +1,113 @@
+"""Modules that take the place of those that need CANN or a chip."""
+
+import importlib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any, NoReturn
+
+import torch
+
+from ascend_matrix_plugin.shared.observations import HostGap
+
+_INHERITED = "ASCEND_MATRIX_STAND_IN_MODULES"
+_OPERATORS = "torch.ops."
+
+
+class StandIn(ModuleType):
+    """Nearly any name exists, so that importing it works. Calling one that we lack is the host executor's gap."""
+
+    def __init__(self, name: str, /, **members: Any) -> None:
+        super().__init__(name)
+        vars(self).update({"__path__": [], "__spec__": ModuleSpec(name, None, is_package=True), **members})
+
+    def __getattr__(self, name: str) -> Any:
+        whole = f"{self.__name__}.{name}"
+        if whole in _finder.special or PathFinder.find_spec(whole, self.__path__):
+            return importlib.import_module(whole)
+        # Some operators and classes that users call start with an underscore. Other such names are Python's probes.
+        if re.match(r"_(?!npu_|[A-Z])", name):
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        return StandIn(whole)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise HostGap(self.__name__)
+
+
+class _Operators(torch._ops._OpNamespace):  # type: ignore[misc]
+    """A namespace of `torch.ops` that a native library would fill. What Python code defines in it still works."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            return getattr(StandIn(f"{_OPERATORS}{self.name}"), name)
+
+    def __delattr__(self, name: str) -> None:
+        self.__dict__.pop(name, None)
+
+
+def stand_in_for_operators(namespace: str, known: Mapping[str, Callable[..., Any]]) -> None:
+    operators = _Operators(namespace)
+    operators.__dict__.update(known)
+    setattr(torch.ops, namespace, operators)
+
+
+class _Finder:
+    def __init__(self) -> None:
+        # Nothing in these packages is imported, unless `special` says how.
+        self.packages: set[str] = set()
+        self.special: dict[str, Callable[[str], ModuleSpec | None]] = {}
+        # These modules are not run, but the files in their folders are imported as usual.
+        self.modules: set[str] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name in self.special and (found := self.special[name](name)):
+            return found
+        if name.partition(".")[0] in self.packages:
+            return self.empty(name)
+        if not any(f"{name}.".startswith(f"{module}.") for module in self.modules):
+            return None
+        others = (finder.find_spec(name, path) for finder in sys.meta_path if finder is not self)
+        real = next(filter(None, others), None)
+        if real and name not in self.modules:
+            return real
+        return self.empty(name, (real and real.submodule_search_locations) or ())
+
+    def empty(self, name: str, folders: Iterable[str] = ()) -> ModuleSpec:
+        loader: Any = self
+        spec = ModuleSpec(name, loader)
+        spec.submodule_search_locations = list(folders)
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return StandIn(spec.name, __path__=spec.submodule_search_locations)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """There is nothing to run."""
+
+
+_finder = _Finder()
+
+
+def install(modules: Iterable[StandIn], special: Mapping[str, Callable[[str], ModuleSpec | None]]) -> None:
+    """Replace the packages of these modules whole. `special` is asked first for the modules that it names."""
+    for module in modules:
+        sys.modules[module.__name__] = module
+        _finder.packages.add(module.__name__.partition(".")[0])
+    _finder.special.update(special)
+    sys.meta_path.insert(0, _finder)
+    stand_in_for(os.environ.get(_INHERITED, "").split())
+
+
+def stand_in_for(names: Iterable[str]) -> None:
+    """Replace modules of a project, or namespaces of `torch.ops`, here and in the processes that this one starts."""
+    for name in names:
+        os.environ[_INHERITED] = " ".join({*os.environ.get(_INHERITED, "").split(), name})
+        if not name.startswith(_OPERATORS):
+            _finder.modules.add(name)
+        elif not isinstance(getattr(torch.ops, namespace := name.removeprefix(_OPERATORS)), _Operators):
+            stand_in_for_operators(namespace, {})

@@ -1,0 +1,152 @@
+"""Read from an exception what went wrong, and whose doing it was."""
+
+import errno
+import math
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ascend_matrix_plugin.shared.text import shortened
+
+_MISSING_NAME = re.compile(
+    r"No module named '(?P<module>triton\.[\w.]+)'|cannot import name '(?P<name>\w+)' from '(?P<source>triton[\w.]*)'"
+    r"|module '(?P<owner>triton[\w.]*)' has no attribute '(?P<attribute>\w+)'"
+)
+_COMPILE_STEP = re.compile(r"/triton/(triton_patch/)?compiler/compiler\.py$")
+_DISK_FULL = os.strerror(errno.ENOSPC)
+# A tool that ran out of room has often deleted its files by the time that we look.
+_LITTLE_ROOM = 200_000_000
+# What the resolver, urllib, urllib3 under requests, httpx and huggingface_hub raise when nothing answers.
+_NO_DOWNLOAD = {"gaierror", "URLError", "MaxRetryError", "ConnectError", "ConnectTimeout", "LocalEntryNotFoundError"}
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _classes(error: BaseException) -> set[str]:
+    return {kind.__name__ for kind in type(error).__mro__}
+
+
+def triton_name_in(text: str) -> str | None:
+    """The dotted name that Python's message says is missing from Triton."""
+    found = _MISSING_NAME.search(text)
+    return found and ".".join(filter(None, found.group("module", "source", "name", "owner", "attribute")))
+
+
+def missing_name(error: BaseException) -> str | None:
+    """A Triton name that the test asked for in vain. One that Triton itself misses is a failure of the stack."""
+    for cause in causes(error):
+        name = triton_name_in(str(cause)) if isinstance(cause, ImportError | AttributeError) else None
+        frames = traceback.extract_tb(cause.__traceback__)
+        if not name or not frames:
+            continue
+        # A test that caught the error and failed in its fallback has really failed.
+        caught_by_test = cause is not error and cause is not error.__cause__ and not _in_triton(frames[0])
+        if not caught_by_test and (not _in_triton(frames[-1]) or frames[-1].name == "visit_Attribute"):
+            return name
+    return None
+
+
+def _in_triton(frame: traceback.FrameSummary) -> bool:
+    """By the package's own folder: a suite may well lie in another one named triton."""
+    return any(frame.filename.startswith(f"{folder}/") for folder in getattr(sys.modules.get("triton"), "__path__", ()))
+
+
+def kind_of(error: BaseException) -> str:
+    names = _classes(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    if "DeviceFault" in names or re.search(r"error code is 507\d{3}", str(error)):
+        return "device"
+    if "LaunchRefused" in names or re.search(r"grid should be less than|coreDim=\d+", str(error)):
+        return "launch"
+    if names & {"CompilationError", "MLIRCompilationError"} or any(_COMPILE_STEP.search(f.filename) for f in frames):
+        return "compile"
+    return "mismatch" if isinstance(error, AssertionError | pytest.fail.Exception) else "exception"
+
+
+def message_of(error: BaseException) -> str:
+    """The error with its root cause, which Triton's CompilationError leaves out of its own text."""
+    *_, root = causes(error)
+    text = f"{type(error).__name__}: {error}".strip()
+    return text if str(root) in text else f"{text}\n{type(root).__name__}: {root}"
+
+
+def machine_trouble(error: BaseException) -> str | None:
+    """A cause that says nothing about the test or the stack."""
+    if isinstance(error, AssertionError):
+        return None
+    for cause in causes(error):
+        if _classes(cause) & _NO_DOWNLOAD:
+            return "a download failed"
+        if _DISK_FULL in str(cause) and (isinstance(cause, OSError) or _little_room()):
+            return "the disk was full"
+    return None
+
+
+def _little_room() -> bool:
+    return any(shutil.disk_usage(place).free < _LITTLE_ROOM for place in (tempfile.gettempdir(), Path(__file__).parent))
+
+
+_MAX_KEY_LINE = 300
+# In the messages of torch.testing and numpy.testing.
+_COUNTS = re.compile(r"Mismatched elements: (\d+) / (\d+)")
+_WORST = re.compile(
+    r"(?:Greatest absolute|Max absolute|Absolute) difference(?: among violations)?: (nan|inf|[\d.]+(?:e[-+]?\d+)?)"
+)
+_COMPILER_ERROR = re.compile(
+    r"(?:\berror: (?!Failed to run \w+ pipeline)|Fail! Reason: |LLVM ERROR: )(\S.*?)(?: \(possible reason.*)?$",
+    re.MULTILINE,
+)
+
+
+def failure_figures(causes: Iterable[BaseException]) -> dict[str, Any]:
+    """An error's own `figures` count before what can be read from its message."""
+    errors = list(causes)
+    figures = _in_message(str(errors[0]))
+    figures["key_line"] = shortened(key_line(errors), _MAX_KEY_LINE).replace("\n", " ")
+    stated = (getattr(error, "figures", None) for error in errors)
+    return figures | next((given for given in stated if isinstance(given, dict)), {})
+
+
+def _in_message(text: str) -> dict[str, Any]:
+    figures: dict[str, Any] = {}
+    if counts := _COUNTS.search(text):
+        figures |= {"wrong_values": int(counts[1]), "total_values": int(counts[2])}
+    elif re.search(r"Scalars are not (close|equal)", text):
+        figures |= {"wrong_values": 1, "total_values": 1}
+    if (worst := _WORST.search(text)) and math.isfinite(float(worst[1])):
+        # Either library would have named a NaN or an infinity as the greatest difference.
+        figures |= {"worst_error": float(worst[1]), "non_finite_values": 0}
+    return figures
+
+
+def key_line(errors: list[BaseException]) -> str:
+    """A compiler's first complaint, else the first line of the root cause."""
+    for error in errors:
+        said = getattr(error, "stderr", None)
+        text = said.decode(errors="replace") if isinstance(said, bytes) else str(said or error)
+        if not isinstance(error, AssertionError) and (found := _COMPILER_ERROR.search(text)):
+            return found[1].strip()
+    root = errors[0] if isinstance(errors[0], AssertionError) else errors[-1]
+    if isinstance(root, subprocess.CalledProcessError) and -root.returncode in set(signal.Signals):
+        # Python's own words come after the whole command line, where they would be cut off.
+        program = root.cmd if isinstance(root.cmd, str) else Path(root.cmd[0]).name
+        return f"{program} died with {signal.Signals(-root.returncode)!r}"
+    # Triton's CompilationError quotes the kernel first, and keeps what is wrong with it apart.
+    lines = str(getattr(root, "error_message", None) or root).strip().splitlines()
+    return f"{type(root).__name__}: {lines[0]}" if lines else type(root).__name__

@@ -1,0 +1,77 @@
+"""Note the project's own files as tests import or read them, so that results of two versions are never mixed."""
+
+import contextlib
+import hashlib
+import os
+import site
+import sys
+import sysconfig
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ascend_matrix_plugin.shared.cell_spec import CellSpec
+
+# Of a larger file, such as a model's weights, the size and this much count.
+_MOST_BYTES = 1 << 24
+
+
+def fingerprint(path: Path) -> str:
+    """The same for one content on every machine."""
+    if not path.is_file():
+        return "absent"
+    with path.open("rb") as file:
+        return hashlib.sha256(b"%d " % path.stat().st_size + file.read(_MOST_BYTES)).hexdigest()[:16]
+
+
+def _as_prefixes(*folders: str | Path) -> tuple[str, ...]:
+    return tuple(f"{os.path.normpath(folder)}/" for folder in folders)
+
+
+class ProjectFiles:
+    """Modules count wherever they lie, outside the environment. Data counts in the suite and beside such modules."""
+
+    def __init__(self, spec: CellSpec) -> None:
+        self._root = spec.suite_root
+        libraries = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
+        ours = Path(__file__).parents[1], Path(spec.events).parent, os.environ["TRITON_CACHE_DIR"]
+        self._foreign = _as_prefixes(*libraries, *ours)
+        self._places = set(_as_prefixes(spec.suite_root))
+        self._modules: set[str] = set()
+        self._read: set[str] = set()
+        # Files that were noted already, and those that the tests wrote themselves.
+        self._settled: set[str] = set()
+        sys.addaudithook(self._audit)
+
+    def _audit(self, event: str, details: tuple[Any, ...]) -> None:
+        if event == "open":
+            self._note(details[0], self._settled if details[2] & (os.O_WRONLY | os.O_RDWR) else self._read)
+        elif event == "os.rename":
+            self._note(details[1], self._settled)
+
+    def _note(self, path: object, files: set[str]) -> None:
+        if isinstance(path, str | Path):
+            with contextlib.suppress(OSError):
+                files.add(os.path.abspath(path))  # noqa: PTH100
+
+    def new(self) -> dict[str, str]:
+        """The files since the last call, by their paths from the suite's root."""
+        modules = sys.modules.copy()
+        code: set[str] = set()
+        for name in modules.keys() - self._modules:
+            # By its type and its dict, since any attribute would wake a lazy module.
+            if issubclass(type(modules[name]), ModuleType):
+                self._note(object.__getattribute__(modules[name], "__dict__").get("__file__"), code)
+        self._modules.update(modules)
+        code = set(filter(self._is_own, code - self._settled))
+        self._places.update(_as_prefixes(*(Path(path).parent for path in code)))
+        read, self._read, places = self._read - self._settled, set(), tuple(self._places)
+        found = code | {path for path in read if path.startswith(places) and self._is_own(path)}
+        self._settled |= found
+        return {os.path.relpath(path, self._root): fingerprint(Path(path)) for path in sorted(found)}
+
+    def _is_own(self, path: str) -> bool:
+        if path.startswith(self._foreign) or "-packages/" in path or not Path(path).is_file():
+            return False
+        # Libraries keep their caches in hidden folders.
+        return not any(part.startswith(".") and part != ".." for part in os.path.relpath(path, self._root).split("/"))

@@ -1,0 +1,28 @@
+"""What a failure was, as the place that raises it says. The runner decides by this, never by our messages."""
+
+from enum import Enum
+
+
+class Symptom(str, Enum):
+    # Two pipes or cores of one block touch the same bytes in no set order.
+    RACE = "race"
+    DEADLOCK = "deadlock"
+    # An access leaves a tensor's storage.
+    OVERRUN = "overrun"
+    # An access leaves one of a core's own memories.
+    LOCAL_OVERRUN = "local_overrun"
+    OUTSIDE_TILE = "outside_tile"
+    NULL_POINTER = "null_pointer"
+    CPU_TENSOR = "cpu_tensor"
+    DEVICE_ASSERT = "device_assert"
+    EMPTY_GRID = "empty_grid"
+    GRID_TOO_LARGE = "grid_too_large"
+    # The grid is negative, or does not divide as the launcher demands.
+    BAD_GRID = "bad_grid"
+    # The launcher starts fewer programs than the kernel was compiled for.
+    PROGRAMS_LOST = "programs_lost"
+    # The compiler finds no room for the kernel in one of a core's memories.
+    OVERFLOW = "overflow"
+
+    def __str__(self) -> str:
+        return str(self.value)

@@ -1,0 +1,146 @@
+"""A chip may choose any autotune configuration, so each runs from the same inputs and what they wrote is compared."""
+
+import functools
+import importlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ascend_matrix_plugin.host.torch.buffers import Buffer, buffers_of, difference
+from ascend_matrix_plugin.shared import observations
+from ascend_matrix_plugin.shared.exceptions import causes, key_line
+
+
+@dataclass
+class _Result:
+    """What some configurations agree on: the content of each buffer that they changed."""
+
+    written: dict[str, Any]
+    configs: list[Any] = field(default_factory=list)
+
+
+def install(on_host: bool) -> None:
+    """Every tuner, the vendor's and the libraries' own too, calls `prune_configs` just before it times anything."""
+    tuner_class = importlib.import_module("triton.runtime.autotuner").Autotuner
+    plain = tuner_class.prune_configs
+
+    @functools.wraps(plain)
+    def prune_configs(tuner: Any, kwargs: dict[str, Any]) -> Any:
+        __tracebackhide__ = True
+        configs = list(plain(tuner, kwargs))
+        if len(configs) < 2 or kwargs.get("warmup", True):
+            return configs
+        accepted, refused = _check(tuner, configs, kwargs)
+        if not on_host:
+            return configs
+        # A CPU's timings say nothing. The tuner still repeats a launch and meets each kind of refusal, as on a chip.
+        tuner.do_bench = importlib.import_module("triton").runtime.driver.active.get_benchmarker()
+        tuner.cache_results = False
+        return [*accepted[:2], *refused]
+
+    tuner_class.prune_configs = prune_configs
+    if on_host:
+        # FlagGems keeps its choices in a file, where ours would mislead a later run on a chip.
+        os.environ["FLAGGEMS_DB_URL"] = "sqlite://"
+
+
+def forget_earlier_tests(layers: Sequence[Any]) -> None:
+    """Make a kernel's decorators tune anew in each test, so that no finding depends on the order of the tests."""
+    tuners = [layer for layer in layers if hasattr(type(layer), "prune_configs") and len(layer.configs) != 1]
+    seen = observations.current()
+    if not tuners or getattr(layers[0], "_tuned_for", None) is seen:
+        return
+    layers[0]._tuned_for = seen
+    for tuner in tuners:
+        tuner.cache = {}
+    # LibEntry remembers the choice too, for each device.
+    for layer in layers:
+        remembered = vars(layer).get("kernel_cache", ())
+        for cache in [remembered] if isinstance(remembered, dict) else remembered:
+            cache.clear()
+
+
+def _check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> tuple[list[Any], list[Any]]:
+    """Returns the configurations that ran, and one that was refused for each kind of error."""
+    __tracebackhide__ = True
+    kernel, seen = tuner.base_fn.__name__, observations.current()
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        buffers = list(buffers_of({**tuner.nargs, **kwargs}))
+    accepted: list[Any] = []
+    refused: dict[type, Any] = {}
+    # Refused with the same constants and for the same reason.
+    alike: dict[tuple[str, str], list[Any]] = {}
+    results: list[_Result] = []
+    ran = set()
+    for config in configs:
+        arguments = {**kwargs, **config.all_kwargs()}
+        try:
+            compiled = tuner.fn.run(*tuner.nargs.values(), **arguments | {"warmup": True})
+        except (observations.HostGap, observations.ExecutorFault):
+            raise
+        except Exception as error:
+            refused.setdefault(type(error), config)
+            alike.setdefault((repr(config.kwargs), key_line(list(causes(error)))), []).append(config)
+            continue
+        accepted.append(config)
+        # Options that the release ignores, such as num_warps, give the same binary again.
+        identity = (repr(config.kwargs), config.pre_hook, getattr(compiled, "kernel", id(config)))
+        if identity in ran:
+            continue
+        ran.add(identity)
+        try:
+            written = _written_by(tuner, config, arguments, buffers)
+        except observations.LaunchRefused as error:
+            seen.hazard("autotune", f"{kernel}: the configuration {_named(config, configs)} faults: {error}")
+            raise
+        same = next((result for result in results if not difference(buffers, result.written, written)), None)
+        if same is None:
+            results.append(same := _Result(written))
+        same.configs.append(config)
+    for (_, reason), (first, *others) in alike.items():
+        more = f", like {len(others)} more with its constants" if others else ""
+        seen.warnings.append(f"{kernel}: the configuration {_named(first, configs)} is refused{more}: {reason}")
+    _report(kernel, configs, buffers, results)
+    return accepted, list(refused.values())
+
+
+def _report(kernel: str, configs: list[Any], buffers: list[Buffer], results: list[_Result]) -> None:
+    usual = max(results, key=lambda result: len(result.configs), default=None)
+    for result in results:
+        if usual and result is not usual:
+            how = difference(buffers, usual.written, result.written) or difference(
+                buffers, result.written, usual.written
+            )
+            for config in result.configs:
+                odd, other = _named(config, configs), _named(usual.configs[0], configs)
+                observations.current().hazard(
+                    "autotune", f"{kernel}: the configuration {odd} disagrees with {other}: {how}"
+                )
+
+
+def _written_by(tuner: Any, config: Any, arguments: dict[str, Any], buffers: list[Buffer]) -> dict[str, Any]:
+    """Launch one configuration as the tuner would, and put back what it changed."""
+    __tracebackhide__ = True
+    everything = {**tuner.nargs, **arguments}
+    if config.pre_hook:
+        config.pre_hook(everything)
+    tuner.pre_hook(everything)
+    try:
+        tuner.fn.run(*tuner.nargs.values(), **arguments)
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            return {each.name: each.live.clone() for each in buffers if not torch.equal(each.live, each.before)}
+    finally:
+        tuner.post_hook(everything, exception=None)
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            for buffer in buffers:
+                buffer.live.copy_(buffer.before)
+
+
+def _named(config: Any, configs: list[Any]) -> str:
+    """By its constants, and by those options in which the configurations differ."""
+    values = config.all_kwargs()
+    varied = [name for name in values if any(other.all_kwargs().get(name) != values[name] for other in configs)]
+    return ", ".join(f"{name}={values[name]}" for name in dict.fromkeys([*config.kwargs, *varied]))
