@@ -10,10 +10,12 @@ import triton
 import triton.language as tl
 
 from ascend_matrix_plugin.host.compiler.summary import summarise
+from ascend_matrix_plugin.host.contract import Kernel
 from ascend_matrix_plugin.host.hivm import executor, steps
 from ascend_matrix_plugin.host.launch import runner
 from ascend_matrix_plugin.host.launch.runner import forced
 from ascend_matrix_plugin.shared.observations import ExecutorFault, HostGap, LaunchRefused
+from ascend_matrix_plugin.triton import source_lines
 
 
 @contextlib.contextmanager
@@ -28,7 +30,7 @@ def without(pattern):
 
 
 def output_of(compiled):
-    return executor.Kernel.from_bytes(compiled.kernel).hivm
+    return Kernel.from_bytes(compiled.kernel).hivm
 
 
 @triton.jit
@@ -243,7 +245,7 @@ def test_nearly_every_deleted_flag_or_barrier_is_noticed():
     lines, found = output_of(multiplied(torch.bfloat16, "mixed")).splitlines(), []
     for number in [number for number, line in enumerate(lines) if re.search(r"_flag\"|barrier|sync_block_[sw]", line)]:
         damaged = "\n".join([*lines[:number], "", *lines[number + 1 :]])
-        with edited(lambda _, damaged=damaged: damaged), mock.patch.object(runner, "places_of", lambda ops, *_: ops):
+        with edited(lambda _, damaged=damaged: damaged), mock.patch.object(source_lines, "_with_lines", lambda _: []):
             try:
                 multiplied(torch.bfloat16, "mixed")
             except LaunchRefused:

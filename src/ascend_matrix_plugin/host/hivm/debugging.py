@@ -13,11 +13,6 @@ from .elements import Element, element
 from .steps import Step, operation
 
 
-@operation("init_debug", "finish_debug")
-def _nothing(op: Op) -> None:
-    """They open and close the channel to the host."""
-
-
 def _shown(value: Any, kind: Element, in_hex: bool) -> str:
     if kind.is_float:
         return float(value).hex() if in_hex else f"{value:f}"

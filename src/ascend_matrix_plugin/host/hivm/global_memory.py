@@ -1,5 +1,6 @@
 """The tensors of one launch. It keeps accesses inside them, and can take back all that was written."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy
@@ -11,6 +12,8 @@ from .memory import Memory, View
 
 # Gives the new values from the old ones and those that are stored.
 Atomic = Callable[[Array, Array], Array]
+# What Python needs to hold one entry of the undo log.
+_BYTES_PER_ENTRY = 400
 
 
 class GlobalMemory:
@@ -19,6 +22,7 @@ class GlobalMemory:
         self.other_storages, self._rewrites_masked_lanes = other_storages, rewrites_masked_lanes
         self._by_address: list[Memory] = []
         self._overwritten: list[tuple[Array, object, Array]] = []
+        self._logged: Counter[Memory] = Counter()
 
     def add(self, storage: Storage) -> Memory:
         self.memories.append(Memory.of(storage))
@@ -47,7 +51,7 @@ class GlobalMemory:
         if tile is None or (atomic and _may_overlap_itself(view)):
             self._scatter(view, numpy.broadcast_to(stored, view.sizes), atomic)
             return
-        self.remember(tile, ...)
+        self.remember(view.memory, tile, ...)
         tile[...] = _combined(view, atomic, tile, stored) if atomic else stored
 
     def _scatter(self, view: View, stored: Array, atomic: Atomic | None) -> None:
@@ -67,12 +71,18 @@ class GlobalMemory:
             turn = numpy.unique(positions, return_index=True)[1] if atomic else numpy.arange(positions.size)
             places = _bytes_at(view, positions[turn])
             old = memory.bytes[places]
-            self.remember(memory.bytes, places)
+            self.remember(memory, memory.bytes, places)
             new = _combined(view, atomic, old.view(values.dtype)[:, 0], values[turn]) if atomic else values
             memory.bytes[places] = numpy.ascontiguousarray(new).view(numpy.uint8).reshape(places.shape)
             positions, values = numpy.delete(positions, turn), numpy.delete(values, turn)
 
-    def remember(self, array: Array, where: object) -> None:
+    def remember(self, memory: Memory, array: Array, where: object) -> None:
+        """Once its entries outweigh a memory, one copy of it stands for all later ones."""
+        if self._logged[memory] > memory.size:
+            return
+        self._logged[memory] += array[where].nbytes + getattr(where, "nbytes", 0) + _BYTES_PER_ENTRY
+        if self._logged[memory] > memory.size:
+            array, where = memory.bytes, ...
         self._overwritten.append((array, where, array[where].copy()))
 
     def take_back(self) -> None:

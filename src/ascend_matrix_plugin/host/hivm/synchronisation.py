@@ -31,8 +31,9 @@ def _place(op: Op) -> Step:
 
 
 @operation("set_mask_norm", "set_ffts_base_addr", "dcci", "annotation.mark", "llvm.intr.assume", "memref.dealloc")
+@operation("init_debug", "finish_debug")
 def _nothing(op: Op) -> None:
-    """These concern caches, modes and hints that have no counterpart here."""
+    """These concern caches, modes, hints and channels that have no counterpart here."""
 
 
 @operation("set_flag", "wait_flag")

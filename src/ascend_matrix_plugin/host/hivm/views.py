@@ -225,7 +225,7 @@ def _store(op: Op) -> Step:
             memory, start = view.memory, view.base + (view.offset + sum(map(mul, indices, view.strides))) * packing.size
             if 0 <= start <= memory.size - packing.size:
                 if memory.storage:
-                    core.launch.memory.remember(memory.bytes, slice(start, start + packing.size))
+                    core.launch.memory.remember(memory, memory.bytes, slice(start, start + packing.size))
                 packing.pack_into(memory.bytes, start, value)
                 return
         if kind.bits == 1:
