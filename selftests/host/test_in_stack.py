@@ -47,5 +47,10 @@ def test_only_a_right_kernel_that_ran_passes(endings):
     assert ended["test_hides_a_gap"].tag == "skipped"
     assert "cannot run llvm.inline_asm" in ended["test_hides_a_gap"].text
     assert ended["test_miscompiled"].tag == "failure"
-    findings = dict(re.findall(r"outcomes.py::(\w+)\n.*The test (passes|fails) on", endings.printed))
-    assert findings == {"test_wrong": "fails", "test_miscompiled": "passes"}
+    findings = re.findall(r"((?:\S*outcomes.py::\w+\n)+).*(fails|differs) on", endings.printed)
+    assert {test: how for tests, how in findings for test in re.findall(r"::(\w+)", tests)} == {
+        "test_wrong": "fails",
+        "test_wrong_only_at_its_first_attempt": "fails",
+        "test_wrong_on_inputs_of_the_devices_generator": "fails",
+        "test_miscompiled": "differs",
+    }

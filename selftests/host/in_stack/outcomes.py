@@ -51,3 +51,22 @@ def test_miscompiled():
     xs = torch.full((8,), 3.0).npu()
     scale[(1,)](xs, torch.full((8,), 5.0).npu())
     assert xs[0] == 96
+
+
+_attempts = []
+
+
+def test_wrong_only_at_its_first_attempt():
+    _attempts.append(None)
+    assert adds_two(3 if len(_attempts) == 1 else 2)
+
+
+@triton.jit
+def squashed(xs, out, stride):
+    tl.store(out + tl.arange(0, 8), tl.sigmoid(tl.load(xs + tl.arange(0, 8) * stride)))
+
+
+def test_wrong_on_inputs_of_the_devices_generator():
+    xs, out = torch.randn(16, device="npu"), torch.zeros(8, device="npu")
+    squashed[(1,)](xs, out, 1)
+    torch.testing.assert_close(out, xs[::2].sigmoid())

@@ -1,64 +1,83 @@
-"""Runs a test that failed on the compiler's output again on its input, which tells the layer at fault."""
+"""Names the layer at fault for a test that failed on the compiler's output, by running its launches on the input."""
 
-import random
-import sys
 import warnings
 from collections.abc import Generator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 from _pytest.runner import runtestprotocol
 
-from ascend_matrix_plugin.hooks.outcomes import ENDING, NOTICED
-from ascend_matrix_plugin.host.launch.runner import forced
+from ascend_matrix_plugin.hooks.outcomes import ENDING, NOTICED, Ending
+from ascend_matrix_plugin.shared import observations
+
+if TYPE_CHECKING:
+    from ascend_matrix_plugin.host.launch.replay import Journal
 
 _FINDINGS = {
-    "compiler": "The test passes on the Ascend compiler's input, so report this fault to AscendNPU-IR.",
+    "compiler": "The same launch differs on the Ascend compiler's input, so report this fault to AscendNPU-IR.",
     "lowering": "The test fails on the Ascend compiler's input too, so the kernel or triton-ascend is at fault.",
 }
 
 
-def _generators() -> list[tuple[Any, Any]]:
-    """How to get and set each state from which a test may draw its inputs."""
-    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
-    found = [(random.getstate, random.setstate)]
-    found += [(torch.get_rng_state, torch.set_rng_state)] if torch else []
-    return found + ([(numpy.random.get_state, numpy.random.set_state)] if numpy else [])
-
-
 class SecondOpinion:
-    def __init__(self) -> None:
-        self._running: tuple[pytest.Item, pytest.Item | None, list[tuple[Any, Any]]] | None = None
+    _running: "tuple[pytest.Item, pytest.Item | None, Journal] | None" = None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Generator[None, Any, Any]:
-        self._running = item, nextitem, [(restore, get()) for get, restore in _generators()]
-        return (yield)
+        # It imports torch, which xdist's controller does not need.
+        from ascend_matrix_plugin.host.launch import replay
+
+        with replay.noting() as journal:
+            self._running = item, nextitem, journal
+            return (yield)
 
     # A wrapper, so that it comes before whoever records the result.
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logfinish(self) -> Generator[None, None, None]:
         running, self._running = self._running, None
-        if running:
-            self._judge(*running)
+        if running and NOTICED in running[0].stash:
+            _judge(*running)
         return (yield)
 
-    def _judge(self, item: pytest.Item, nextitem: pytest.Item | None, states: list[tuple[Any, Any]]) -> None:
-        ending, noticed = item.stash.get(ENDING, None), item.stash.get(NOTICED, None)
-        if not (ending and noticed and ending.outcome == "failed" and noticed.ran_on_hivm) or ending.kind == "compile":
-            return
-        properties = list(item.user_properties)
-        for restore, state in states:
-            restore(state)
-        with forced("linalg"):
-            runtestprotocol(item, log=False, nextitem=nextitem)
-        again = item.stash[ENDING]
-        # An error that the test raises on both, such as a missing package's, need not come from any kernel.
-        if again.kind != "exception":
-            noticed.layer = {"passed": "compiler", "failed": "lowering"}.get(again.outcome)
-        item.stash[ENDING], item.stash[NOTICED], item.user_properties[:] = ending, noticed, properties
-        if noticed.layer:
-            finding = RuntimeWarning(_FINDINGS[noticed.layer])
-            message = warnings.WarningMessage(finding, RuntimeWarning, str(item.path), (item.location[1] or 0) + 1)
-            details = {"warning_message": message, "when": "runtest", "nodeid": item.nodeid, "location": None}
-            item.ihook.pytest_warning_recorded.call_historic(kwargs=details)
+
+def _judge(item: pytest.Item, nextitem: pytest.Item | None, journal: "Journal") -> None:
+    try:
+        layer = _layer(item.stash[ENDING], journal)
+    except observations.ExecutorFault:
+        # The test's own result stands. Ours must not count against the next test.
+        observations.collect()
+        return
+    if layer == "compiler" and item.stash[ENDING].kind != "launch" and _fails_on_linalg(item, nextitem):
+        # The executors differ, but not in what the test complains of, as where masked lanes are undefined.
+        layer = "lowering" if item.stash[ENDING].kind == "mismatch" else None
+    item.stash[NOTICED].layer = layer
+    if layer:
+        line = (item.location[1] or 0) + 1
+        message = warnings.WarningMessage(RuntimeWarning(_FINDINGS[layer]), RuntimeWarning, str(item.path), line)
+        details = {"warning_message": message, "when": "runtest", "nodeid": item.nodeid, "location": None}
+        item.ihook.pytest_warning_recorded.call_historic(kwargs=details)
+
+
+def _layer(ending: Ending, journal: "Journal") -> str | None:
+    if ending.outcome != "failed" or ending.kind == "compile":
+        return None
+    if ending.kind == "launch":
+        return journal.layer_of_finding()
+    figures = ending.failure or {}
+    # No rounding makes a NaN, or writes past the end.
+    beyond_rounding = figures.get("non_finite_values") or figures.get("overrun_bytes")
+    layer = journal.layer_of_wrong_values(float("inf") if beyond_rounding else figures.get("worst_error"))
+    # An error such as a missing package's need not come from any kernel.
+    return layer if ending.kind == "mismatch" or layer == "compiler" else None
+
+
+def _fails_on_linalg(item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+    """It may draw other inputs this time, so this can clear the compiler but never convict it."""
+    from ascend_matrix_plugin.host.launch.runner import forced
+
+    first = item.stash[ENDING], item.stash[NOTICED], list(item.user_properties)
+    with forced("linalg"):
+        runtestprotocol(item, log=False, nextitem=nextitem)
+    outcome = item.stash[ENDING].outcome
+    item.stash[ENDING], item.stash[NOTICED], item.user_properties[:] = first
+    return outcome == "failed"

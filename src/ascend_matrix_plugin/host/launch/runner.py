@@ -19,9 +19,11 @@ from ascend_matrix_plugin.host.contract import (
     Unsupported,
 )
 from ascend_matrix_plugin.host.hivm.executor import HivmExecutor
+from ascend_matrix_plugin.host.launch import replay, snapshots
 from ascend_matrix_plugin.host.launch.arguments import Call
 from ascend_matrix_plugin.host.launch.findings import Locate, tell
 from ascend_matrix_plugin.host.torch import tensors
+from ascend_matrix_plugin.host.torch.buffers import dtype_of
 from ascend_matrix_plugin.shared.cache import Cache
 from ascend_matrix_plugin.shared.cell_spec import HostSettings
 from ascend_matrix_plugin.shared.observations import ExecutorFault, HostGap, LaunchRefused, current
@@ -68,15 +70,31 @@ class Runner:
             others=_all_storages,
             budget=BUDGET if wanted == "auto" else sys.maxsize,
         )
+        before = snapshots.take(launch) if replay.journal and kernel.hivm and not _forced else None
         try:
-            execution = self._run(launch, wanted)
+            executor, execution = self._run(launch, wanted)
         except (HostGap, ExecutorFault, MemoryError):
             raise
         except Exception as error:
             raise ExecutorFault(f"running {kernel.name} raised {error!r}") from error
-        tell(kernel, execution, locate)
+        entry = None
+        if before is not None:
+            dtypes = {name: dtype_of(value) for name, value in call.arguments.items() if hasattr(value, "data_ptr")}
+            written = snapshots.changed_since(before)
+            entry = replay.Entry(launch=launch, dtypes=dtypes, before=before, written=written, on_input=self._on_input)
+        if replay.journal and executor is self._hivm:
+            replay.journal.add(entry)
+        try:
+            tell(kernel, execution, locate)
+        except LaunchRefused:
+            if entry:
+                entry.faulted = True
+            raise
 
-    def _run(self, launch: Launch, wanted: str) -> Execution:
+    def _on_input(self, launch: Launch) -> Execution:
+        return self._linalg.run(launch)
+
+    def _run(self, launch: Launch, wanted: str) -> tuple[Executor, Execution]:
         fallback = None
         if launch.kernel.hivm is None:
             if wanted == "hivm":
@@ -85,7 +103,7 @@ class Runner:
             fallback = f"the test needs more than {TEST_BUDGET:,} operations"
         elif wanted != "linalg":
             try:
-                return self._run_on(self._hivm, launch)
+                return self._hivm, self._run_on(self._hivm, launch)
             except Unsupported as missing:
                 if wanted == "hivm":
                     raise HostGap(f"{missing} on hivm") from None
@@ -99,7 +117,7 @@ class Runner:
             raise HostGap(str(missing)) from None
         if fallback:
             current().fallbacks.add(fallback)
-        return execution
+        return self._linalg, execution
 
     def _run_on(self, executor: Executor, launch: Launch) -> Execution:
         execution, seen = executor.run(launch), current()

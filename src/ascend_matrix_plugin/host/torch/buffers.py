@@ -1,6 +1,7 @@
 """The storages behind a launch's tensors, and whether two launches left the same values in them."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +13,18 @@ from ascend_matrix_plugin.host.torch import tensors
 _TOLERANCES = {torch.bfloat16: 2**-4, torch.float16: 2**-7, torch.float32: 2**-13}
 
 
+@contextmanager
+def past_the_device() -> Iterator[None]:
+    """PyTorch computes by itself, without our device or the operators that a project registered for it."""
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        yield
+
+
 @dataclass(frozen=True)
 class Buffer:
     name: str
     dtype: Any
-    # The argument's whole storage, as bytes, and what that held before tuning.
+    # The argument's whole storage, as bytes, and what that held before the launch.
     live: Any
     before: Any
 
@@ -28,7 +36,7 @@ def buffers_of(arguments: Mapping[str, Any]) -> Iterator[Buffer]:
     for name, value in arguments.items():
         if hasattr(value, "data_ptr") and (storage := _storage(value)) is not None:
             live = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
-            yield Buffer(name, _dtype(value), live, live.clone())
+            yield Buffer(name, dtype_of(value), live, live.clone())
 
 
 def _storage(pointer: Any) -> Any:
@@ -37,7 +45,7 @@ def _storage(pointer: Any) -> Any:
     return tensors.storage_of(held[0]) if held else tensors.storage_at(pointer.data_ptr())
 
 
-def _dtype(pointer: Any) -> Any:
+def dtype_of(pointer: Any) -> Any:
     """`triton.reinterpret` gives a type of Triton's own."""
     return pointer.dtype if isinstance(pointer.dtype, torch.dtype) else torch.uint8
 
@@ -45,7 +53,7 @@ def _dtype(pointer: Any) -> Any:
 def difference(buffers: list[Buffer], expected: dict[str, Any], got: dict[str, Any]) -> str | None:
     given = {buffer.dtype for buffer in buffers}
     share = next((share for dtype, share in _TOLERANCES.items() if dtype in given), _TOLERANCES[torch.float32])
-    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+    with past_the_device():
         for buffer in buffers:
             contents = [side.get(buffer.name, buffer.before) for side in (expected, got)]
             if torch.equal(*contents):
@@ -71,3 +79,12 @@ def _size(values: Any) -> float:
     sizes = values.cpu().double().abs() if values.is_floating_point() else torch.zeros(0)
     sizes = sizes[(sizes > 0) & (sizes < 1e30)]
     return float(sizes.median()) if len(sizes) else 0.0
+
+
+def largest_gap(buffers: list[Buffer], one: dict[str, Any], other: dict[str, Any]) -> float:
+    """Between the finite values that two launches left."""
+    gaps = [0.0]
+    for buffer in buffers:
+        left, right = (buffer.values(side.get(buffer.name, buffer.before)).double() for side in (one, other))
+        gaps += (left - right).abs().nan_to_num(0, 0).topk(min(1, len(left))).values.tolist()
+    return max(gaps)
