@@ -55,7 +55,7 @@ def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
         sys.path.insert(0, spec.suite_root)
     elif not spec.outside_suite:
         # The working folder comes first otherwise, and may hold another suite's test_common.
-        sys.path.insert(0, str(Path(__file__).parents[1]))
+        sys.path.insert(0, str(Path(__file__).parents[2]))
     selection = Selection(spec)
     plugins.register(Outcomes(spec.outside_suite, compile_only=not spec.evidence.runs_kernels))
     plugins.register(selection)

@@ -34,7 +34,7 @@ class ProjectFiles:
     def __init__(self, spec: CellSpec) -> None:
         self._root = spec.suite_root
         libraries = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
-        ours = Path(__file__).parents[1], Path(spec.events).parent, os.environ["TRITON_CACHE_DIR"]
+        ours = Path(__file__).parents[2], Path(spec.events).parent, os.environ["TRITON_CACHE_DIR"]
         self._foreign = _as_prefixes(*libraries, *ours)
         self._places = set(_as_prefixes(spec.suite_root))
         self._modules: set[str] = set()
