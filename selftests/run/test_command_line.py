@@ -13,13 +13,6 @@ from ascend_matrix.commands.options import request_from
 from ascend_matrix.run.as_options import as_options
 from selftests.support.projects import FIRST, stack_toml, write_suite
 
-SERIAL_NOX = """
-import sys
-if "-j" in sys.orig_argv:
-    import nox._options
-    nox._options.parse_parallel = lambda value: 1
-"""
-
 
 def test_the_version_is_printed(cli):
     assert cli("--version").stdout == f"ascend-matrix {importlib.metadata.version('ascend-matrix')}\n"
@@ -52,12 +45,6 @@ def test_options_give_back_the_request_that_they_came_from(tmp_path, monkeypatch
         )
         == 1
     )
-
-
-def test_a_nox_that_ignores_its_option_for_jobs_fails_loudly(cli, tmp_path):
-    hooks = write_suite(tmp_path / "hooks", sitecustomize=SERIAL_NOX)
-    done = cli("matrix", "--evidence=npu", "--cpus=2", cwd=tmp_path, env={"PYTHONPATH": str(hooks)})
-    assert (done.returncode, "Its -j is experimental" in done.stderr) == (2, True), done.stderr
 
 
 def test_progress_keeps_to_a_few_lines_and_opens_with_the_first_stacks_verdict(cli, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from selftests.support.projects import by_id, cells_in, one_cell, start, wait_until, write_suite
 
 SUITE = """
-import pathlib, subprocess, time
+import pathlib, subprocess, tempfile, time
 
 HERE = pathlib.Path(__file__).parent
 
@@ -20,6 +20,7 @@ def test_first(): count("first")
 
 def test_waits():
     if not (HERE / "go").exists():
+        tempfile.mkdtemp()
         child = subprocess.Popen(["sleep", "600"], start_new_session=True)
         (HERE / "waiting").touch()
         child.wait()
@@ -34,7 +35,14 @@ def alive(processes):
 
 
 @pytest.fixture
-def stuck(stack_python, tmp_path):
+def temporary(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("tmp")
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
+
+
+@pytest.fixture
+def stuck(stack_python, tmp_path, temporary):
     """A run that hangs in its second test, and every process that it has started."""
     suite = write_suite(tmp_path / "suite", test_a=SUITE)
     runner = start(*one_cell(suite, tmp_path / "out"))
@@ -52,7 +60,7 @@ def outcomes(out):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
-def test_a_stopped_run_reports_what_finished_and_leaves_no_process(stuck, tmp_path, how):
+def test_a_stopped_run_reports_what_finished_and_leaves_nothing(stuck, tmp_path, temporary, how):
     runner, family = stuck
     runner.send_signal(how)
     output, _ = runner.communicate(timeout=120)
@@ -60,9 +68,10 @@ def test_a_stopped_run_reports_what_finished_and_leaves_no_process(stuck, tmp_pa
     assert outcomes(tmp_path / "out") == ["passed", "not_run", "not_run"]
     assert (tmp_path / "out" / "index.html").exists()
     wait_until(lambda: not alive(family), seconds=20)
+    assert list(temporary.iterdir()) == []
 
 
-def test_after_kill_9_resume_runs_only_what_is_missing(cli, stuck, tmp_path):
+def test_after_kill_9_resume_runs_only_what_is_missing(cli, stuck, tmp_path, temporary):
     runner, family = stuck
     suite, out = tmp_path / "suite", tmp_path / "out"
     rival = cli(*one_cell(suite, out))
@@ -70,6 +79,7 @@ def test_after_kill_9_resume_runs_only_what_is_missing(cli, stuck, tmp_path):
 
     runner.kill()
     wait_until(lambda: not alive(family), seconds=20)
+    assert list(temporary.iterdir())
     drawn = cli("report", out)
     assert (drawn.returncode, "--resume" in drawn.stderr) == (0, True), drawn.stderr
     assert outcomes(out) == ["passed", "not_run", "not_run"]
@@ -90,6 +100,7 @@ def test_after_kill_9_resume_runs_only_what_is_missing(cli, stuck, tmp_path):
     assert resumed.returncode == 0, resumed.stderr
     assert outcomes(out) == ["passed"] * 3
     assert sorted((suite / "ran").read_text().split()) == ["first", "last", "waits"]
+    assert list(temporary.iterdir()) == []
 
 
 def test_a_cell_ends_at_its_deadline(cli, stack_python, tmp_path):

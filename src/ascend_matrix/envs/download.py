@@ -1,7 +1,6 @@
 """Fill a folder with what a machine without internet needs. uv resolves for that machine, and pip fetches."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from packaging.utils import parse_wheel_filename
 from ascend_matrix.envs import requirements, shared_installs
 from ascend_matrix.envs.lock import LockState, lock_state, target_options
 from ascend_matrix.envs.own_wheel import NAME, own_wheel
+from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.envs.uv import uv, uv_or_vendor
 from ascend_matrix.files import parse_toml, read_toml, replace_file
 from ascend_matrix.index import VENDOR_INDEX
@@ -57,8 +57,8 @@ class Wheelhouse:
         self._fetch(packages, python)
 
     def _resolved(self, python: str, needs: Sequence[str], options: Sequence[str] = ()) -> list[_Package]:
-        with tempfile.TemporaryDirectory() as folder:
-            listed = Path(folder, "requirements.in")
+        with scratch_folder() as folder:
+            listed = folder / "requirements.in"
             listed.write_text("\n".join(needs), encoding="utf-8")
             target = target_options(python, self.architecture)
             return _packages(uv_or_vendor("pip", *_COMPILE, *target, *options, listed))

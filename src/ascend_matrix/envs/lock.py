@@ -1,11 +1,10 @@
 """Locks: one constraints file for each stack, which serves x86_64 and aarch64."""
 
 import re
-import tempfile
 from enum import Enum
-from pathlib import Path
 
 from ascend_matrix.envs import requirements
+from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import digest_of
 from ascend_matrix.plan.stacks import Stack
@@ -60,8 +59,8 @@ def target_options(python: str, architecture: str) -> list[str]:
 
 def resolve_for(stack: Stack, suite: Suite, architecture: str, preferred: dict[str, str]) -> dict[str, str]:
     """Every package of the stack on one architecture, with the `preferred` versions where they fit."""
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "pins.txt")
+    with scratch_folder() as folder:
+        output = folder / "pins.txt"
         output.write_text("".join(f"{name}=={version}\n" for name, version in preferred.items()), encoding="utf-8")
         target = target_options(stack.pins.python, architecture)
         # A lock holds no local versions, so that either build of torch satisfies it.

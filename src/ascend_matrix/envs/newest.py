@@ -3,13 +3,12 @@
 import itertools
 import os
 import re
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from packaging.version import Version
 
+from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.envs.uv import InstallError, uv
 from ascend_matrix.errors import UsageError
 from ascend_matrix.index import VENDOR_INDEX
@@ -66,8 +65,8 @@ def _look_up(release: str | None) -> tuple[str, str]:
 
 def _resolved(release: str | None, python: str, index: Mapping[str, str]) -> str:
     options = ["--no-deps", "--only-binary=:all:", "--refresh-package=triton-ascend", f"--python-version={python}"]
-    with tempfile.TemporaryDirectory() as folder:
-        listed = Path(folder, "requirements.in")
+    with scratch_folder() as folder:
+        listed = folder / "requirements.in"
         listed.write_text(f"triton-ascend=={release}" if release else "triton-ascend", encoding="utf-8")
         return (
             uv("pip", "compile", "--no-header", *options, listed, env=index).partition("triton-ascend==")[2].split()[0]

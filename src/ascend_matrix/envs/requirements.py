@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from ascend_matrix.envs import project_sources
+from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.envs.uv import InstallError, uv_or_vendor, vendor_index
 from ascend_matrix.errors import UsageError
 from ascend_matrix.index import VENDOR_INDEX, without_secrets
@@ -35,11 +35,7 @@ _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
 
 
 def file_hash(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()[:16]
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
 def pinned(stack: Stack) -> tuple[str, str, str]:
@@ -108,8 +104,8 @@ def _line(entry: str, project: Path, copies: Path) -> str:
 
 @contextlib.contextmanager
 def _inputs(stack: Stack, entries: Sequence[str], project: Path) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder:
-        own = [_line(entry, project, Path(folder, str(number))) for number, entry in enumerate(entries)]
+    with scratch_folder() as folder:
+        own = [_line(entry, project, folder / str(number)) for number, entry in enumerate(entries)]
         sources = [f"{name} @ {path.as_uri()}" for name, path in _local_sources(entries, project).items()]
         lines = {
             "requirements.in": [*pinned(stack), *PLUGIN_NEEDS, *STACK_NEEDS, *own],
@@ -120,8 +116,8 @@ def _inputs(stack: Stack, entries: Sequence[str], project: Path) -> Iterator[Pat
             **({"constraints.in": sources} if sources else {}),
         }
         for name, content in lines.items():
-            Path(folder, name).write_text("\n".join(content), encoding="utf-8")
-        yield Path(folder)
+            (folder / name).write_text("\n".join(content), encoding="utf-8")
+        yield folder
 
 
 def resolve(stack: Stack, entries: Sequence[str], project: Path, *command: str | Path) -> str:

@@ -20,6 +20,8 @@ from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite
 
 _STAMP = "ascend-matrix.json"
+# The inputs whose values would tell a reader nothing.
+_DIGESTED = ("the wheel", "the lock", "the other requirements")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +80,7 @@ def _why_build(folder: Path, inputs: dict[str, str], earlier: dict[str, str]) ->
         changed = [what for what, now in _state(folder).items() if stamped.get(what) != now]
         return f"{changed[0]} changed" if changed else None
     changes = [
-        f"{what} changed" + ("" if what.startswith("the ") else f" from {earlier[what]} to {now}")
+        f"{what} changed" + ("" if what in _DIGESTED else f" from {earlier[what]} to {now}")
         for what, now in inputs.items()
         if earlier.get(what, now) != now
     ]

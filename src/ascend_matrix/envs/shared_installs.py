@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
@@ -20,18 +21,23 @@ def compiler_of(stack: Stack) -> str | None:
     return stack.ascendnpu_ir or releases.COMPILER_OF_CANN.get(stack.pins.cann)
 
 
-def _installed_once(name: str, *arguments: str | Path) -> Path:
-    folder = home() / "tools" / name
-    draft = folder.with_name(f"{name}.partial")
+def made_once(folder: Path, fill: Callable[[Path], object]) -> Path:
+    """A folder that exists only once `fill` has filled it to the end."""
+    draft = folder.with_name(f"{folder.name}.partial")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
             shutil.rmtree(draft, ignore_errors=True)
-            uv("pip", "install", "--target", draft, "--only-binary=:all:", *arguments)
+            fill(draft)
             draft.rename(folder)
         # Its time tells trimming when it was last used.
         os.utime(folder)
     return folder
+
+
+def _installed_once(name: str, *arguments: str | Path) -> Path:
+    command = ("pip", "install", "--only-binary=:all:", *arguments, "--target")
+    return made_once(home() / "tools" / name, lambda draft: uv(*command, draft))
 
 
 def compiler_bin(release: str, python: Path) -> Path:

@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.files import home, replace_file
 from ascend_matrix.index import without_secrets
 from ascend_matrix.lab.leases import Lease
@@ -46,14 +47,14 @@ class CellRun:
         """Returns what went wrong with pytest itself, if anything did."""
         deadline = time.monotonic() + self.request.deadline
         earlier = self.folder.passes()
-        with tempfile.TemporaryDirectory(prefix="ascend-matrix-") as scratch:
+        with scratch_folder() as scratch:
             # Triton's cache is never kept: its key omits a kernel's global constants, the flags, CANN and the driver.
-            trouble = self._complete(self.request.only_for(self.planned), Path(scratch, "first"), deadline)
+            trouble = self._complete(self.request.only_for(self.planned), scratch / "first", deadline)
             for retry in range(1, self.request.retries + 1):
                 attempts = self.folder.tally().attempts
                 failing = [t for t, tries in attempts.items() if tries[-1].outcome in FAILURES and len(tries) <= retry]
                 if failing and not trouble:
-                    empty = Path(scratch, f"retry-{retry}")
+                    empty = scratch / f"retry-{retry}"
                     trouble = self._complete(tuple(failing), empty, deadline, retrying=True)
         if earlier and earlier == self.folder.passes() and (last := read_pass(earlier[-1])).ending:
             # A resume that had nothing to run must not forget how pytest ended.
@@ -151,7 +152,7 @@ class CellRun:
         replace_file(events / "spec.json", spec.dump())
         cache.mkdir(parents=True, exist_ok=True)
         # In its default place, pytest would spend its end on deleting the temporary folders of other runs.
-        with tempfile.TemporaryDirectory(prefix="pytest-", ignore_cleanup_errors=True) as temporary:
+        with tempfile.TemporaryDirectory(prefix="", ignore_cleanup_errors=True) as temporary:
             user_args = (f"--basetemp={temporary}", *self.request.pytest_args)
             self.launcher.start(
                 python=self.setting.environment.python,

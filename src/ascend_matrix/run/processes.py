@@ -2,12 +2,15 @@
 
 import contextlib
 import json
+import multiprocessing
 import os
 import select
 import signal
 import socket
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import psutil
@@ -39,7 +42,35 @@ def supervised(
     try:
         yield process
     finally:
-        _end_tree(process)
+        _end_tree(process.pid, running=process.poll() is None)
+        process.wait()
+
+
+@contextlib.contextmanager
+def forked(work: Callable[[], None], log: Path) -> Iterator[BaseProcess]:
+    """Like `supervised`, for a function of ours. A fork need not import the runner again."""
+
+    def begin() -> None:
+        os.setsid()
+        end_with_parent()
+        for kind in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(kind, signal.SIG_DFL)
+        sys.stdout = sys.stderr = log.open("a", encoding="utf-8")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        for descriptor in (1, 2):
+            os.dup2(sys.stderr.fileno(), descriptor)
+        work()
+
+    process = multiprocessing.get_context("fork").Process(target=begin)
+    process.start()
+    assert process.pid
+    try:
+        yield process
+    finally:
+        _end_tree(process.pid, running=process.is_alive())
+        # It may not have got as far as a group of its own.
+        process.kill()
+        process.join()
 
 
 def ended_within(process: "subprocess.Popen[bytes]", seconds: float) -> bool:
@@ -48,17 +79,16 @@ def ended_within(process: "subprocess.Popen[bytes]", seconds: float) -> bool:
     return process.returncode is not None
 
 
-def _end_tree(process: "subprocess.Popen[bytes]") -> None:
-    groups = [process.pid]
-    if process.poll() is None:
-        for descendant in psutil.Process(process.pid).children(recursive=True):
+def _end_tree(leader: int, running: bool) -> None:
+    groups = [leader]
+    if running:
+        for descendant in psutil.Process(leader).children(recursive=True):
             with contextlib.suppress(ProcessLookupError):
                 groups.append(os.getpgid(descendant.pid))
     # Parents first: one that saw its child die would record a crash that never was.
     for group in dict.fromkeys(groups):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(group, signal.SIGKILL)
-    process.wait()
 
 
 # Only Triton reads these, and each fork imports Triton for itself.

@@ -29,7 +29,7 @@ def _notes(out: Path) -> Path:
 
 
 def note(out: Path, text: str) -> None:
-    """nox holds back a parallel session's output until it ends, so sessions speak through this file."""
+    """Sessions speak through this file, on this machine or another, so that only the display writes to the screen."""
     with _notes(out).open("a", encoding="utf-8") as notes:
         notes.write(printable(text) + "\n")
 

@@ -1,9 +1,8 @@
-"""Run the cells of one stack, in its own nox session. All that it learns goes into the cells' folders."""
+"""Run the cells of one stack, in a process of its own. All that it learns goes into the cells' folders."""
 
 import contextlib
 import itertools
 import json
-import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -29,18 +28,18 @@ from ascend_matrix.run.processes import Launcher
 from ascend_matrix.run.progress import note
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.run.resume import refusal
-from ascend_matrix.run.schedule import cpus_for_a_cell
 from ascend_matrix.run.setting import prepare
+from ascend_matrix_plugin.shared.variables import set_variables
 
 
 def run_stack(request: RunRequest, stack: Stack, out: Path) -> None:
     def say(text: str) -> None:
         note(out, f"{stack.id}: {text}")
 
-    os.environ["PYTHONPYCACHEPREFIX"] = str(bytecode.prefix())
+    set_variables({"PYTHONPYCACHEPREFIX": str(bytecode.prefix())})
     drop_stale_bytecode(request.suite)
     if not stack.existing:
-        os.environ.pop("PYTHONPATH", None)
+        set_variables({"PYTHONPATH": None})
     cells = [cell for cell in request.cells if cell.stack.id == stack.id]
     for chip, group in itertools.groupby(cells, key=lambda cell: cell.chip):
         same_chip = list(group)
@@ -74,7 +73,7 @@ def _run_on(
             if "triton-ascend" in setting.environment.distributions:
                 replace_file(folder.path / BUILD_FILE, json.dumps(setting.environment.wheel_files("triton-ascend")))
             if header.evidence is not Evidence.NONE:
-                cpus = cpus_for_a_cell(request, out)
+                cpus = _cpus_for_a_cell(request, out)
                 # Each chip has one worker, and each worker needs a CPU.
                 chips = lease(hardware.chips, cpus, request.lock_dir, say) if hardware.chips else None
                 with chips or contextlib.nullcontext() as held:
@@ -91,6 +90,12 @@ def _run_on(
                         )
                     )
             folder.done.touch()
+
+
+def _cpus_for_a_cell(request: RunRequest, out: Path) -> int:
+    """An equal share among the unfinished stacks. Shares only grow, so their sum stays within the budget."""
+    unfinished = {cell.stack.id for cell in request.cells if not CellFolder(out, cell).done.exists()}
+    return request.cpus // max(1, min(request.cpus, len(unfinished)))
 
 
 def _run_cell(run: CellRun) -> None:
