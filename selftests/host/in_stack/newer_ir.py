@@ -56,9 +56,21 @@ def test_atomics_and_locks(operation, expected):
     assert after_three_programs(operation) == expected
 
 
+def test_an_indexing_map_with_a_number_and_a_dense_constant():
+    operation = """%table = arith.constant dense<[[1, 2, 3, 4], [50, -60, 70, 80]]> : tensor<2x4xi32>
+    %sums = linalg.generic {indexing_maps = [affine_map<(i) -> (1, i)>, affine_map<(i) -> (i)>],
+      iterator_types = ["parallel"]} ins(%table : tensor<2x4xi32>) outs(%tile : tensor<4xi32>) {
+      ^body(%left: i32, %right: i32):
+        %sum = arith.addi %left, %right : i32
+        linalg.yield %sum : i32
+    } -> tensor<4xi32>
+    bufferization.materialize_in_destination %sums in writable %y : (tensor<4xi32>, memref<4xi32>) -> ()"""
+    assert after_three_programs(operation) == [49, -60, 71, 87]
+
+
 @pytest.mark.parametrize(
     ("operation", "named"),
-    [("%sub = hivm.hir.get_sub_block_idx -> i64", "get_sub_block_idx"), ("future.op", "does not read")],
+    [("%sub = hivm.hir.get_sub_block_idx -> i64", "hivm.hir.get_sub"), ("future.op", "does not read")],
 )
 def test_an_unknown_operation_is_a_gap(operation, named, noticed):
     with pytest.raises(HostGap, match=named):

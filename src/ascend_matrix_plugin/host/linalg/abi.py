@@ -1,7 +1,7 @@
 """What a launch and a kernel's native code agree on. Both records are arrays of 64-bit words."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # int32 run(launch, scratch, first, stop) runs the programs first..stop, and returns 0 or the number of a fault.
 ENTRY_POINT = "run"
@@ -34,24 +34,21 @@ class Region(enum.IntEnum):
     SPARE = 6
 
 
-class Parameter(str, enum.Enum):
-    POINTER = "pointer"
-    INTEGER = "integer"
-    FLOAT = "float"
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass
 class Interface:
-    parameters: tuple[Parameter, ...]
-    scratch_bytes: int
+    """What a launch must know of a kernel. It is filled in while the code is written, and kept as JSON."""
+
+    # Each is "pointer", "integer" or "float".
+    parameters: list[str] = field(default_factory=list)
+    scratch_bytes: int = 0
     # The symptom and the text of each.
-    faults: tuple[tuple[str, str], ...]
-    stand_ins: tuple[str, ...]
+    faults: list[tuple[str, str]] = field(default_factory=list)
+    stand_ins: list[str] = field(default_factory=list)
     # Its programs touch the same memory or the same output, so they must run one by one.
-    serial: bool
+    serial: bool = False
     # Each program waits for all the others, which needs them all to run at once.
-    waits_for_all: bool
-    prints: bool
+    waits_for_all: bool = False
+    prints: bool = False
     # It makes pointers from integers, and so may reach tensors that are not its arguments.
-    casts_pointers: bool
-    sees_addresses: bool
+    casts_pointers: bool = False
+    sees_addresses: bool = False

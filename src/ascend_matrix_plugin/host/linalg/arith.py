@@ -7,8 +7,10 @@ from typing import Any
 from llvmlite import ir
 
 from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.constants import numbers
+from ascend_matrix_plugin.host.mlir.reader import Op
 
-from .arrays import Array, Expression, Index, View, depth_of
+from .arrays import Array, Expression, Index, depth_of, element_at
 from .elements import (
     I16,
     I32,
@@ -26,7 +28,6 @@ from .elements import (
     rounded,
 )
 from .emitter import HANDLERS, Emitter, emits
-from .mlir import Kind, Op
 
 # Takes the emitter, the operation and one register for each operand; gives a register, or a list of them.
 Formula = Callable[..., Any]
@@ -34,12 +35,12 @@ Formula = Callable[..., Any]
 
 def lift(e: Emitter, op: Op, formula: Formula, operands: Sequence[Any]) -> Any:
     """Apply a formula to scalars now, or to the elements of tiles when they are needed."""
-    tiles = [operand for operand in operands if isinstance(operand, View | Expression)]
+    tiles = [operand for operand in operands if isinstance(operand, Array)]
     if not tiles:
         return formula(e, op, *operands)
 
     def compute(number: int, indices: Sequence[Index]) -> Register:
-        made = formula(e, op, *(x.at(e.b, indices) if isinstance(x, View | Expression) else x for x in operands))
+        made = formula(e, op, *(element_at(e.b, x, indices) for x in operands))
         return made[number] if isinstance(made, list) else made
 
     return [
@@ -62,17 +63,12 @@ def _short_name(op: Op) -> str:
 
 @emits("arith.constant")
 def _constant(e: Emitter, op: Op) -> Register | Array:
-    held, value = register_type(op.type.element), op.attributes["value"]
-    if op.type.kind is Kind.SCALAR:
-        return held(value)
-    # xdsl takes the bit patterns that spell infinities and NaNs in a dense constant for large whole numbers.
-    if is_float(op.type.element) and any(number >= 0x7C00 and number == int(number) for number in value):
-        raise Unsupported("a dense constant that may not be finite")
-    if len(set(value)) == 1:
-        return Expression(op.type.element, op.type.sizes, lambda _: held(value[0]))
-    tile = e.buffer(op.type.element, op.type.sizes)
-    e.b.store(ir.ArrayType(tile.held, len(value))(value), tile.base)
-    return tile
+    held, values = register_type(op.type.element), numbers(op)
+    if op.type.shape is None:
+        return held(values[0])
+    if len(values) == 1:
+        return Expression(op.type.element, op.type.sizes, lambda _: held(values[0]))
+    return e.table(op.type.element, op.type.sizes, values)
 
 
 _INSTRUCTIONS = {
@@ -85,14 +81,16 @@ _INTRINSICS = {
 }
 
 
-@elementwise(*(f"arith.{name}" for name in _INSTRUCTIONS))
-def _instruction(e: Emitter, op: Op, *operands: Register) -> Register:
-    return getattr(e.b, _INSTRUCTIONS[_short_name(op)])(*operands)
+def arithmetic(b: Builder, name: str, *operands: Register) -> Register:
+    """An operation of this dialect that LLVM has too, such as `addi`."""
+    if name in _INTRINSICS:
+        return intrinsic(b, _INTRINSICS[name], *operands)
+    return getattr(b, _INSTRUCTIONS[name])(*operands)
 
 
-@elementwise(*(f"arith.{name}" for name in _INTRINSICS))
-def _extremum(e: Emitter, op: Op, *operands: Register) -> Register:
-    return intrinsic(e.b, _INTRINSICS[_short_name(op)], *operands)
+@elementwise(*(f"arith.{name}" for name in (*_INSTRUCTIONS, *_INTRINSICS)))
+def _same_in_llvm(e: Emitter, op: Op, *operands: Register) -> Register:
+    return arithmetic(e.b, _short_name(op), *operands)
 
 
 @elementwise("arith.maxnumf", "arith.minnumf")
@@ -116,9 +114,8 @@ def _divide_signed(e: Emitter, op: Op, x: Register, y: Register) -> Register:
     if op.name in ("arith.divsi", "arith.remsi"):
         return b.sdiv(x, y) if op.name == "arith.divsi" else b.srem(x, y)
     upwards = op.name == "arith.ceildivsi"
-    inexact = b.and_(
-        b.icmp_signed("!=", b.srem(x, y), zero), b.icmp_signed(">=" if upwards else "<", b.xor(x, y), zero)
-    )
+    has_rest = b.icmp_signed("!=", b.srem(x, y), zero)
+    inexact = b.and_(has_rest, b.icmp_signed(">=" if upwards else "<", b.xor(x, y), zero))
     return b.add(b.sdiv(x, y), b.select(inexact, x.type(1 if upwards else -1), zero))
 
 
@@ -159,20 +156,14 @@ def _compare_floats(e: Emitter, op: Op, x: Register, y: Register) -> Register:
 
 @emits("arith.select")
 def _select(e: Emitter, op: Op) -> Any:
-    if op.type.kind is Kind.MEMREF:
+    if op.type.is_memref:
         raise Unsupported("a choice between pointers")
     return lift(e, op, lambda e, _, *operands: e.b.select(*operands), e.operands(op))
 
 
-@elementwise("arith.extsi", "arith.index_cast", "arith.extf")
+@elementwise("arith.extsi", "arith.index_cast", "arith.extf", "arith.extui", "arith.index_castui")
 def _extend(e: Emitter, op: Op, x: Register) -> Register:
-    return convert(e.b, x, op.type.element)
-
-
-@elementwise("arith.extui", "arith.index_castui")
-def _extend_unsigned(e: Emitter, op: Op, x: Register) -> Register:
-    to = register_type(op.type.element)
-    return e.b.zext(x, to) if x.type.width < to.width else e.b.trunc(x, to)
+    return convert(e.b, x, op.type.element, signed=not op.name.endswith("ui"))
 
 
 def _saturates(op: Op) -> bool:

@@ -15,20 +15,24 @@ def as_register(index: Index) -> Register:
     return I64(int(index)) if isinstance(index, int) else index
 
 
+def known(numbers: Sequence[Index]) -> bool:
+    return all(isinstance(number, int) for number in numbers)
+
+
 def plus(b: Builder, left: Index, right: Index) -> Index:
-    if isinstance(left, int) and isinstance(right, int):
+    if known([left, right]):
         return left + right
     if isinstance(left, int):
         left, right = right, left
-    return left if isinstance(right, int) and right == 0 else b.add(left, as_register(right))
+    return left if right == 0 else b.add(left, as_register(right))
 
 
 def times(b: Builder, left: Index, right: Index) -> Index:
-    if isinstance(left, int) and isinstance(right, int):
+    if known([left, right]):
         return left * right
     if isinstance(left, int):
         left, right = right, left
-    if isinstance(right, int) and right in (0, 1):
+    if right in (0, 1):
         return left if right else 0
     return b.mul(left, as_register(right))
 
@@ -97,6 +101,11 @@ class Expression:
 
 
 Array: TypeAlias = View | Expression
+
+
+def element_at(b: Builder, operand: Array | Register, indices: Sequence[Index]) -> Register:
+    """A scalar stands for a tile that holds it everywhere."""
+    return operand.at(b, indices) if isinstance(operand, Array) else operand
 
 
 def depth_of(*operands: Any) -> int:

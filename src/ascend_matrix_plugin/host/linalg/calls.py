@@ -1,47 +1,46 @@
 """What triton-ascend leaves as calls for the Ascend compiler to fill in: scans, sort, gather, print and their kin."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 
 from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Op, unquoted
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
 from .abi import Header
-from .arith import lift
-from .arrays import Array, Expression, Index, View, as_register, plus
+from .arith import arithmetic, lift
+from .arrays import Array, Expression, Index, View, as_register, element_at, plus
 from .control import inline
 from .elements import F64, I8, I32, I64, POINTER, Register, convert, is_float, resize_float, rounded, widened
 from .emitter import Emitter, Handler, emits
 from .linalg import along, converted, flipped
 from .mathematics import library_function
 from .memory import word
-from .mlir import Op
 from .tiles import clamped, zeros
 
 
 def _known(e: Emitter, op: Op, number: int) -> int:
     value = e.index(op.operands[number])
     if not isinstance(value, int):
-        raise Unsupported(f"{op.attributes['callee']} with an axis or a direction that is known only at run time")
+        name = unquoted(op.attributes["callee"])
+        raise Unsupported(f"{name} with an axis or a direction that is known only at run time")
     return value
 
 
-def _scan(integer: str, floating: str) -> Handler:
-    def handler(e: Emitter, op: Op) -> Array:
-        b, axis, reverse, element = e.b, _known(e, op, 1), _known(e, op, 2), op.type.element
-        tile = e.copy_of(converted(e, e[op.operands[0]], widened(element)))
-        combine, size = getattr(b, floating if is_float(element) else integer), tile.sizes[axis]
-        with e.loops(along(tile.sizes, axis, size - 1)) as indices:
-            step = as_register(indices[axis])
-            previous = b.sub(I64(size - 1), step) if reverse else step
-            here = along(indices, axis, plus(b, previous, -1 if reverse else 1))
-            tile.put(b, here, combine(tile.at(b, along(indices, axis, previous)), tile.at(b, here)))
-        return converted(e, tile, element)
-
-    return handler
+def _scan(name: str, e: Emitter, op: Op) -> Array:
+    b, axis, reverse, element = e.b, _known(e, op, 1), _known(e, op, 2), op.type.element
+    tile = e.copy_of(converted(e, e[op.operands[0]], widened(element)))
+    combine, size = partial(arithmetic, b, name + ("f" if is_float(element) else "i")), tile.sizes[axis]
+    with e.loops(along(tile.sizes, axis, size - 1)) as indices:
+        step = as_register(indices[axis])
+        previous = b.sub(I64(size - 1), step) if reverse else step
+        here = along(indices, axis, plus(b, previous, -1 if reverse else 1))
+        tile.put(b, here, combine(tile.at(b, along(indices, axis, previous)), tile.at(b, here)))
+    return converted(e, tile, element)
 
 
 def _precedes(e: Emitter, element: str, x: Register, y: Register) -> Register:
@@ -58,8 +57,7 @@ def _sort(e: Emitter, op: Op) -> View:
     size = tile.sizes[axis]
     bits = [1 << power for power in reversed(range((size - 1).bit_length()))]
     passes = [(p, d, r) for p in bits for d, r in [(p, 0), *((q - p, p) for q in bits if q > p)]]
-    table = e.buffer("i64", [len(passes), 3])
-    b.store(ir.ArrayType(I64, 3 * len(passes))([number for each in passes for number in each]), table.base)
+    table = e.table("i64", [len(passes), 3], [number for each in passes for number in each])
     with e.loops(along(tile.sizes, axis, 1)) as line, e.loop(0, len(passes)) as number:
         bit, distance, wanted = (table.at(b, [number, column]) for column in range(3))
         with e.loop(0, b.sub(I64(size), distance)) as i, b.if_then(b.icmp_signed("==", b.and_(i, bit), wanted)):
@@ -83,7 +81,7 @@ def _gather(e: Emitter, op: Op) -> Array:
 @emits("hfusion.histogram")
 def _histogram(e: Emitter, op: Op) -> View:
     b, (source, *masks) = e.b, e.operands(op)
-    e.stand_ins.add("histogram")
+    e.interface.stand_ins.append("histogram")
     bins = e.copy_of(zeros(op.type.element, op.type.sizes))
     with e.loops(source.sizes) as indices:
         number = b.zext(source.at(b, indices), I64)
@@ -91,14 +89,6 @@ def _histogram(e: Emitter, op: Op) -> View:
         with b.if_then(e.all_of(conditions)):
             bins.put(b, [number], b.add(bins.at(b, [number]), bins.held(1)))
     return bins
-
-
-def _each_value(e: Emitter, operand: Any, visit: Callable[[Register], None]) -> None:
-    if not isinstance(operand, View | Expression):
-        visit(operand)
-        return
-    with e.loops(operand.sizes) as indices:
-        visit(operand.at(e.b, indices))
 
 
 def _print_text(e: Emitter, template: str, *values: Register) -> None:
@@ -111,15 +101,15 @@ def _print_text(e: Emitter, template: str, *values: Register) -> None:
 
 
 def _print(e: Emitter, op: Op) -> None:
-    e.serial = e.prints = True
-    b, declared = e.b, e.functions[op.attributes["callee"]].attributes
+    e.interface.serial = e.interface.prints = True
+    b, declared = e.b, e.functions[unquoted(op.attributes["callee"])].attributes
     _print_text(e, declared["prefix"].replace("%", "%%"))
     started = e.variable(I8)
     for operand in op.operands:
         element = operand.type.element
         b.store(I8(0), started)
-
-        def show(value: Register, element: str = element) -> None:
+        with e.loops(getattr(e[operand], "sizes", ())) as indices:
+            value = element_at(b, e[operand], indices)
             with b.if_then(b.icmp_unsigned("!=", b.load(started, typ=I8), I8(0))):
                 _print_text(e, ",")
             b.store(I8(1), started)
@@ -129,27 +119,24 @@ def _print(e: Emitter, op: Op) -> None:
                 _print_text(e, "0x%llx" if declared["hex"] else "%llu", b.zext(value, I64))
             else:
                 _print_text(e, "%lld", b.sext(value, I64))
-
-        _each_value(e, e[operand], show)
         _print_text(e, "\n")
     if not op.operands:
         _print_text(e, "\n")
 
 
 def _assert(e: Emitter, op: Op) -> None:
-    message = f"fails a device assertion: {e.functions[op.attributes['callee']].attributes['msg']}"
-    _each_value(
-        e,
-        e[op.operands[0]],
-        lambda holds: e.fault_if(e.b.icmp_signed("==", holds, holds.type(0)), Symptom.DEVICE_ASSERT, message),
-    )
+    declared, condition = e.functions[unquoted(op.attributes["callee"])], e[op.operands[0]]
+    message = f"fails a device assertion: {declared.attributes['msg']}"
+    with e.loops(getattr(condition, "sizes", ())) as indices:
+        holds = element_at(e.b, condition, indices)
+        e.fault_if(e.b.icmp_signed("==", holds, holds.type(0)), Symptom.DEVICE_ASSERT, message)
 
 
 # The stack's own are in the compiler or its library, which this executor does not run.
 _ALGORITHMS = {"cumsum", "cumprod", "sort", "gather"}
 _BUILT_IN: dict[str, Handler] = {
-    "triton_cumsum": _scan("add", "fadd"),
-    "triton_cumprod": _scan("mul", "fmul"),
+    "triton_cumsum": partial(_scan, "add"),
+    "triton_cumprod": partial(_scan, "mul"),
     "triton_sort": _sort,
     "triton_flip": lambda e, op: flipped(e, e[op.operands[0]], _known(e, op, 1)),
     "triton_gather": _gather,
@@ -160,13 +147,13 @@ _BUILT_IN: dict[str, Handler] = {
 
 @emits("func.call")
 def _call(e: Emitter, op: Op) -> Any:
-    callee = op.attributes["callee"]
-    if blocks := e.functions[callee].regions[0]:
-        return inline(e, blocks, e.operands(op), op.results)
+    callee = unquoted(op.attributes["callee"])
+    if e.functions[callee].regions[0]:
+        return inline(e, e.functions[callee].regions[0], e.operands(op), op.results)
     if callee.startswith("__hmf_"):
         return lift(e, op, library_function, e.operands(op))
     name = re.sub(r"(_\d+)+$", "", callee)
     if name not in _BUILT_IN:
         raise Unsupported(name)
-    e.stand_ins.update({name.removeprefix("triton_")} & _ALGORITHMS)
+    e.interface.stand_ins += {name.removeprefix("triton_")} & _ALGORITHMS
     return _BUILT_IN[name](e, op)

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Block, Op, Type, Value
 
 from .arrays import Expression, View, as_register
 from .elements import I64, POINTER, register_type
 from .emitter import Emitter, emits
-from .mlir import Block, Kind, Op, Type, Value
 
 
 class _Variable:
@@ -17,11 +18,12 @@ class _Variable:
 
     def __init__(self, e: Emitter, type: Type, tile: View | None = None) -> None:
         self.e, self.type = e, type
-        self.tile = tile or (e.buffer(type.element, type.sizes) if type.kind is Kind.TENSOR else None)
+        self.tile = tile or (e.buffer(type.element, type.sizes) if type.is_tensor else None)
         # What the type leaves open: for a pointer its base, region and offset, then sizes and strides.
-        self.known = [None, None, None, *type.shape, *(type.strides or [None] * len(type.shape))]
+        shape = type.shape or ()
+        self.known = [None, None, None, *shape, *(type.strides or [None] * len(shape))]
         self.held = [POINTER, POINTER, *[I64] * (len(self.known) - 2)]
-        if type.kind is Kind.SCALAR:
+        if type.shape is None:
             self.known, self.held = [None], [register_type(type.element)]
         self.cells = [] if self.tile else [e.variable(held) for held in self.held]
 
@@ -30,7 +32,7 @@ class _Variable:
         if self.tile is not None:
             if value is not self.tile:
                 self.e.assign(self.tile, value)
-        elif self.type.kind is Kind.SCALAR:
+        elif self.type.shape is None:
             b.store(value, self.cells[0])
         elif value.region is None:
             raise Unsupported("a buffer that is carried through a loop or a branch")
@@ -46,17 +48,17 @@ class _Variable:
             self.e.b.load(cell, typ=held) if known is None else known
             for cell, held, known in zip(self.cells, self.held, self.known, strict=True)
         ]
-        if self.type.kind is Kind.SCALAR:
+        if self.type.shape is None:
             return parts[0]
         base, region, offset, *layout = parts
-        rank = len(self.type.shape)
+        rank = len(layout) // 2
         return View(self.type.element, base, offset, tuple(layout[:rank]), tuple(layout[rank:]), region)
 
 
 class _Variables:
     def __init__(self, e: Emitter, like: Sequence[Value], tiles: Sequence[View | None] = ()) -> None:
         self.e = e
-        self.variables = [_Variable(e, value.type, tiles[n] if tiles else None) for n, value in enumerate(like)]
+        self.variables = [_Variable(e, value.type, tile) for value, tile in zip_longest(like, tiles)]
 
     def set(self, values: Sequence[Any]) -> None:
         for variable, value in zip(self.variables, values, strict=True):
@@ -64,26 +66,20 @@ class _Variables:
 
     def update(self, values: Sequence[Any]) -> None:
         """As `set`, for values that may have been computed from the variables themselves."""
-        tiles = [variable.tile.base for variable in self.variables if variable.tile]
-        self.set(
-            [
-                self.e.copy_of(value)
-                if variable.tile is not None and value is not variable.tile and _may_read(value, tiles)
-                else value
-                for variable, value in zip(self.variables, values, strict=True)
-            ]
-        )
+        bases = [variable.tile.base for variable in self.variables if variable.tile]
+        safe = []
+        for variable, value in zip(self.variables, values, strict=True):
+            changes = variable.tile is not None and value is not variable.tile
+            may_read_one = changes and (isinstance(value, Expression) or value.base in bases)
+            safe.append(self.e.copy_of(value) if may_read_one else value)
+        self.set(safe)
 
     def get(self) -> list[Any]:
         return [variable.get() for variable in self.variables]
 
 
-def _may_read(tile: Any, bases: Sequence[Any]) -> bool:
-    return isinstance(tile, Expression) or any(tile.base is base for base in bases)
-
-
 def _carried(e: Emitter, op: Op, initial: Sequence[Value]) -> _Variables:
-    tiles = [e.writable(op, value) if value.type.kind is Kind.TENSOR else None for value in initial]
+    tiles = [e.writable(op, value) if value.type.is_tensor else None for value in initial]
     variables = _Variables(e, initial, tiles)
     variables.set([tile or e[value] for tile, value in zip(tiles, initial, strict=True)])
     return variables
@@ -129,23 +125,23 @@ def inline(e: Emitter, blocks: Sequence[Block], arguments: Sequence[Any], result
     b = e.b
     arguments = [replace(x, exclusive=False) if isinstance(x, View) else x for x in arguments]
     returned, after = _Variables(e, results), b.append_basic_block()
-    entries = {block: (b.append_basic_block(), _Variables(e, block.arguments)) for block in blocks[1:]}
+    entries = {block.label: (b.append_basic_block(), _Variables(e, block.arguments)) for block in blocks[1:]}
 
-    def jump(target: Block, values: Sequence[Value]) -> None:
+    def jump(target: str, values: Sequence[Value]) -> None:
         entries[target][1].update([e[value] for value in values])
         b.branch(entries[target][0])
 
     for block in blocks:
-        if block in entries:
-            b.position_at_end(entries[block][0])
-            arguments = entries[block][1].get()
+        if block.label in entries:
+            b.position_at_end(entries[block.label][0])
+            arguments = entries[block.label][1].get()
         values, last = e.run(block, arguments), block.ops[-1]
         if last.name == "cf.br":
             jump(last.successors[0], last.operands)
         elif last.name == "cf.cond_br":
             with b.if_then(values[0]):
-                jump(last.successors[0], last.segments()[1])
-            jump(last.successors[1], last.segments()[2])
+                jump(last.successors[0], last.operand_groups()[1])
+            jump(last.successors[1], last.operand_groups()[2])
         elif last.successors:
             raise Unsupported(last.name)
         else:
@@ -160,18 +156,18 @@ def _region(e: Emitter, op: Op) -> list[Any]:
     return inline(e, op.regions[0], [], op.results)
 
 
-@emits("gpu.barrier", "hivm.hir.pipe_barrier", "hivm.hir.sync_block_set", "hivm.hir.sync_block_wait")
-@emits("memref.dealloc", "llvm.intr.assume")
+@emits("gpu.barrier", "pipe_barrier", "sync_block_set", "sync_block_wait")
+@emits("annotation.mark", "memref.dealloc", "llvm.intr.assume")
 def _nothing(e: Emitter, op: Op) -> None:
     """One thread runs the whole of a program in order, the cube's part and the vector's."""
 
 
-@emits("hivm.hir.sync_block")
+@emits("sync_block")
 def _barrier(e: Emitter, op: Op) -> None:
-    e.waits_for_all = True
+    e.interface.waits_for_all = True
 
 
-@emits("hivm.hir.create_sync_block_lock", "hivm.hir.sync_block_lock", "hivm.hir.sync_block_unlock")
+@emits("create_sync_block_lock", "sync_block_lock", "sync_block_unlock")
 def _lock(e: Emitter, op: Op) -> None:
     """No lock is needed where the programs run one by one."""
-    e.serial = True
+    e.interface.serial = True

@@ -83,20 +83,19 @@ def resize_float(b: Builder, value: Register, to: Any) -> Register:
     return b.fpext(value, to) if byte_size(value.type) < byte_size(to) else b.fptrunc(value, to)
 
 
-def convert(b: Builder, value: Register, element: str) -> Register:
-    """Widen or narrow within floats, or within signed integers."""
+def convert(b: Builder, value: Register, element: str, signed: bool = True) -> Register:
+    """Widen or narrow within floats, or within integers."""
     to = register_type(element)
     if is_float(element):
         return resize_float(b, value, to)
-    return b.sext(value, to) if value.type.width < to.width else b.trunc(value, to)
+    extend = b.sext if signed else b.zext
+    return extend(value, to) if value.type.width < to.width else b.trunc(value, to)
 
 
 def call(b: Builder, name: str, returns: Any, *arguments: Register) -> Register:
     """Call an intrinsic or a function of the C library."""
-    function = b.module.globals.get(name) or ir.Function(
-        b.module, ir.FunctionType(returns, [argument.type for argument in arguments]), name
-    )
-    return b.call(function, arguments)
+    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return b.call(b.module.globals.get(name) or ir.Function(b.module, signature, name), arguments)
 
 
 def intrinsic(b: Builder, name: str, *arguments: Register) -> Register:

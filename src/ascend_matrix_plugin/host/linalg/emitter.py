@@ -9,11 +9,12 @@ from typing import Any
 from llvmlite import ir
 
 from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Block, Op, Value
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
-from .arrays import Array, Expression, Index, View, as_register, row_major
+from .abi import Interface
+from .arrays import Array, Expression, Index, View, as_register, known, row_major
 from .elements import I1, I8, I32, I64, POINTER, Register, byte_size, memory_type
-from .mlir import Block, Op, Value
 
 Handler = Callable[["Emitter", Op], Any]
 HANDLERS: dict[str, Handler] = {}
@@ -42,16 +43,9 @@ class Emitter:
         self.b = ir.IRBuilder(function.append_basic_block())
         self.prologue.position_before(self.prologue.branch(self.b.block))
         self.values: dict[Value, Any] = {}
-        self.loop_indices: dict[Block, Sequence[Index]] = {}
+        self.loop_indices: dict[Block | None, Sequence[Index]] = {}
         self.stack_bytes = 0
-        self.scratch_bytes = 0
-        self.faults: list[tuple[Symptom, str]] = []
-        self.stand_ins: set[str] = set()
-        self.serial = False
-        self.waits_for_all = False
-        self.prints = False
-        self.casts_pointers = False
-        self.sees_addresses = False
+        self.interface = Interface()
 
     def __getitem__(self, value: Value) -> Any:
         return self.values[value]
@@ -68,7 +62,7 @@ class Emitter:
         self.values.update(zip(block.arguments, arguments, strict=True))
         for op in block.ops[:-1]:
             if op.name not in HANDLERS:
-                raise Unsupported(op.name)
+                raise Unsupported(op.name if "." in op.name else f"hivm.hir.{op.name}")
             made = HANDLERS[op.name](self, op)
             for result, value in zip(op.results, made if isinstance(made, list) else [made], strict=bool(op.results)):
                 keep = not isinstance(value, Expression) or self._may_defer(op, result, value)
@@ -77,7 +71,7 @@ class Emitter:
 
     @staticmethod
     def _may_defer(op: Op, result: Value, expression: Expression) -> bool:
-        if expression.depth == 0 or not all(isinstance(size, int) for size in expression.sizes):
+        if expression.depth == 0 or not known(expression.sizes):
             return True
         if expression.depth > _DEEPEST_EXPRESSION or any(user.block is not op.block for user in result.users):
             return False
@@ -89,7 +83,7 @@ class Emitter:
         return address
 
     def buffer(self, element: str, sizes: Sequence[Index]) -> View:
-        if not all(isinstance(size, int) for size in sizes):
+        if not known(sizes):
             raise Unsupported("a tile whose shape is known only at run time")
         held = memory_type(element, in_tensor=False)
         count = max(prod(sizes), 1)
@@ -99,9 +93,14 @@ class Emitter:
             base = self.variable(held, count)
             base.align = _ALIGNMENT
         else:
-            base = self.prologue.gep(self.scratch, [I64(self.scratch_bytes)], inbounds=True, source_etype=I8)
-            self.scratch_bytes += size
+            base = self.prologue.gep(self.scratch, [I64(self.interface.scratch_bytes)], inbounds=True, source_etype=I8)
+            self.interface.scratch_bytes += size
         return View(element, base, 0, tuple(sizes), row_major(sizes), exclusive=True)
+
+    def table(self, element: str, sizes: Sequence[int], numbers: Sequence[float]) -> View:
+        tile = self.buffer(element, sizes)
+        self.b.store(ir.ArrayType(tile.held, len(numbers))(numbers), tile.base)
+        return tile
 
     def assign(self, target: View, source: Array) -> None:
         with self.loops(target.sizes) as indices:
@@ -117,8 +116,7 @@ class Emitter:
         return self.copy_of(source) if isinstance(source, Expression) and source.depth else source
 
     def contiguous(self, source: Array) -> View:
-        static = isinstance(source, View) and all(isinstance(each, int) for each in (*source.sizes, *source.strides))
-        if isinstance(source, View) and static and source.strides == row_major(source.sizes):
+        if isinstance(source, View) and known(source.sizes) and source.strides == row_major(source.sizes):
             return replace(source, exclusive=False)
         return self.copy_of(source)
 
@@ -148,9 +146,7 @@ class Emitter:
     @contextmanager
     def loops(self, sizes: Sequence[Index]) -> Iterator[list[Index]]:
         with ExitStack() as nest:
-            yield [
-                0 if isinstance(size, int) and size == 1 else nest.enter_context(self.loop(0, size)) for size in sizes
-            ]
+            yield [0 if size == 1 else nest.enter_context(self.loop(0, size)) for size in sizes]
 
     def all_of(self, conditions: Sequence[Register]) -> Register:
         result = I1(1)
@@ -158,11 +154,8 @@ class Emitter:
             result = self.b.and_(result, condition)
         return result
 
-    def has_elements(self, sizes: Sequence[Index]) -> Register:
-        return self.all_of([self.b.icmp_signed(">", as_register(size), I64(0)) for size in sizes])
-
     def fault_if(self, condition: Register, symptom: Symptom, message: str) -> None:
         """End the launch. A program returns the number of its fault, counted from 1."""
-        self.faults.append((symptom, message))
+        self.interface.faults.append((symptom, message))
         with self.b.if_then(condition, likely=False):
-            self.b.ret(I32(len(self.faults)))
+            self.b.ret(I32(len(self.interface.faults)))

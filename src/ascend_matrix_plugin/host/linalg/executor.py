@@ -1,5 +1,6 @@
 """Runs one launch on the compiler's input, as native code."""
 
+import os
 import struct
 import tempfile
 from collections.abc import Callable, Sequence
@@ -27,7 +28,7 @@ from ascend_matrix_plugin.host.contract import (
 from ascend_matrix_plugin.shared.cache import Cache
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
-from .abi import Header, Parameter, Region
+from .abi import Header, Region
 from .native import Loader
 
 # Below this much data, waking threads costs more than it saves.
@@ -71,7 +72,7 @@ class LinalgExecutor:
 
             helpers = [self._pool.submit(run, part) for part in range(1, parts)]
             faults = [run(0), *(helper.result() for helper in helpers if not helper.cancel())]
-            printed = _all_of(output) if output else ""
+            printed = os.pread(output.fileno(), output.tell(), 0).decode(errors="replace") if output else ""
         fault = None
         if max(faults):
             symptom, text = interface.faults[max(faults) - 1]
@@ -88,22 +89,19 @@ class LinalgExecutor:
 
 
 def _pack(
-    parameters: Sequence[Parameter], arguments: Sequence[Argument], others: Callable[[], list[Storage]]
+    parameters: Sequence[str], arguments: Sequence[Argument], others: Callable[[], list[Storage]]
 ) -> tuple[bytes, list[Storage]]:
     # triton-ascend puts a workspace, and in most releases a lock, before the kernel's own parameters.
     hidden = len(parameters) - len(arguments)
-    if hidden < 0 or any(parameter is not Parameter.POINTER for parameter in parameters[:hidden]):
+    if hidden < 0 or any(parameter != "pointer" for parameter in parameters[:hidden]):
         raise Unsupported(f"a kernel with {len(parameters)} parameters for {len(arguments)} arguments")
     words, storages = [], [Storage("an address")]
-    for parameter, value in zip(
-        parameters, [*[Pointer(0, Storage("the workspace"))] * hidden, *arguments], strict=True
-    ):
-        value = pointer_to(value, others) if parameter is Parameter.POINTER else value
+    workspaces = [Pointer(0, Storage("the workspace"))] * hidden
+    for parameter, given in zip(parameters, [*workspaces, *arguments], strict=True):
+        value = pointer_to(given, others) if parameter == "pointer" else given
         storages.append(value.storage if isinstance(value, Pointer) else Storage(""))
         number = value.address if isinstance(value, Pointer) else value
-        words.append(
-            struct.pack("d", number) if parameter is Parameter.FLOAT else struct.pack("Q", int(number) % 2**64)
-        )
+        words.append(struct.pack("d", number) if parameter == "float" else struct.pack("Q", int(number) % 2**64))
     return b"".join(words), storages
 
 
@@ -112,8 +110,3 @@ def _shuffled(programs: int) -> Any:
     order = numpy.random.RandomState(_ORDER_SEED).permutation(programs).astype(numpy.int64)
     # A small grid can draw its own order, which would show nothing.
     return order[::-1].copy() if (numpy.diff(order) > 0).all() else order
-
-
-def _all_of(file: Any) -> str:
-    file.seek(0)
-    return str(file.read().decode(errors="replace"))

@@ -1,23 +1,20 @@
 """From a kernel in MLIR's generic form to an object file that runs a range of its programs."""
 
-from importlib import import_module
 from typing import Any
 
 from llvmlite import binding, ir
 
 from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import read_module
 
-from .abi import ENTRY_POINT, Header, Interface, Parameter
+# Each of these registers the operations that it emits.
+from . import arith, atomics, calls, linalg, mathematics, matmul, reductions, tiles  # noqa: F401
+from .abi import ENTRY_POINT, Header, Interface
 from .arrays import View
 from .control import inline
 from .elements import F64, I32, I64, POINTER, convert, is_float, rounded
 from .emitter import Emitter
 from .memory import region_number, word
-from .mlir import Kind, Op, Type, read_functions
-
-# Each registers the operations that it emits.
-for _module in ("arith", "atomics", "calls", "linalg", "mathematics", "matmul", "reductions", "tiles"):
-    import_module(f"{__package__}.{_module}")
 
 # The last parameters of every kernel: the grid's three sizes, then the program's three ids.
 _GRID_PARAMETERS = 6
@@ -40,23 +37,11 @@ def compile_kernel(generic_mlir: str, triple: str, cpu: str, features: str) -> t
 
 
 def translate(generic_mlir: str) -> tuple[Any, Interface]:
-    functions = read_functions(generic_mlir)
+    functions = {op.attributes["sym_name"]: op for op in read_module(generic_mlir).body.ops if op.name == "func.func"}
     kernels = [op for op in functions.values() if op.regions[0] and op.attributes.get("sym_visibility") != "private"]
     if len(kernels) != 1:
         raise Unsupported(f"a module with {len(kernels)} kernels")
-    module = ir.Module()
-    program, interface = _program(module, kernels[0], functions)
-    _grid_loop(module, program)
-    return module, interface
-
-
-def _parameter(type: Type) -> Parameter:
-    if type.kind is Kind.MEMREF:
-        return Parameter.POINTER
-    return Parameter.FLOAT if is_float(type.element) else Parameter.INTEGER
-
-
-def _program(module: Any, kernel: Op, functions: dict[str, Op]) -> tuple[Any, Interface]:
+    module, kernel = ir.Module(), kernels[0]
     function = ir.Function(module, ir.FunctionType(I32, [POINTER, POINTER, *[I32] * _GRID_PARAMETERS]), "program")
     function.linkage = "internal"
     function.attributes.add("noinline")
@@ -67,25 +52,18 @@ def _program(module: Any, kernel: Op, functions: dict[str, Op]) -> tuple[Any, In
     arguments: list[Any] = []
     for number, type in enumerate(types):
         position = Header.ARGUMENTS + number
-        if type.kind is Kind.MEMREF:
+        if type.is_memref:
             base = word(e.b, e.launch, position, POINTER)
             arguments.append(View(type.element, base, 0, (1,), (1,), region_number(e, number + 1)))
+            e.interface.parameters.append("pointer")
         else:
             value = word(e.b, e.launch, position, F64 if is_float(type.element) else I64)
             arguments.append(rounded(e.b, type.element, convert(e.b, value, type.element)))
+            e.interface.parameters.append("float" if is_float(type.element) else "integer")
     inline(e, kernel.regions[0], [*arguments, *function.args[2:]], [])
     e.b.ret(I32(0))
-    return function, Interface(
-        parameters=tuple(map(_parameter, types)),
-        scratch_bytes=e.scratch_bytes,
-        faults=tuple(e.faults),
-        stand_ins=tuple(sorted(e.stand_ins)),
-        serial=e.serial,
-        waits_for_all=e.waits_for_all,
-        prints=e.prints,
-        casts_pointers=e.casts_pointers,
-        sees_addresses=e.sees_addresses,
-    )
+    _grid_loop(module, function)
+    return module, e.interface
 
 
 def _grid_loop(module: Any, program: Any) -> None:

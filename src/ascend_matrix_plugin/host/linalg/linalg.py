@@ -1,17 +1,16 @@
 """The `linalg` dialect: maps, broadcasts and, up to triton-ascend 3.2.0, atomics."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
-
 from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Op, Value
 
-from .arrays import Array, Expression, Index, View, as_register, depth_of
+from .arrays import Array, Expression, Index, View, as_register, depth_of, element_at
 from .elements import Register, convert
 from .emitter import Emitter, emits
 from .memory import load_element, store_element, write
-from .mlir import Kind, Op, Value
 
 
 def converted(e: Emitter, tile: Array, element: str) -> Array:
@@ -56,24 +55,23 @@ def _fill(e: Emitter, op: Op) -> Array | None:
     return _deliver(e, op, Expression(target.element, target.sizes, lambda _: value))
 
 
+def _rearranged(e: Emitter, op: Op, source: Array, axes: Sequence[int]) -> Array | None:
+    """Each axis of the source runs along one of these axes of the result."""
+    sizes = e[op.operands[1]].sizes
+    tile = Expression(source.element, sizes, lambda i: source.at(e.b, [i[axis] for axis in axes]), depth_of(source))
+    return _deliver(e, op, tile)
+
+
 @emits("linalg.broadcast")
 def _broadcast(e: Emitter, op: Op) -> Array | None:
-    source, added = e.computed(_tile(e, op.operands[0])), op.attributes["dimensions"]
-
-    def compute(indices: Sequence[Index]) -> Register:
-        return source.at(e.b, [index for axis, index in enumerate(indices) if axis not in added])
-
-    return _deliver(e, op, Expression(source.element, e[op.operands[1]].sizes, compute))
+    kept = [axis for axis in range(len(e[op.operands[1]].sizes)) if axis not in op.attributes["dimensions"]]
+    return _rearranged(e, op, e.computed(_tile(e, op.operands[0])), kept)
 
 
 @emits("linalg.transpose")
 def _transpose(e: Emitter, op: Op) -> Array | None:
-    source, order = _tile(e, op.operands[0]), op.attributes["permutation"]
-
-    def compute(indices: Sequence[Index]) -> Register:
-        return source.at(e.b, [indices[order.index(axis)] for axis in range(len(order))])
-
-    return _deliver(e, op, Expression(source.element, e[op.operands[1]].sizes, compute, depth_of(source)))
+    order = op.attributes["permutation"]
+    return _rearranged(e, op, _tile(e, op.operands[0]), [order.index(axis) for axis in range(len(order))])
 
 
 def _library_flip(e: Emitter, tile: Array, axes: Array | None = None) -> Array:
@@ -87,7 +85,7 @@ def _library_flip(e: Emitter, tile: Array, axes: Array | None = None) -> Array:
 @emits("linalg.map")
 def _map(e: Emitter, op: Op) -> Array | None:
     *sources, target = (_tile(e, operand) for operand in op.operands)
-    if op.body.ops[0].attributes.get("callee", "").startswith("__hmf_flip"):
+    if op.body.ops[0].attributes.get("callee", "").startswith("@__hmf_flip"):
         return _library_flip(e, *sources)
 
     def compute(indices: Sequence[Index]) -> Register:
@@ -101,42 +99,45 @@ def _index(e: Emitter, op: Op) -> Register:
     return as_register(e.loop_indices[op.block][op.attributes["dim"]])
 
 
-def _project(affine_map: Any, indices: Sequence[Index]) -> list[Index]:
-    if not all(isinstance(result, AffineDimExpr | AffineConstantExpr) for result in affine_map.results):
+def _results(affine_map: str) -> list[str]:
+    """Each is an axis such as `d1`, or a number."""
+    results = affine_map.partition(" -> (")[2].removesuffix(")>")
+    if not re.fullmatch(r"(d?\d+(, |$))*", results):
         raise Unsupported(f"the indexing map {affine_map}")
-    return [indices[r.position] if isinstance(r, AffineDimExpr) else r.value for r in affine_map.results]
+    return re.findall(r"\w+", results)
+
+
+def _project(results: Sequence[str], indices: Sequence[Index]) -> list[Index]:
+    return [indices[int(result[1:])] if result.startswith("d") else int(result) for result in results]
 
 
 @emits("linalg.generic")
 def _generic(e: Emitter, op: Op) -> list[Any]:
     """Atomics arrive as a generic on memrefs. They are atomic because such a kernel's programs run one by one."""
-    b, maps, (inputs, outputs) = e.b, op.attributes["indexing_maps"], op.segments()
-    operands = e.operands(op)
-    sizes = {
-        result.position: size
-        for affine_map, operand in zip(maps, operands, strict=True)
-        for result, size in zip(affine_map.results, getattr(operand, "sizes", ()), strict=True)
-        if isinstance(result, AffineDimExpr)
-    }
-    extent = tuple(sizes[axis] for axis in range(len(sizes)))
+    maps = [_results(affine_map) for affine_map in op.attributes["indexing_maps"]]
+    operands, (inputs, outputs) = e.operands(op), op.operand_groups()
+    sizes: dict[str, Index] = {}
+    for results, operand in zip(maps, operands, strict=True):
+        sizes.update(zip(results, getattr(operand, "sizes", ()), strict=True))
+    extent = tuple(sizes[f"d{axis}"] for axis in range(len(op.attributes["iterator_types"])))
 
     def element(number: int, indices: Sequence[Index]) -> Register:
         operand, position = operands[number], _project(maps[number], indices)
-        if op.operands[number].type.kind is Kind.MEMREF:
+        if op.operands[number].type.is_memref:
             return load_element(e, operand, position)
-        return operand.at(b, position) if isinstance(operand, View | Expression) else operand
+        return element_at(e.b, operand, position)
 
     def body(indices: Sequence[Index]) -> list[Register]:
         e.loop_indices[op.body] = indices
         return e.run(op.body, [element(number, indices) for number in range(len(operands))])
 
-    on_tensors = all(operand.type.kind is not Kind.MEMREF for operand in op.operands)
+    on_tensors = all(not operand.type.is_memref for operand in op.operands)
     # A body that touches memory must run now, before any later store.
     pure = all(inner.name.startswith(("arith.", "math.", "linalg.")) and not inner.regions for inner in op.body.ops)
     if on_tensors and pure and len(outputs) == 1 and _project(maps[-1], range(len(extent))) == list(range(len(extent))):
         depth = depth_of(*operands) + bool(inputs)
         return [Expression(op.type.element, extent, lambda indices: body(indices)[0], depth)]
-    e.serial |= "GenericAtomicRMW" in op.attributes
+    e.interface.serial |= "GenericAtomicRMW" in op.attributes
     if op.results:
         operands[len(inputs) :] = [e.writable(op, output) for output in outputs]
     with e.loops(extent) as indices:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from math import factorial, inf, log
 
 from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Op, unquoted
 
 from .arith import elementwise
 from .elements import F32, F64, I1, I32, Builder, Register, call, convert, intrinsic, is_float, resize_float
 from .emitter import Emitter
-from .mlir import Op
 
 # These have one right answer, whoever computes them.
 _EXACT = {
@@ -17,7 +17,7 @@ _EXACT = {
     **{"absf": "fabs", "rint": "roundeven", "nearbyint": "roundeven"},
 }
 _C_LIBRARY = (
-    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "hypot", "erf", "erfc", "lgamma"),
+    *("exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "hypot", "erf", "erfc", "lgamma"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "fmod"),
 )
 _TYPE_SUFFIX = re.compile(r"(f|Dh|Db|_fp16|_bf16|_fp32)$")
@@ -98,7 +98,7 @@ def _apply(e: Emitter, op: Op, name: str, operands: tuple[Register, ...]) -> Reg
         result = intrinsic(b, _EXACT[name], *wide)
     else:
         if name not in _EXACT_FORMULAS:
-            e.stand_ins.add("pow" if name == "powf" else name)
+            e.interface.stand_ins.append("pow" if name == "powf" else name)
         result = _FORMULAS[name](b, *wide) if name in _FORMULAS else _from_c(b, name, *wide)
     return convert(b, result, op.type.element) if is_float(op.type.element) else result
 
@@ -115,7 +115,7 @@ def _absolute(e: Emitter, op: Op, x: Register) -> Register:
 
 def library_function(e: Emitter, op: Op, *operands: Register) -> Register:
     """A call such as `__hmf_atanf` or `__hmf_atanDh`."""
-    symbol = op.attributes["callee"]
+    symbol = unquoted(op.attributes["callee"])
     name = symbol.removeprefix("__hmf_")
     if name not in _KNOWN:
         name = _TYPE_SUFFIX.sub("", name)

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from llvmlite import ir
 
+from ascend_matrix_plugin.host.mlir.reader import Op
+
 from .arrays import Array, Expression, Index, View, plus
-from .elements import I32, Register, byte_size, convert, intrinsic, is_float, rounded, widened
+from .elements import I32, Register, byte_size, intrinsic, is_float, rounded, widened
 from .emitter import Emitter, emits
 from .linalg import converted
-from .mlir import Op
 
 # Eight accumulators with 256-bit vectors, sixteen with 128-bit ones: both fit the register file.
 _ROWS, _COLUMNS = 4, 16
@@ -17,10 +18,8 @@ _ROWS, _COLUMNS = 4, 16
 def _factor(e: Emitter, tile: Array, element: str) -> View:
     if tile.element == element:
         return e.contiguous(tile)
-    b = e.b
-    return e.copy_of(
-        Expression(element, tile.sizes, lambda i: convert(b, rounded(b, tile.element, tile.at(b, i)), element))
-    )
+    exact = Expression(tile.element, tile.sizes, lambda i: rounded(e.b, tile.element, tile.at(e.b, i)))
+    return e.copy_of(converted(e, exact, element))
 
 
 def _blocks(e: Emitter, size: int, block: int) -> Iterator[tuple[Index, int]]:

@@ -1,18 +1,18 @@
 """Loads and stores. Every access to a tensor is checked, and none outside its storage reaches the host's memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from llvmlite import ir
 
 from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Op, Value
 
 from .abi import Header, Region
 from .arrays import Array, Index, View, as_register, plus, times
 from .elements import I1, I64, POINTER, Builder, Register, byte_size, intrinsic
 from .emitter import Emitter, emits
-from .mlir import Kind, Op, Value
 from .tiles import clamped, offsets_sizes_strides, zeros
 
 
@@ -86,41 +86,38 @@ def _is_inside(e: Emitter, view: View) -> Register:
     )
 
 
-def _each_element(e: Emitter, view: View, visit: Callable[[list[Index], bool], None]) -> None:
+def _each_element(e: Emitter, view: View) -> Iterator[tuple[list[Index], bool]]:
     """One check for a tile that lies inside its tensor; one for each element of a tile that does not."""
     with e.b.if_else(_is_inside(e, view), likely=True) as branches:
         for branch, inside in zip(branches, (True, False), strict=True):
             with branch, e.loops(view.sizes) as indices:
-                visit(indices, inside)
+                yield indices, inside
 
 
-def read(e: Emitter, source: View, target: View) -> None:
-    def visit(indices: list[Index], inside: bool) -> None:
+def _read(e: Emitter, source: View, target: View) -> None:
+    for indices, inside in _each_element(e, source):
         target.put(e.b, indices, source.at(e.b, indices) if inside else load_element(e, source, indices))
-
-    _each_element(e, source, visit)
 
 
 def write(e: Emitter, source: Array, target: View, rewrites: bool = False) -> None:
     if target.region is None:
         e.assign(target, source)
         return
-
-    def visit(indices: list[Index], inside: bool) -> None:
+    for indices, inside in _each_element(e, target):
         value = source.at(e.b, indices)
         if inside:
             target.put(e.b, indices, value)
         else:
             store_element(e, target, indices, value, rewrites)
 
-    _each_element(e, target, visit)
 
-
-def fetched(e: Emitter, source: View) -> View:
+@emits("bufferization.to_tensor")
+def _fetch(e: Emitter, op: Op) -> View:
+    source: View = e[op.operands[0]]
     if source.region is None:
         return replace(source, exclusive=False)
     tile = e.buffer(source.element, source.sizes)
-    read(e, source, tile)
+    _read(e, source, tile)
     return tile
 
 
@@ -134,14 +131,15 @@ def _allocate(e: Emitter, op: Op) -> View:
 def _copy(e: Emitter, op: Op) -> None:
     source, target = e.operands(op)
     if source.region is not None and target.region is None:
-        read(e, replace(source, sizes=target.sizes), target)
+        _read(e, replace(source, sizes=target.sizes), target)
     else:
-        write(e, fetched(e, source), target)
+        write(e, _fetch(e, op), target)
 
 
 def _unsliced(value: Value) -> Value:
-    sliced = value.producer is not None and value.producer.name in ("tensor.extract_slice", "memref.subview")
-    return _unsliced(value.producer.operands[0]) if sliced and value.producer else value
+    while value.producer and value.producer.name in ("tensor.extract_slice", "memref.subview"):
+        value = value.producer.operands[0]
+    return value
 
 
 def _puts_back_what_it_read(store: Op) -> bool:
@@ -150,14 +148,10 @@ def _puts_back_what_it_read(store: Op) -> bool:
     if tile.producer is None or tile.producer.name != "arith.select":
         return False
     loaded = tile.producer.operands[2].producer
-    return (
-        loaded is not None
-        and loaded.name == "bufferization.to_tensor"
-        and any(
-            op.name == "memref.copy" and [*map(_unsliced, op.operands)] == [pointer, loaded.operands[0]]
-            for op in loaded.block.ops
-        )
-    )
+    if loaded is None or loaded.name != "bufferization.to_tensor" or loaded.block is None:
+        return False
+    copies = (op for op in loaded.block.ops if op.name == "memref.copy")
+    return any([*map(_unsliced, copy.operands)] == [pointer, loaded.operands[0]] for copy in copies)
 
 
 @emits("bufferization.materialize_in_destination")
@@ -166,14 +160,9 @@ def _store_tile(e: Emitter, op: Op) -> Any:
     if op.results:
         return e.copy_of(tile)
     rewrites = _puts_back_what_it_read(op)
-    e.serial |= rewrites
+    e.interface.serial |= rewrites
     write(e, tile, target, rewrites)
     return None
-
-
-@emits("bufferization.to_tensor")
-def _to_tensor(e: Emitter, op: Op) -> View:
-    return fetched(e, e[op.operands[0]])
 
 
 @emits("bufferization.to_memref", "bufferization.to_buffer")
@@ -204,26 +193,24 @@ def _reinterpret(e: Emitter, op: Op) -> View:
 
 @emits("builtin.unrealized_conversion_cast")
 def _retype_pointer(e: Emitter, op: Op) -> View:
-    source, target = op.operands[0].type, op.type
-    if not (source.kind is target.kind is Kind.MEMREF) or e[op.operands[0]].region is None:
-        raise Unsupported(f"an unresolved cast from {source.element} to {target.element}")
-    view: View = e[op.operands[0]]
-    retyped = replace(view, element=target.element)
-    if retyped.held != view.held and not (isinstance(view.offset, int) and view.offset == 0):
-        raise Unsupported(f"an unresolved cast from {source.element} to {target.element}")
-    return retyped
+    source, view = op.operands[0].type, e[op.operands[0]]
+    if source.is_memref and op.type.is_memref and view.region is not None:
+        retyped: View = replace(view, element=op.type.element)
+        if retyped.held == view.held or view.offset == 0:
+            return retyped
+    raise Unsupported(f"an unresolved cast from {source.element} to {op.type.element}")
 
 
 @emits("memref.extract_aligned_pointer_as_index")
 def _pointer_to_integer(e: Emitter, op: Op) -> Register:
-    e.sees_addresses = True
+    e.interface.sees_addresses = True
     return e.b.ptrtoint(e[op.operands[0]].base, I64)
 
 
-@emits("hivm.hir.pointer_cast")
+@emits("pointer_cast")
 def _integer_to_pointer(e: Emitter, op: Op) -> View:
     """Find the tensor that holds the address. The first region is empty, and stands for none."""
-    e.casts_pointers = True
+    e.interface.casts_pointers = True
     b, address, found = e.b, e[op.operands[0]], e.variable(POINTER)
     b.store(region_number(e, 0), found)
     with e.loop(1, word(b, e.launch, Header.REGION_COUNT)) as number:

@@ -17,7 +17,7 @@ from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.shared.cache import Cache, digest, source_digest
 from ascend_matrix_plugin.shared.observations import ExecutorFault
 
-from .abi import ENTRY_POINT, Interface, Parameter
+from .abi import ENTRY_POINT, Interface
 
 _RUN = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
@@ -52,8 +52,7 @@ class Loader:
             library = linker.add_current_process().export_symbol(ENTRY_POINT).link(self._jit, str(next(self._numbers)))
         except RuntimeError as error:
             raise Unsupported(f"a kernel that does not link: {error}") from error
-        described = {**built["interface"], "parameters": tuple(map(Parameter, built["interface"]["parameters"]))}
-        return NativeKernel(Interface(**described), _RUN(library[ENTRY_POINT]), library)
+        return NativeKernel(Interface(**built["interface"]), _RUN(library[ENTRY_POINT]), library)
 
     def _build(self, linalg: str) -> dict[str, Any]:
         from .kernel import compile_kernel

@@ -6,12 +6,12 @@ from functools import partial
 from llvmlite import ir
 
 from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import Op
 
 from .arrays import Array, Expression, Index, plus
 from .elements import Register, byte_size, intrinsic, is_float, register_type, widened
 from .emitter import Emitter, emits
 from .linalg import along, converted
-from .mlir import Op
 
 # Takes the new elements, then the totals so far, and gives the new totals.
 Combiner = Callable[[Sequence[Register]], Sequence[Register]]
@@ -26,7 +26,8 @@ def _reduce(e: Emitter, op: Op) -> list[Array]:
     if len(op.attributes["dimensions"]) != 1:
         raise Unsupported("a reduction over several axes at once")
     (axis,) = op.attributes["dimensions"]
-    if (origin := op.operands[-1].producer) is not None and origin.name == "tensor.empty":
+    origin = op.operands[-1].producer
+    if origin is not None and origin.name == "tensor.empty":
         # With a combiner of the user's own, triton-ascend leaves the initial value undefined.
         initial = []
     combine: Combiner = partial(e.run, op.body)

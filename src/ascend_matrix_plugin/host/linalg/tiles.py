@@ -6,14 +6,12 @@ from math import prod
 from typing import Any
 
 from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.reader import DYNAMIC, Op, Type
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
 from .arrays import Array, Expression, Index, View, as_register, plus, row_major, times
 from .elements import I64, Register, intrinsic, register_type
 from .emitter import Emitter, emits
-from .mlir import Kind, Op, Type
-
-_DYNAMIC = -(2**63)
 
 
 def zeros(element: str, sizes: Sequence[Index]) -> Expression:
@@ -22,10 +20,10 @@ def zeros(element: str, sizes: Sequence[Index]) -> Expression:
 
 @emits("tensor.empty", "bufferization.alloc_tensor")
 def _empty(e: Emitter, op: Op) -> Array:
-    if op.operands and op.operands[-1].type.kind is Kind.TENSOR:
+    if op.operands and op.operands[-1].type.is_tensor:
         return e.copy_of(e[op.operands[-1]])
     dynamic = iter(e.operands(op))
-    return zeros(op.type.element, [next(dynamic) if size is None else size for size in op.type.shape])
+    return zeros(op.type.element, [next(dynamic) if size is None else size for size in op.type.shape or ()])
 
 
 @emits("tensor.splat")
@@ -66,17 +64,18 @@ def _insert(e: Emitter, op: Op) -> View:
 
 def offsets_sizes_strides(e: Emitter, op: Op) -> list[tuple[Index, ...]]:
     parts = []
-    for name, segment in zip(("offsets", "sizes", "strides"), op.segments()[-3:], strict=True):
+    for name, segment in zip(("offsets", "sizes", "strides"), op.operand_groups()[-3:], strict=True):
         dynamic = map(e.index, segment)
-        parts.append(tuple(next(dynamic) if known == _DYNAMIC else known for known in op.attributes[f"static_{name}"]))
+        parts.append(tuple(next(dynamic) if known == DYNAMIC else known for known in op.attributes[f"static_{name}"]))
     return parts
 
 
 def _kept_axes(op: Op, sliced: Type) -> list[int]:
     """A slice may drop axes of size 1."""
     kept: list[int] = []
+    shape = sliced.shape or ()
     for axis, size in enumerate(op.attributes["static_sizes"]):
-        if len(kept) < len(sliced.shape) and (size != 1 or sliced.shape[len(kept)] in (1, None)):
+        if len(kept) < len(shape) and (size != 1 or shape[len(kept)] in (1, None)):
             kept.append(axis)
     return kept
 
@@ -91,11 +90,9 @@ def _slice(e: Emitter, op: Op, whole: Array, sliced: Type) -> Array:
             for offset, size, step, limit in zip(offsets, sizes, steps, whole.sizes, strict=True)
             for index in (offset, plus(b, offset, times(b, plus(b, size, -1), step)))
         ]
-        e.fault_if(
-            b.and_(e.has_elements(sizes), b.not_(e.all_of(inside))),
-            Symptom.OUTSIDE_TILE,
-            "takes a slice that leaves its tile",
-        )
+        has_elements = e.all_of([b.icmp_signed(">", as_register(size), I64(0)) for size in sizes])
+        leaves = b.and_(has_elements, b.not_(e.all_of(inside)))
+        e.fault_if(leaves, Symptom.OUTSIDE_TILE, "takes a slice that leaves its tile")
     kept_sizes = tuple(sizes[axis] for axis in kept)
     if isinstance(whole, View):
         strides = tuple(times(b, whole.strides[axis], steps[axis]) for axis in kept)

@@ -1,4 +1,4 @@
-"""Reads the compiler's output. It is in MLIR's generic form, with one operation on a line."""
+"""Reads MLIR's generic form as MLIR prints it: one operation on a line, and no aliases."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ DYNAMIC = -(2**63)
 _HEAD = re.compile(r'(?:(%\w+)(?::(\d+))? = )?"([\w.]+)"\(([^)]*)\)(?:\[([^\]]*)\])?')
 _LABEL = re.compile(r"(\^\w+)(?:\((.*)\))?:(?:\s*//.*)?$")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|->|>=|[<>(){}\[\],]')
-_MEMREF = re.compile(r"memref<((?:(?:\d+|\?)x)*)([\w.!]+)(?:, strided<\[([^\]]*)\][^>]*>)?(?:, #[\w.]+<(\w+)>)?>")
+_SHAPED = re.compile(r"(memref|tensor)<((?:(?:\d+|\?)x)*)([\w.!]+)(?:, strided<\[(.*?)\][^>]*>)?(?:, #[\w.]+<(\w+)>)?>")
+_ESCAPE = re.compile(rb"\\([0-9A-F]{2}|.)")
 _SOURCE_LINE = re.compile(r'"([^"]+\.py)":(\d+)')
 
 
@@ -29,12 +30,27 @@ class Type:
     shape: tuple[int | None, ...] | None = None
     strides: tuple[int | None, ...] | None = None
     space: str = ""
+    is_tensor: bool = field(default=False, repr=False)
+
+    @property
+    def is_memref(self) -> bool:
+        return self.shape is not None and not self.is_tensor
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        if self.shape is None or None in self.shape:
+            raise Unsupported("a tile whose shape is known only at run time")
+        return tuple(size or 0 for size in self.shape)
 
 
 @dataclass(eq=False)
 class Value:
     type: Type
     producer: Op | None = None
+    block: Block | None = field(default=None, repr=False)
+    # An `annotation.mark` is no user. What it says is in `marks`.
+    users: list[Op] = field(default_factory=list, repr=False)
+    marks: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -57,6 +73,11 @@ class Op:
     regions: list[list[Block]] = field(default_factory=list)
     # "FILE:LINE" in the kernel's source, if it was compiled with line information.
     source: str | None = None
+    block: Block | None = field(default=None, repr=False)
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0][0]
 
     @property
     def type(self) -> Type:
@@ -70,6 +91,9 @@ class Op:
         """The positions of the operands, in the groups that the operation's definition names."""
         positions = iter(range(len(self.operands)))
         return [list(islice(positions, count)) for count in self.attributes["operandSegmentSizes"]]
+
+    def operand_groups(self) -> list[list[Value]]:
+        return [[self.operands[position] for position in segment] for segment in self.segments()]
 
     def walk(self) -> Iterator[Op]:
         yield self
@@ -89,7 +113,7 @@ class _Reader:
     def __init__(self, text: str) -> None:
         self.lines = ((number, line.strip()) for number, line in enumerate(text.splitlines(), 1) if line.strip())
 
-    def op(self, numbered: tuple[int, str], scope: dict[str, Value]) -> Op:
+    def op(self, numbered: tuple[int, str], scope: dict[str, Value], block: Block | None = None) -> Op:
         number, line = numbered
         head = _HEAD.match(line)
         if head is None:
@@ -99,12 +123,17 @@ class _Reader:
             used = [scope[operand] for operand in operands.split(", ") if operand]
         except KeyError as error:
             raise Unsupported("a value that is used above its definition") from error
-        op = Op(name.removeprefix("hivm.hir."), number, used, successors.split(", ") if successors else [])
+        op = Op(name.removeprefix("hivm.hir."), number, used, successors.split(", ") if successors else [], block=block)
         rest = line[head.end() :]
         if rest.endswith("({"):
             rest = rest[:-2] + self._regions(op, scope)
         attributes, types, op.source = _described(rest)
-        op.attributes, op.results = dict(attributes), [Value(kind, op) for kind in types]
+        op.attributes, op.results = dict(attributes), [Value(kind, op, block) for kind in types]
+        if name == "annotation.mark":
+            used[0].marks.update(attributes)
+        else:
+            for value in used:
+                value.users.append(op)
         names = [f"{result}#{index}" for index in range(int(count))] if count else [result] if result else []
         scope.update(zip(names, op.results, strict=True))
         return op
@@ -118,15 +147,23 @@ class _Reader:
                 return line[2:]
             if line == "}, {":
                 op.regions.append([])
-            elif label := _LABEL.match(line):
-                typed = (argument.partition(" loc(")[0].split(": ", 1) for argument in _split(label[2] or ""))
-                arguments = {name: Value(_type(kind)) for name, kind in typed}
-                scope.update(arguments)
-                blocks.append(Block(label[1], list(arguments.values())))
+            elif line.startswith("^"):
+                blocks.append(_labelled_block(line, scope))
             else:
-                blocks += [] if blocks else [Block()]
-                blocks[-1].ops.append(self.op((number, line), scope))
+                if not blocks:
+                    blocks.append(Block())
+                blocks[-1].ops.append(self.op((number, line), scope, blocks[-1]))
         raise Unsupported("output that is cut short")
+
+
+def _labelled_block(line: str, scope: dict[str, Value]) -> Block:
+    label, arguments = _LABEL.findall(line)[0]
+    block = Block(label)
+    for argument in _split(arguments):
+        name, kind = argument.partition(" loc(")[0].split(": ", 1)
+        scope[name] = Value(_type(kind), block=block)
+        block.arguments.append(scope[name])
+    return block
 
 
 @lru_cache(maxsize=8192)
@@ -167,31 +204,37 @@ def _split(text: str) -> list[str]:
 def _attribute(text: str) -> Any:
     if text in ("", "true", "false"):
         return text != "false"
-    if number := re.fullmatch(r"(-?\d+) : (?:[su]?i\d+|index)", text):
-        return int(number[1])
-    if array := re.fullmatch(r"array<i\d+(?:: (.*))?>", text):
-        return [int(item) for item in _split(array[1] or "")]
+    if re.fullmatch(r"-?\d+ : ([su]?i\d+|index)", text):
+        return int(text.partition(" ")[0])
+    if text.startswith("array<i"):
+        return _attribute(f"[{text[:-1].partition(': ')[2]}]")
     if text.startswith("["):
-        return [int(item) if item.isdigit() else _attribute(item) for item in _split(text[1:-1])]
+        return [int(item) if item.lstrip("-").isdigit() else _attribute(item) for item in _split(text[1:-1])]
     if text.startswith('"'):
-        escapes = re.compile(rb"\\([0-9A-F]{2}|.)")
-        raw = escapes.sub(lambda m: bytes.fromhex(m[1].decode()) if len(m[1]) == 2 else m[1], text[1:-1].encode())
-        return raw.decode(errors="replace")
+        return unquoted(text)
     word = re.fullmatch(r"#[\w.]+<(\w+)>", text)
     return word[1] if word else text
 
 
+def unquoted(text: str) -> str:
+    """A string, or the name of a symbol. MLIR writes each byte outside ASCII as two hexadecimal digits."""
+    inner = text.removeprefix("@").strip('"').encode()
+    raw = _ESCAPE.sub(lambda escape: bytes.fromhex(escape[1].decode()) if len(escape[1]) == 2 else escape[1], inner)
+    return raw.decode(errors="replace")
+
+
 @cache
 def _type(text: str) -> Type:
-    found = _MEMREF.fullmatch(text)
+    found = _SHAPED.fullmatch(text)
     if found is None:
         return Type(text)
 
     def numbers(words: list[str]) -> tuple[int | None, ...]:
         return tuple(None if word == "?" else int(word) for word in words)
 
-    strides = None if found[3] is None else numbers(_split(found[3]))
-    return Type(found[2], numbers(found[1].split("x")[:-1]), strides, found[4] or "")
+    kind, sizes, element, steps, space = found.groups()
+    strides = None if steps is None else numbers(_split(steps))
+    return Type(element, numbers(sizes.split("x")[:-1]), strides, space or "", is_tensor=kind == "tensor")
 
 
 def planned_bytes(module: Op) -> dict[str, int]:
