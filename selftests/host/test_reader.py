@@ -40,6 +40,7 @@ BITS = [int(number % 3 == 0) for number in LONG]
         ("0.1 : f16", [1638 / 2**14]),
         ("-0.1 : bf16", [-205 / 2**11]),
         ("1.0e-45 : f32", [2.0**-149]),
+        ("0.3 : bf16", [77 / 2**8]),
         ("0xFF80 : bf16", [-math.inf]),
         ("0x7FC00000 : f32", [math.nan]),
         ("dense<7> : tensor<4xindex>", [7]),
