@@ -39,6 +39,10 @@ LIBRARY = """
     @triton.jit
     def uneven(x_ptr):
         tl.store(x_ptr, tl.zeros([2], tl.float32) + tl.zeros([3], tl.float32))
+
+    @triton.jit
+    def 加倍(x_ptr):
+        tl.store(x_ptr, 2 * tl.load(x_ptr))
 """
 UNIMPORTED = """
     import triton
@@ -54,7 +58,7 @@ UNIMPORTED = """
 """
 TESTS = """
     import pytest, torch, torch_npu, triton
-    from library import double, product, tiles, uneven
+    from library import double, product, tiles, uneven, 加倍
 
     @pytest.mark.parametrize("time", [1, 2])
     def test_double(time):
@@ -67,6 +71,9 @@ TESTS = """
 
     def test_cube():
         product[(1,)](torch.ones(256 * 256).npu(), TILE=256)
+
+    def test_chinese_name():
+        加倍[(1,)](torch.ones(1).npu())
 
     def test_front_end():
         triton.compile(triton.compiler.ASTSource(uneven, {"x_ptr": "*fp32"}))
@@ -119,7 +126,22 @@ def test_an_overflow_names_the_largest_halving_that_compiles(results, kernels):
 def test_an_overflow_of_the_cubes_memory_is_not_counted_as_the_unified_buffers(results, kernels):
     product = kernels(results)["product"]
     assert " overflow, requires " in product["refusal"]
-    assert (product["overflow"], product["ub_bits"], product["fitting"]["constants"]) == (False, None, {"TILE": "128"})
+    assert (product["overflow"], product["ub_bits"], product["fitting"]["constants"]) == (True, None, {"TILE": "128"})
+
+
+@pytest.mark.parametrize(
+    ("name", "stated"),
+    [
+        ("overflow", ("compiler", "overflow", "UB")),
+        ("cube", ("compiler", "overflow", "L0C")),
+        ("front_end", ("frontend", None, None)),
+        # triton-ascend labels this one with the compiler's step.
+        ("chinese_name", ("frontend", None, None)),
+    ],
+)
+def test_a_kernel_that_does_not_compile_says_what_failed(name, stated, results):
+    [test] = [test for test in load_run(results).cells[0].tests if test.id.endswith(f"::test_{name}")]
+    assert (test.kind, test.failure.stage, test.failure.symptom, test.failure.memory) == ("compile", *stated)
 
 
 def test_refusals_come_first_with_their_reason(results, capsys):

@@ -33,4 +33,5 @@ def test_a_pass_that_fails_in_process_gives_its_reason(cli, tmp_path):
     test = by_id(cells_in(tmp_path / "out")[0])["test_it.py::test_refused"]
     assert "PassManager::run failed" in test["message"]
     assert (test["kind"], test["failure"]["key_line"]) == ("compile", "empty block: expect at least a terminator")
+    assert test["failure"]["stage"] == "lowering"
     assert "empty block: expect at least" in done.stdout

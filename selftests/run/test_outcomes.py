@@ -15,7 +15,7 @@ faulthandler_timeout = 900
 """
 TROUBLE = """
 import contextlib, ctypes, os, pathlib, subprocess, urllib.error, numpy, pytest, torch, triton, triton.language as tl
-from ascend_matrix_plugin import observations
+from ascend_matrix_plugin.shared import observations
 
 @pytest.fixture
 def broken():
@@ -49,6 +49,19 @@ def test_swallows_a_fault_of_ours():
 def test_meets_a_gap_with_no_kernel(): raise observations.HostGap("this")
 def test_compares_with_torch(): torch.testing.assert_close(torch.tensor([1.0, 2.5, 3.0]), torch.tensor([1.0, 2.0, 3.0]))
 def test_compares_with_numpy(): numpy.testing.assert_allclose([1.0, 2.5, 3.25], [1.0, 2.0, 3.0])
+def test_ends_a_figure_with_a_stop(): assert False, "Max absolute difference: 0.25."
+class Unprintable(AssertionError):
+    def __str__(self): raise ValueError
+def test_is_unprintable(): raise Unprintable
+class Touchy(Exception):
+    stderr = property(lambda self: 1 / 0)
+def test_has_a_touchy_attribute(): raise Touchy
+def test_has_figures_of_its_own():
+    error = AssertionError("odd")
+    error.figures = {"wrong_values": "many", "total_values": 8, "worst_error": 1e999, "symptom": "race", (1, 2): 3}
+    raise error
+class LaunchRefused(Exception): pass
+def test_borrows_a_name_of_ours(): raise LaunchRefused("coreDim=0")
 def test_leaves_a_daemon():
     daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
     pathlib.Path(__file__).with_name("daemon").write_text(str(daemon.pid))
@@ -71,7 +84,8 @@ def run(cli, stack_python, tmp_path_factory):
         "UV_INDEX": "file://me:hunter2@localhost/none",
         "ASCEND_MATRIX_VENDOR_INDEX": "file://me:hunter2@localhost/",
     }
-    options = ["--timeout=5", "--", "--ignore-glob=file://me:hunter2@localhost/"]
+    # The second holds the words of the suite's own -k, and is another filter all the same.
+    options = ["--timeout=5", "--", "--ignore-glob=file://me:hunter2@localhost/", "--deselect=not unwanted.py"]
     done = cli(*one_cell(suite, folder / "out", *options), env={"TRITON_INTERPRET": "1", **secret})
     return done, cells_in(folder / "out")[0], folder / "out"
 
@@ -97,6 +111,11 @@ def test_every_test_ends_with_its_outcome(run):
         "test_meets_a_gap_with_no_kernel": "skipped",
         "test_compares_with_torch": "failed",
         "test_compares_with_numpy": "failed",
+        "test_ends_a_figure_with_a_stop": "failed",
+        "test_is_unprintable": "failed",
+        "test_has_a_touchy_attribute": "failed",
+        "test_has_figures_of_its_own": "failed",
+        "test_borrows_a_name_of_ours": "failed",
         "test_leaves_a_daemon": "passed",
         "test_comes_last": "passed",
         "test_no_module.py": "error",
@@ -129,6 +148,14 @@ def test_a_fault_of_ours_says_so(run):
 def test_how_a_comparison_failed_is_read_from_its_message(run, library, wrong):
     failure = by_id(run[1])[f"test_trouble.py::test_compares_with_{library}"]["failure"]
     assert (failure["wrong_values"], failure["total_values"], failure["worst_error"]) == (wrong, 3, 0.5)
+
+
+def test_nothing_in_a_tests_own_exception_is_mistaken_for_ours(run):
+    tests = {name.removeprefix("test_trouble.py::test_"): test for name, test in by_id(run[1]).items()}
+    assert tests["ends_a_figure_with_a_stop"]["failure"]["worst_error"] == 0.25
+    assert (tests["is_unprintable"]["kind"], tests["borrows_a_name_of_ours"]["kind"]) == ("mismatch", "exception")
+    stated = {name: value for name, value in tests["has_figures_of_its_own"]["failure"].items() if value is not None}
+    assert stated == {"total_values": 8, "key_line": "AssertionError: odd"}
 
 
 def test_a_filter_in_the_suites_settings_leaves_a_trace(run):

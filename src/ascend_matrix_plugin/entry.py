@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 
 from ascend_matrix_plugin.shared.cell_spec import EXECUTORS
+from ascend_matrix_plugin.shared.variables import set_variables
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     if "--ascend-host" in sys.argv:
         # A plugin that loads after this one may import torch, which would look for the real torch_npu.
-        os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+        set_variables({"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"})
     group = parser.getgroup("ascend-matrix")
     group.addoption("--ascend-host", action="store_true", help="run Ascend Triton kernels on the CPU, with no NPU")
     group.addoption("--ascend-chip", metavar="NAME", help="the chip to compile for (default: Ascend910B4)")

@@ -8,7 +8,7 @@ from triton.backends.ascend import utils
 
 from ascend_matrix_plugin.shared.observations import HostGap
 from ascend_matrix_plugin.shared.releases import Flags
-from ascend_matrix_plugin.triton.flags import note_flags
+from ascend_matrix_plugin.triton.backend import note_flags
 
 
 @triton.jit

@@ -22,8 +22,7 @@ from triton.backends.ascend import driver
 from ascend_matrix_plugin.host.launch.arguments import Arguments
 from ascend_matrix_plugin.shared.observations import HostGap, LaunchRefused
 from ascend_matrix_plugin.shared.symptoms import Symptom
-from ascend_matrix_plugin.triton.backend import find_backend
-from ascend_matrix_plugin.triton.header_lock import lock_header_builds
+from ascend_matrix_plugin.triton.backend import find_backend, lock_header_builds
 
 FAKES = Path(__file__).parents[2] / "support" / "fake_npu"
 HEADERS = {

@@ -4,7 +4,6 @@ Standard input is a socket: each line that the runner sends is an `Order`, and i
 Forks share only imported libraries, so that a stack's cells import torch once between them.
 """
 
-import gc
 import importlib
 import json
 import os
@@ -12,22 +11,17 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
+
+from ascend_matrix_plugin.hooks import startup
 from ascend_matrix_plugin.shared.cell_spec import CellSpec, Order
 from ascend_matrix_plugin.shared.lifeline import adopt_orphans, end_descendants, end_with_parent
+from ascend_matrix_plugin.shared.variables import set_variables
 
 
 def _leave(*_: object) -> None:
     end_descendants()
     os._exit(1)
-
-
-def _import_for_good(names: list[str]) -> None:
-    # What these imports make lives until the end, and collecting over it costs a fifth of their time.
-    gc.disable()
-    for name in names:
-        importlib.import_module(name)
-    gc.freeze()
-    gc.enable()
 
 
 def _redirect(target: int, path: str, flags: int) -> None:
@@ -49,12 +43,15 @@ def _serve() -> Order:
     adopt_orphans()
     signal.signal(signal.SIGTERM, _leave)
     end_with_parent(signal.SIGTERM)
-    while line := sys.stdin.readline():
+    for line in iter(sys.stdin.readline, ""):
         order = Order(**json.loads(line))
         for output in (sys.stdout, sys.stderr):
             _redirect(output.fileno(), order.log, os.O_WRONLY | os.O_APPEND)
-        _import_for_good(order.imports)
-        if not (child := os.fork()):
+        with startup.importing_for_good():
+            for name in order.imports:
+                importlib.import_module(name)
+        child = os.fork()
+        if not child:
             return order
         status = _status_of(child)
         end_descendants()
@@ -67,23 +64,18 @@ def _run_pytest(order: Order) -> int:
     end_with_parent()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _redirect(sys.stdin.fileno(), os.devnull, os.O_RDONLY)
-    os.environ.update(order.variables)
-    if torch := sys.modules.get("torch"):
+    set_variables(order.variables)
+    if "torch" in sys.modules:
         # A new process would draw seeds of its own.
-        torch.default_generator.seed()
+        sys.modules["torch"].default_generator.seed()
         importlib.import_module("numpy.random").seed()
-
-    import pytest
-
-    from ascend_matrix_plugin.hooks import stack_start
-
     sys.argv = ["pytest", *order.arguments]
     spec = CellSpec.load(Path(order.spec))
     try:
         if spec.workers:
-            stack_start.start_cell_when_needed(order.spec)
+            startup.start_cell_when_needed(order.spec)
         else:
-            stack_start.start_cell(spec)
+            startup.start_cell(spec)
     except pytest.UsageError as error:
         print(error, file=sys.stderr)
         return pytest.ExitCode.USAGE_ERROR

@@ -1,55 +1,44 @@
-"""Note each kernel that a cell compiles or refuses, for the view by kernel. `results/kernels.py` reads the notes."""
+"""Note each kernel that a cell compiles or refuses, for the view by kernel. Also list those that it never does."""
 
+import ast
 import contextlib
-import functools
 import gzip
-import importlib
 import json
 import os
 import sys
+import sysconfig
+import warnings
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from ascend_matrix_plugin.hooks import kernel_sources
-from ascend_matrix_plugin.hooks.native_stderr import reasons_added
 from ascend_matrix_plugin.hooks.outcomes import NOTICED
 from ascend_matrix_plugin.hooks.selection import Selection
 from ascend_matrix_plugin.shared.cache import digest
 from ascend_matrix_plugin.shared.cell_spec import CellSpec
 from ascend_matrix_plugin.shared.chips import memory_bytes
-from ascend_matrix_plugin.shared.observations import ExecutorFault
 from ascend_matrix_plugin.shared.text import encodable
 from ascend_matrix_plugin.triton import overflows
-from ascend_matrix_plugin.triton.compilation import Compilation, constants_of, kept_stages
+from ascend_matrix_plugin.triton.compilation import Compilation, Compile, constants_of, listeners
 
 # Each search compiles several times, within the test's time limit.
 _SEARCHES_PER_TEST = 3
-
-
-@contextlib.contextmanager
-def _as_our_own() -> Iterator[None]:
-    """An error here would otherwise read as the compiler's."""
-    try:
-        yield
-    except OSError:
-        raise
-    except Exception as error:
-        raise ExecutorFault(f"noting a kernel failed with {error!r}") from error
+_INSTALLED = ("site-packages", "dist-packages")
 
 
 class KernelNotes:
     def __init__(self, spec: CellSpec, selection: Selection) -> None:
         self._spec, self._selection = spec, selection
-        self._places = kernel_sources.Places(spec)
+        self._places = _Places(spec)
         self._written: set[str] = set()
         # The running test's kernels: by id, the digest under which the host counts their traffic.
         self._used: dict[str, str | None] = {}
         # An autotuner may refuse dozens of configurations of one kernel, and only the first gets a search.
         self._searched: set[str] = set()
+        listeners.append(self._note)
 
     def _file(self, suffix: str) -> Path:
         return Path(self._spec.events, f"{os.getpid()}.{suffix}")
@@ -58,55 +47,11 @@ class KernelNotes:
         with self._file("kernels").open("a", encoding="ascii") as notes:
             notes.write(json.dumps(encodable({"event": event, **fields})) + "\n")
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_collection(self) -> None:
-        # xdist's controller seldom has the stack, and runs no kernel.
-        if triton := sys.modules.get("triton"):
-            triton.compile = self._noting(triton.compile)  # type: ignore[attr-defined]
-            # A kernel takes `compile` from a module that differs between releases, and keeps it in this attribute.
-            importlib.import_module("triton.runtime.jit").JITFunction.compile = property(
-                lambda kernel: vars(kernel)["compile"],
-                lambda kernel, plain: vars(kernel).update(compile=self._noting(plain)),
-            )
-
-    def _noting(self, plain: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(plain)
-        def compile(src: Any, *more: Any, **how: Any) -> Any:
-            __tracebackhide__ = True
-            # A file of IR has no function.
-            if not hasattr(src, "fn"):
-                return plain(src, *more, **how)
-            return self._compile(src, lambda source: plain(source, *more, **how))
-
-        return compile
-
     def pytest_collection_finish(self) -> None:
         if os.environ.get("PYTEST_XDIST_WORKER", "gw0") == "gw0":
-            self._write("project", defined=list(kernel_sources.defined_kernels(self._places)))
+            self._write("project", defined=list(_defined_kernels(self._places)))
 
-    def _compile(self, source: Any, plain: Callable[[Any], Any]) -> Any:
-        __tracebackhide__ = True
-        with kept_stages() as kept:
-            try:
-                with reasons_added():
-                    compiled = plain(source)
-            except Exception as error:
-                with _as_our_own():
-                    self._note(source, Compilation.refused(error, kept), plain)
-                raise
-        with _as_our_own():
-            accepted = Compilation.accepted(compiled)
-            key, describe = self._note(source, accepted), compiled.launch_metadata
-
-        # Every way to launch a compiled kernel calls this, whichever cache it came from.
-        def launch_metadata(*arguments: Any) -> Any:
-            self._used[key] = accepted.digest
-            return describe(*arguments)
-
-        compiled.launch_metadata = launch_metadata
-        return compiled
-
-    def _note(self, source: Any, compilation: Compilation, compile_again: Callable[[Any], Any] | None = None) -> str:
+    def _note(self, source: Any, compilation: Compilation, compiled: Any, compile_again: Compile) -> None:
         function, stages = source.fn, compilation.stages
         note = {
             "name": function.fn.__name__,
@@ -119,20 +64,35 @@ class KernelNotes:
             "stages": {stage: digest(text) for stage, text in stages.items()},
         }
         key = digest(note)[:16]
-        self._used[key] = compilation.digest
-        buffer: dict[str, Any] = {"ub_bits": compilation.ub_bits, "ub_capacity_bits": self._capacity(compilation)}
-        if compile_again and (overflow := overflows.overflow_of(compilation)):
-            buffer |= overflow.fields
-            if source.name not in self._searched and len(self._searched) < _SEARCHES_PER_TEST:
-                self._searched.add(source.name)
-                buffer["fitting"] = overflows.advise(source, overflow, compile_again)
-        if key not in self._written or buffer.get("fitting"):
+        counted_as = self._used[key] = compilation.digest
+        room = self._room(source, compilation, compile_again)
+        if key not in self._written or room.get("fitting"):
             self._written.add(key)
-            self._write("kernel", id=key, **note, **buffer, kept_at=self._keep(stages))
-        return key
+            self._write("kernel", id=key, **note, **room, kept_at=self._keep(stages))
+        if compiled is None:
+            return
+        describe = compiled.launch_metadata
 
-    def _capacity(self, compilation: Compilation) -> int | None:
-        return None if compilation.ub_bits is None else 8 * memory_bytes(self._spec.chip)["UB"]
+        # Every way to launch a compiled kernel calls this, whichever cache it came from.
+        def launch_metadata(*arguments: Any) -> Any:
+            self._used[key] = counted_as
+            return describe(*arguments)
+
+        compiled.launch_metadata = launch_metadata
+
+    def _room(self, source: Any, compilation: Compilation, compile_again: Compile) -> dict[str, Any]:
+        """The figures of another memory than the unified buffer stay in the refusal."""
+        overflow = compilation.overflow
+        if overflow is None:
+            capacity = None if compilation.ub_bits is None else 8 * memory_bytes(self._spec.chip)["UB"]
+            return {"ub_bits": compilation.ub_bits, "ub_capacity_bits": capacity}
+        room: dict[str, Any] = {"overflow": True, "memory": overflow.memory}
+        if overflow.memory == "UB":
+            room |= {"ub_bits": overflow.needed, "ub_capacity_bits": overflow.capacity}
+        if source.name not in self._searched and len(self._searched) < _SEARCHES_PER_TEST:
+            self._searched.add(source.name)
+            room["fitting"] = overflows.advise(source, overflow, compile_again)
+        return room
 
     def _keep(self, stages: dict[str, str]) -> tuple[int, int]:
         with self._file("ir.gz").open("ab") as kept:
@@ -148,3 +108,69 @@ class KernelNotes:
             kernels = {key: traffic.pop(counted_as or "", Counter()) for key, counted_as in self._used.items()}
             self._write("use", test=self._selection.id_of(item), kernels=kernels)
         return handled
+
+
+class _Places:
+    """Names files the same on every machine."""
+
+    def __init__(self, spec: CellSpec) -> None:
+        self.suite = Path(spec.suite_root)
+        self.project = Path.cwd() if spec.outside_suite else self.suite.parent
+
+    def relative(self, file: str | Path) -> str:
+        path = Path(file)
+        installed = [folder for folder in path.parents if folder.name in _INSTALLED]
+        for root in (*installed, self.project, self.suite.parent):
+            if path.is_relative_to(root):
+                return str(path.relative_to(root))
+        # Libraries write the kernels that they generate there.
+        return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)
+
+    def own_files(self) -> Iterator[Path]:
+        """The suite, and each imported package that is not installed. The working folder itself may be anything."""
+        foreign = Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1]
+        modules = [vars(module) for name, module in list(sys.modules.items()) if "." not in name and module is not None]
+        files = [Path(module["__file__"]) for module in modules if isinstance(module.get("__file__"), str)]
+        own = [
+            file for file in files if not (set(file.parts) & set(_INSTALLED) or any(map(file.is_relative_to, foreign)))
+        ]
+        yield from (file for file in own if file.suffix == ".py")
+        for root in (self.suite, *(file.parent for file in own if file.name == "__init__.py")):
+            for folder, subfolders, names in os.walk(root):
+                subfolders[:] = [name for name in subfolders if _holds_source(Path(folder, name))]
+                yield from (Path(folder, name) for name in names if name.endswith(".py"))
+
+
+def _holds_source(folder: Path) -> bool:
+    return not (folder.name.startswith(".") or folder.name in _INSTALLED or (folder / "pyvenv.cfg").exists())
+
+
+def _defined_kernels(places: _Places) -> Iterator[dict[str, Any]]:
+    """The `jit` functions that can be launched: they write memory or ask for their program, and none calls them."""
+    functions = [(path, function) for path in sorted(set(places.own_files())) for function in _jitted(path)]
+    names = [_names_in(function) for _, function in functions]
+    called = set().union(*(used - {function.name} for (_, function), used in zip(functions, names, strict=True)))
+    for (path, function), used in zip(functions, names, strict=True):
+        acts = any(name in ("store", "program_id") or name.startswith("atomic_") for name in used)
+        if acts and function.name not in called:
+            yield {"name": function.name, "file": places.relative(path), "line": function.decorator_list[0].lineno}
+
+
+def _jitted(path: Path) -> list[ast.FunctionDef]:
+    # A file that cannot be read is pytest's to report, if a test needs it.
+    with contextlib.suppress(OSError, SyntaxError, ValueError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        source = path.read_bytes()
+        nodes = ast.walk(ast.parse(source)) if b"triton" in source and b"jit" in source else ()
+        return [node for node in nodes if isinstance(node, ast.FunctionDef) and any(map(_is_jit, node.decorator_list))]
+    return []
+
+
+def _is_jit(decorator: ast.expr) -> bool:
+    return ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator) in ("triton.jit", "jit")
+
+
+def _names_in(function: ast.FunctionDef) -> set[str]:
+    nodes = [node for statement in function.body for node in ast.walk(statement)]
+    read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    return read | {node.attr for node in nodes if isinstance(node, ast.Attribute)}

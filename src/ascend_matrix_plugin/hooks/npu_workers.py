@@ -10,21 +10,18 @@ from typing import Any
 
 import pytest
 
-from ascend_matrix_plugin.shared import npu_smi
+from ascend_matrix_plugin.shared import npu_smi, variables
+from ascend_matrix_plugin.shared.exceptions import DeviceFault, text_of
 
 # The runtime's 507xxx codes are faults and timeouts of the chip. The sentence is torch_npu's, once its queue is dead.
 _FAULT = re.compile(r"error code is:? ?507\d{3}|The Inner error is reported as above")
-_PIN = "import os; os.environ.update(channel.receive()); channel.send(os.getpid())"
+_PIN = f"import os, {variables.__name__} as own; own.set_variables(channel.receive()); channel.send(os.getpid())"
 _FAULTED = pytest.StashKey[bool]()
 _EXIT_AFTER_FAULT = 75
 _XDIST_CHANGED = (
     "This pytest-xdist no longer obeys `_max_worker_restart`, so a worker could land on a broken chip. "
     "Upgrade ascend-matrix, or install an earlier pytest-xdist."
 )
-
-
-class DeviceFault(RuntimeError):
-    """The chip or its runtime failed during this test, after which the process cannot be trusted."""
 
 
 class _Pool:
@@ -82,7 +79,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     try:
         return (yield)
     except RuntimeError as error:
-        if _FAULT.search(str(error)):
+        if _FAULT.search(text_of(error)):
             raise _fault(item, error) from error
         raise
     finally:
@@ -115,4 +112,4 @@ def _synchronize(item: pytest.Item) -> None:
 
 def _fault(item: pytest.Item, error: RuntimeError) -> DeviceFault:
     item.stash[_FAULTED] = True
-    return DeviceFault(str(error))
+    return DeviceFault(text_of(error))

@@ -8,16 +8,7 @@ from typing import Any
 
 import pytest
 
-from ascend_matrix_plugin.shared import observations
-from ascend_matrix_plugin.shared.exceptions import (
-    causes,
-    failure_figures,
-    kind_of,
-    machine_trouble,
-    message_of,
-    missing_name,
-    triton_name_in,
-)
+from ascend_matrix_plugin.shared import exceptions, observations
 
 _OWN_FAULT = "own_fault"
 _HOST_GAP = "host_gap"
@@ -71,18 +62,25 @@ class Outcomes:
         if hasattr(report, "wasxfail"):
             return Ending("skipped", f"xfail: {report.wasxfail}")
         reason = report.longrepr[2].removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else ""
-        if reason.startswith(_UNAVAILABLE) or (self._missing_names_are_unavailable and triton_name_in(reason)):
+        lacks_a_name = self._missing_names_are_unavailable and exceptions.triton_name_in(reason)
+        if lacks_a_name or reason.startswith(_UNAVAILABLE):
             return Ending("unavailable", reason.removeprefix(_UNAVAILABLE))
         return Ending("skipped", reason)
 
     def _of_failure(self, outcome: str, error: BaseException | None, detail: str) -> Ending:
         if error is None:
             return Ending(outcome, detail, "exception", detail)
-        if self._missing_names_are_unavailable and (name := missing_name(error)):
-            return Ending("unavailable", f"there is no {name}", missing_name=name)
-        if trouble := machine_trouble(error):
-            return Ending("not_run", f"{trouble}; --resume runs it again. {message_of(error)}", detail=detail)
-        return Ending(outcome, message_of(error), kind_of(error), detail, failure_figures(causes(error)))
+        try:
+            name = self._missing_names_are_unavailable and exceptions.missing_name(error)
+            if name:
+                return Ending("unavailable", f"there is no {name}", missing_name=name)
+            message, trouble = exceptions.message_of(error), exceptions.machine_trouble(error)
+            if trouble:
+                return Ending("not_run", f"{trouble}; --resume runs it again. {message}", detail=detail)
+            return Ending(outcome, message, exceptions.kind_of(error), detail, exceptions.failure_figures(error))
+        except Exception:
+            # Any attribute of a test's own exception may raise.
+            return Ending(outcome, type(error).__name__, "exception", detail)
 
     def _of_report(self, report: pytest.TestReport, error: BaseException | None) -> Ending:
         if report.failed:
@@ -149,6 +147,6 @@ class Outcomes:
         elif report.failed:
             error = report.call.excinfo.value
             cause = error.__cause__ if isinstance(error, pytest.Collector.CollectError) else None
-            ending = self._of_failure("error", cause or error, report.longreprtext)
+            ending = self._of_failure("error", error if cause is None else cause, report.longreprtext)
             collector.stash[ENDING] = replace(ending, kind="collection") if ending.kind else ending
         return report

@@ -31,11 +31,10 @@ class Selection:
         self.filters: list[str] = []
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        asked = " ".join(config.invocation_params.args)
+        asked = config._parser.parse_known_args(list(config.invocation_params.args))
         for option, name in _FILTERS.items():
-            given = config.getoption(name) or []
-            values = [given] if isinstance(given, str) else given
-            self.filters += [f"{option} {value}" for value in values if value not in asked]
+            own = _values(getattr(asked, name))
+            self.filters += [f"{option} {value}" for value in _values(config.getoption(name)) if value not in own]
 
     def _file(self, path: Path) -> str:
         return os.path.relpath(path, self._spec.suite_root)
@@ -83,6 +82,10 @@ class Selection:
         if self._spec.run_skipped:
             for node in {node for item in items for node in item.listchain()}:
                 node.own_markers[:] = [mark for mark in node.own_markers if not _is_plain_skip(mark)]
+
+
+def _values(given: str | list[str] | None) -> list[str]:
+    return [given] if given and isinstance(given, str) else list(given or ())
 
 
 def _is_plain_skip(mark: pytest.Mark) -> bool:

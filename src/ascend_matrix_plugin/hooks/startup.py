@@ -1,7 +1,8 @@
-"""Set up a pytest process that asked for the host executor or runs a cell."""
+"""Set up a pytest process: register our plugins, and import the stack with our patches before anything else does."""
 
 import argparse
 import atexit
+import contextlib
 import gc
 import importlib.metadata
 import json
@@ -9,48 +10,48 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pytest
 
-from ascend_matrix_plugin.hooks import stack_start
 from ascend_matrix_plugin.hooks.flag_scopes import FlagScopes
 from ascend_matrix_plugin.hooks.kernel_notes import KernelNotes
 from ascend_matrix_plugin.hooks.outcomes import Outcomes
-from ascend_matrix_plugin.hooks.second_opinion import SecondOpinion
 from ascend_matrix_plugin.hooks.selection import Selection
 from ascend_matrix_plugin.hooks.stream import ExitWatch, FailureLog, Stream
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP, CellSpec, HostSettings
 from ascend_matrix_plugin.shared.evidence import Evidence
 from ascend_matrix_plugin.shared.lifeline import end_with_parent
+from ascend_matrix_plugin.shared.variables import set_variables
+from ascend_matrix_plugin.triton.backend import UnknownRelease
 
-_IN_A_NEW_WORKER = (
-    "import ascend_matrix_plugin.hooks.stack_start as stack; stack.start_cell_when_needed(channel.receive())"
-)
+_IN_A_NEW_WORKER = f"import {__name__} as startup; startup.start_cell_when_needed(channel.receive())"
+_TOOLS = "ASCEND_MATRIX_TOOLS"
+_started = False
 
 
 def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
-    options = config.known_args_namespace
+    options, plugins = config.known_args_namespace, config.pluginmanager
     config.addinivalue_line("markers", "feature(name): the API that a test covers, such as tl.cumprod")
     if not options.ascend_cell:
-        config.pluginmanager.register(Outcomes(missing_names_are_unavailable=False))
-        config.pluginmanager.register(SecondOpinion())
-        stack_start.start(host_settings(options), None, options.ascend_stand_in)
+        _start_stack(_settings_of_options(options), None, options.ascend_stand_in)
+        plugins.register(Outcomes(missing_names_are_unavailable=False))
+        plugins.register(_second_opinion())
         return
     spec = CellSpec.load(options.ascend_cell)
     if in_worker:
         end_with_parent()
-    elif not spec.workers and config.pluginmanager.has_plugin("xdist"):
+    elif not spec.workers and plugins.has_plugin("xdist"):
         # Behind the suite's addopts, and before the user's arguments.
         args.insert(args.index(f"--ascend-cell={options.ascend_cell}"), "-n0")
-    _begin_cell(config, spec, in_worker)
-    if in_worker or not getattr(options, "numprocesses", None):
-        stack_start.start_cell(spec)
-
-
-def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
-    plugins = config.pluginmanager
+    runs_tests = in_worker or not spec.workers or not getattr(options, "numprocesses", None)
+    if runs_tests:
+        start_cell(spec)
     if Path(spec.suite_root, "test_common.py").is_file():
         sys.path.insert(0, spec.suite_root)
     elif not spec.outside_suite:
@@ -60,8 +61,8 @@ def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
     plugins.register(Outcomes(spec.outside_suite, compile_only=not spec.evidence.runs_kernels))
     plugins.register(selection)
     plugins.register(FlagScopes(spec.flag_variables))
-    if spec.evidence is Evidence.HOST:
-        plugins.register(SecondOpinion())
+    if spec.evidence is Evidence.HOST and runs_tests:
+        plugins.register(_second_opinion())
     if spec.evidence is Evidence.NPU:
         plugins.import_plugin("ascend_matrix_plugin.hooks.npu_workers")
     # It would take over our fault log. Not by `-p no:`, which makes a suite's faulthandler_timeout an unknown option.
@@ -69,10 +70,17 @@ def _begin_cell(config: pytest.Config, spec: CellSpec, in_worker: bool) -> None:
     stream = Stream(spec, selection)
     plugins.register(stream)
     plugins.register(KernelNotes(spec, selection))
-    plugins.register(_ProcessSetup(config.known_args_namespace.ascend_cell))
+    plugins.register(_ProcessSetup(options.ascend_cell))
     if not in_worker:
         plugins.register(ExitWatch(stream))
         plugins.register(FailureLog(config))
+
+
+def _second_opinion() -> object:
+    # Imported late: it loads torch, which xdist's controller seldom needs.
+    from ascend_matrix_plugin.hooks.second_opinion import SecondOpinion
+
+    return SecondOpinion()
 
 
 class _ProcessSetup:
@@ -91,10 +99,68 @@ class _ProcessSetup:
         gc.freeze()
 
 
-_TOOLS = "ASCEND_MATRIX_TOOLS"
+@contextlib.contextmanager
+def importing_for_good() -> Iterator[None]:
+    """What these imports make lives until the end, and collecting over it costs a fifth of their time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
-def host_settings(options: argparse.Namespace) -> HostSettings:
+def _start_stack(host: HostSettings | None, spec: CellSpec | None, stand_in_modules: list[str]) -> None:
+    """Only the first call in a process counts."""
+    global _started
+    if _started:
+        return
+    _started = True
+    if host:
+        set_variables({"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"})
+    with importing_for_good():
+        from ascend_matrix_plugin.triton import patches
+
+        try:
+            patches.install(host, spec, stand_in_modules)
+        except UnknownRelease as error:
+            raise pytest.UsageError(str(error)) from error
+
+
+def start_cell(spec: CellSpec) -> None:
+    host = HostSettings(
+        chip=spec.chip,
+        compiler_bin=Path(spec.compiler_bin) if spec.compiler_bin else None,
+        lowering_bin=Path(spec.lowering_bin),
+        cache=Path(spec.cache),
+        threads=spec.threads,
+        executor=spec.executor,
+    )
+    _start_stack(host if spec.evidence.on_cpu else None, spec, spec.stand_in_modules)
+
+
+def start_cell_when_needed(spec_file: str) -> None:
+    """Call it before pytest loads its plugins, which may import the stack. xdist's controller seldom needs it."""
+    sys.meta_path.insert(0, _OnFirstStackImport(Path(spec_file)))
+
+
+class _OnFirstStackImport(Loader):
+    def __init__(self, spec_file: Path) -> None:
+        self._spec_file = spec_file
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if _started or name not in ("torch", "torch_npu", "triton"):
+            return None
+        start_cell(CellSpec.load(self._spec_file))
+        # The import that we interrupted must get the module that was just loaded, not a second copy.
+        self._loaded = sys.modules.pop(name, None)
+        return ModuleSpec(name, self) if self._loaded else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = self._loaded or module
+
+
+def _settings_of_options(options: argparse.Namespace) -> HostSettings:
     try:
         release = importlib.metadata.version("triton-ascend")
     except importlib.metadata.PackageNotFoundError:
@@ -115,7 +181,7 @@ def host_settings(options: argparse.Namespace) -> HostSettings:
     # Triton's own cache would mix these kernels with a device's, and with other flags' and compilers'.
     cache = tempfile.TemporaryDirectory(prefix="ascend-host-")
     atexit.register(cache.cleanup)
-    os.environ["TRITON_CACHE_DIR"] = cache.name
+    set_variables({"TRITON_CACHE_DIR": cache.name})
     return settings
 
 
@@ -129,9 +195,10 @@ def _installed_tools(release: str, options: argparse.Namespace) -> dict[str, str
     """Ask the runner, in a process of its own. xdist's workers inherit the answer."""
     if "PYTEST_XDIST_WORKER" not in os.environ or _TOOLS not in os.environ:
         command = [sys.executable, "-m", "ascend_matrix", "tools", f"--triton-ascend={release}"]
-        command += [f"--{key}={value}" for key in ("cann", "chip") if (value := getattr(options, f"ascend_{key}"))]
+        wishes = {"cann": options.ascend_cann, "chip": options.ascend_chip}
+        command += [f"--{key}={value}" for key, value in wishes.items() if value]
         answer = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
         if answer.returncode:
             raise pytest.UsageError(f"The Ascend compilers could not be installed: {answer.stderr.strip()}")
-        os.environ[_TOOLS] = answer.stdout
+        set_variables({_TOOLS: answer.stdout})
     return dict(json.loads(os.environ[_TOOLS]))

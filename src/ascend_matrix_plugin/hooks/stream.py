@@ -16,10 +16,10 @@ from typing import Any
 
 import pytest
 
-from ascend_matrix_plugin.hooks import native_stderr
 from ascend_matrix_plugin.hooks.outcomes import ENDING, NOTICED, Ending
 from ascend_matrix_plugin.hooks.selection import Selection
 from ascend_matrix_plugin.shared.cell_spec import CellSpec
+from ascend_matrix_plugin.shared.exceptions import text_of
 from ascend_matrix_plugin.shared.project_files import ProjectFiles
 from ascend_matrix_plugin.shared.text import MAX_DETAIL, MAX_MESSAGE, encodable, shortened
 
@@ -41,10 +41,14 @@ class Stream:
         faulthandler.register(signal.SIGUSR1, self._faults)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        native_stderr.capture_in(Path(self._spec.events, f"{os.getpid()}.stderr"), session.config)
+        """An abort gives its reason on stderr, which pytest captures in a file that would die with the process."""
+        capturing = getattr(session.config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None)
+        if capturing and session.config.getoption("capture") == "fd":
+            with Path(self._spec.events, f"{os.getpid()}.stderr").open("w+b") as named:
+                os.dup2(named.fileno(), capturing.err.tmpfile.fileno(), inheritable=False)
 
     def write(self, event: str, **fields: Any) -> None:
-        self._events.write(json.dumps(encodable({"event": event, **fields}), default=str) + "\n")
+        self._events.write(json.dumps(encodable({"event": event, **fields}), default=text_of, skipkeys=True) + "\n")
         self._events.flush()
 
     def _end_if_forked(self, status: int) -> None:
@@ -57,7 +61,8 @@ class Stream:
 
     def _write_result(self, node: pytest.Item | pytest.Collector, ending: Ending, **fields: Any) -> None:
         texts = {"message": shortened(ending.message, MAX_MESSAGE), "detail": shortened(ending.detail, MAX_DETAIL)}
-        if self._project and (files := self._project.new()):
+        files = self._project and self._project.new()
+        if files:
             self.write("project", files=files)
         self.write("result", **self._names(node), **vars(ending) | texts, **fields)
 
@@ -119,6 +124,7 @@ class Stream:
         item, started = self._running
         noticed = item.stash[NOTICED]
         accuracy = [value for name, value in item.user_properties if name == "accuracy" and isinstance(value, dict)]
+        kernels = hashlib.sha256(repr(sorted(noticed.kernels)).encode()).hexdigest()[:16]
         self._write_result(
             item,
             item.stash[ENDING],
@@ -126,9 +132,7 @@ class Stream:
             warnings=list(dict.fromkeys(noticed.warnings))[:_MOST_WARNINGS],
             accuracy=[{**figures, "stand_in": bool(noticed.stand_ins)} for figures in accuracy],
             ub_bits=noticed.ub_bits,
-            kernels=hashlib.sha256(repr(sorted(noticed.kernels)).encode()).hexdigest()[:16]
-            if noticed.kernels
-            else None,
+            kernels=kernels if noticed.kernels else None,
             launches=noticed.launches,
             executor=noticed.executor,
             fallbacks=sorted(noticed.fallbacks),

@@ -1,6 +1,5 @@
 """The levels of evidence, for the runner and the plugin alike. A new level is added here alone."""
 
-from dataclasses import dataclass
 from enum import Enum
 
 
@@ -22,39 +21,25 @@ class Evidence(str, Enum):
 
     @property
     def meaning(self) -> str:
-        return _LEVELS[self].meaning
+        return _MEANINGS[self]
 
     @property
     def on_cpu(self) -> bool:
         """Our stand-ins take the place of the device, torch_npu and CANN."""
-        return _LEVELS[self].on_cpu
+        return self in (Evidence.COMPILE, Evidence.HOST)
 
     @property
     def runs_kernels(self) -> bool:
-        return _LEVELS[self].runs_kernels
+        return self not in (Evidence.NONE, Evidence.COMPILE)
 
 
-@dataclass(frozen=True)
-class _Level:
-    meaning: str
-    on_cpu: bool = False
-    runs_kernels: bool = True
-
-
-_LEVELS = {
-    Evidence.NONE: _Level("nothing ran.", runs_kernels=False),
-    Evidence.CUDA: _Level("a control on upstream triton and a GPU. It says nothing about Ascend."),
-    Evidence.COMPILE: _Level(
-        "the real wheels compiled each kernel, and none was run. It says nothing about their results.",
-        on_cpu=True,
-        runs_kernels=False,
-    ),
-    Evidence.HOST: _Level(
-        "the real wheels compiled each kernel, and it ran on the CPU. No NPU was used, so CANN's runtime, "
-        "last compiler stage and math library, and torch_npu at run time, are untested.",
-        on_cpu=True,
-    ),
-    Evidence.NPU: _Level("ran on a real NPU, with that CANN. It says nothing about other chips."),
+_MEANINGS = {
+    Evidence.NONE: "nothing ran.",
+    Evidence.CUDA: "a control on upstream triton and a GPU. It says nothing about Ascend.",
+    Evidence.COMPILE: "the real wheels compiled each kernel, and none was run. It says nothing about their results.",
+    Evidence.HOST: "the real wheels compiled each kernel, and it ran on the CPU. No NPU was used, so CANN's runtime, "
+    "last compiler stage and math library, and torch_npu at run time, are untested.",
+    Evidence.NPU: "ran on a real NPU, with that CANN. It says nothing about other chips.",
 }
 # What `--evidence` can ask for, beside `auto`.
 REQUESTABLE = tuple(level for level in Evidence if level.strength > Evidence.CUDA.strength)

@@ -25,14 +25,6 @@ class _Built(BaseException):
     """Stops triton-ascend between building a library and loading it, which would need the driver."""
 
 
-def import_module(name: str) -> None:
-    importlib.import_module(name)
-
-
-def resolve(name: str) -> None:
-    pkgutil.resolve_name(name)
-
-
 def build(part: str) -> None:
     """Have triton-ascend compile its `helper` or a `launcher`, as a first launch would, into the current folder."""
     _stand_in_for_torch_npu()
@@ -91,7 +83,7 @@ def _stand_in_for_torch_npu() -> None:
 
 
 def main(steps: str, answers: str) -> None:
-    actions = {"import": import_module, "resolve": resolve, "build": build}
+    actions: dict[str, Any] = {"import": importlib.import_module, "resolve": pkgutil.resolve_name, "build": build}
     with Path(answers).open("w", encoding="utf-8", buffering=1) as stream:
         for action, subject in json.loads(steps):
             try:

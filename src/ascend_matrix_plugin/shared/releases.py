@@ -1,6 +1,7 @@
 """What must be known of a triton-ascend release before it is installed. All else is asked of the release itself."""
 
 import json
+import os
 import re
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -85,6 +86,12 @@ class Flags:
     def read(cls, folder: Path) -> "Flags | None":
         path = folder / _FILE
         return cls(**json.loads(path.read_text(encoding="utf-8"))) if path.exists() else None
+
+    def write(self, folder: Path) -> None:
+        # Every worker writes the same, while the runner may be reading.
+        draft = folder / f"{os.getpid()}.flags"
+        draft.write_text(json.dumps(vars(self)), encoding="utf-8")
+        draft.replace(folder / _FILE)
 
 
 BLOCKS_PARALLEL = "TRITON_ALL_BLOCKS_PARALLEL"

@@ -1,1 +1,1 @@
-"""The one place that patches Triton."""
+"""The one place that imports and patches Triton. `patches.py` lists every patch."""

@@ -1,9 +1,7 @@
 """A chip may choose any autotune configuration, so each runs from the same inputs and what they wrote is compared."""
 
-import functools
 import importlib
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,29 +20,19 @@ class _Result:
     configs: list[Any] = field(default_factory=list)
 
 
-def install(on_host: bool) -> None:
-    """Every tuner, the vendor's and the libraries' own too, calls `prune_configs` just before it times anything."""
-    tuner_class = importlib.import_module("triton.runtime.autotuner").Autotuner
-    plain = tuner_class.prune_configs
-
-    @functools.wraps(plain)
-    def prune_configs(tuner: Any, kwargs: dict[str, Any]) -> Any:
-        __tracebackhide__ = True
-        configs = list(plain(tuner, kwargs))
-        if len(configs) < 2 or kwargs.get("warmup", True):
-            return configs
-        accepted, refused = _check(tuner, configs, kwargs)
-        if not on_host:
-            return configs
-        # A CPU's timings say nothing. The tuner still repeats a launch and meets each kind of refusal, as on a chip.
-        tuner.do_bench = importlib.import_module("triton").runtime.driver.active.get_benchmarker()
-        tuner.cache_results = False
-        return [*accepted[:2], *refused]
-
-    tuner_class.prune_configs = prune_configs
-    if on_host:
-        # FlagGems keeps its choices in a file, where ours would mislead a later run on a chip.
-        os.environ["FLAGGEMS_DB_URL"] = "sqlite://"
+def prune_configs(on_host: bool, plain: Callable[..., Any], tuner: Any, kwargs: dict[str, Any]) -> list[Any]:
+    """Every tuner, the vendor's and the libraries' own too, calls this just before it times anything."""
+    __tracebackhide__ = True
+    configs = list(plain(tuner, kwargs))
+    if len(configs) < 2 or kwargs.get("warmup", True):
+        return configs
+    accepted, refused = _check(tuner, configs, kwargs)
+    if not on_host:
+        return configs
+    # A CPU's timings say nothing. The tuner still repeats a launch and meets each kind of refusal, as on a chip.
+    tuner.do_bench = importlib.import_module("triton").runtime.driver.active.get_benchmarker()
+    tuner.cache_results = False
+    return [*accepted[:2], *refused]
 
 
 def forget_earlier_tests(layers: Sequence[Any]) -> None:
@@ -98,7 +86,8 @@ def _check(tuner: Any, configs: list[Any], kwargs: dict[str, Any]) -> tuple[list
             raise
         same = next((result for result in results if not difference(buffers, result.written, written)), None)
         if same is None:
-            results.append(same := _Result(written))
+            same = _Result(written)
+            results.append(same)
         same.configs.append(config)
     for (_, reason), (first, *others) in alike.items():
         more = f", like {len(others)} more with its constants" if others else ""

@@ -1,15 +1,20 @@
-"""Finds triton-ascend's backend in the Triton that is installed."""
+"""Finds triton-ascend's backend in the Triton that is installed, asks it about itself, and attaches to it."""
 
 import functools
 import importlib
 import inspect
 import os
+import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ascend_matrix_plugin.shared.releases import COMPILER
+from filelock import FileLock
+
+from ascend_matrix_plugin.shared.releases import BLOCKS_PARALLEL, COMPILER, LINK_LIBDEVICE, Flags
+from ascend_matrix_plugin.shared.variables import with_variables
 
 
 class UnknownRelease(Exception):
@@ -74,11 +79,8 @@ class Seam:
     def use_compiler(self, public: Path | None, lowering_bin: Path) -> Path | None:
         """Have the release choose between the `public` compiler and one in its wheel. Returns that one's folder."""
         names, offered = self._backend.compiler, public or lowering_bin
-        search_path, os.environ["PATH"] = os.environ.get("PATH", os.defpath), os.fspath(offered)
-        try:
+        with with_variables({"PATH": os.fspath(offered)}):
             answer = names[_LOOKUP]()
-        finally:
-            os.environ["PATH"] = search_path
         # Later releases also return the environment to run it in.
         with_environment = isinstance(answer, tuple)
         folder = Path(answer[0] if with_environment else answer).parent
@@ -144,3 +146,45 @@ class Seam:
 
 def find_seam() -> Seam:
     return Seam(find_backend())
+
+
+def note_flags(folder: Path) -> None:
+    """Leave in `folder` what the release makes of the variants' variables, which is not always what their names say."""
+    try:
+        backend = find_backend()
+        # A cached answer would outlive the change of the variable.
+        enabled = inspect.unwrap(backend.utils["_is_auto_map_parallel_blocks_enabled"])
+    except (UnknownRelease, KeyError):
+        return
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        now = enabled()
+        with with_variables({BLOCKS_PARALLEL: None}):
+            by_default = enabled()
+    read = re.compile(rf"(?:getenv|environ)\b[^\n]*\b{LINK_LIBDEVICE}\b".encode())
+    reads_libdevice = any(read.search(file.read_bytes()) for file in backend.folder.glob("*.py"))
+    Flags(blocks_parallel=now, blocks_parallel_by_default=by_default, reads_libdevice=reads_libdevice).write(folder)
+
+
+def lock_header_builds() -> None:
+    """Keep workers from writing the precompiled header at once. 3.2.0 takes no lock, and g++ then crashes."""
+    for names in find_backend().drivers:
+        if "_precompile_npu_ext" in names:
+            names["make_npu_launcher_stub"] = _first_under_lock(names["make_npu_launcher_stub"])
+
+
+def _first_under_lock(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Once a process has built one launcher on a header, the header is whole, and the others need not queue."""
+    whole = set()
+
+    def locked(header: str, *args: Any, **kwargs: Any) -> Any:
+        cache = Path(os.environ["TRITON_CACHE_DIR"])
+        if (cache, header) in whole:
+            return build(header, *args, **kwargs)
+        cache.mkdir(parents=True, exist_ok=True)
+        with FileLock(cache / "header.lock"):
+            launcher = build(header, *args, **kwargs)
+        whole.add((cache, header))
+        return launcher
+
+    return locked

@@ -1,6 +1,5 @@
 """A Triton driver whose device is the CPU."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,6 +15,7 @@ from ascend_matrix_plugin.shared.cache import Cache
 from ascend_matrix_plugin.shared.cell_spec import HostSettings
 from ascend_matrix_plugin.shared.chips import ai_cores
 from ascend_matrix_plugin.shared.observations import HostGap, current
+from ascend_matrix_plugin.shared.variables import is_on
 from ascend_matrix_plugin.triton import launcher_stub
 from ascend_matrix_plugin.triton.backend import Seam
 from ascend_matrix_plugin.triton.source_lines import CompiledFrom, places_of
@@ -57,7 +57,7 @@ class _Launcher:
     def __init__(self, runner: Runner, own_class: Any, written: _Written, source: Any, metadata: Any) -> None:
         self._runner, self._own = runner, own_class(source, metadata) if own_class else launcher_stub.launch
         self._arguments, self._compiled_from = Arguments(source, metadata, written.text), CompiledFrom(source, metadata)
-        self._compile_only = os.environ.get("TRITON_COMPILE_ONLY", "").lower() in ("1", "true")
+        self._compile_only = is_on("TRITON_COMPILE_ONLY")
 
     def __call__(self, *call: Any) -> None:
         kernel, seen = call[4], current()

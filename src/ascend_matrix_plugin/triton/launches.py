@@ -6,14 +6,16 @@ import functools
 import hashlib
 import importlib
 import os
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ascend_matrix_plugin.shared import observations, releases
 from ascend_matrix_plugin.shared.cell_spec import LIBDEVICE, CellSpec
-from ascend_matrix_plugin.shared.variables import set_variables
+from ascend_matrix_plugin.shared.variables import is_on, with_variables
+from ascend_matrix_plugin.triton import autotune
 
 # Where JITFunction (before and after Triton 3.3) and LibEntry keep their compiled kernels.
 _KERNEL_CACHES = ("cache", "device_caches", "kernel_cache")
@@ -40,17 +42,13 @@ class _FlagCaches:
         state.update(shelved.get(flags) or {name: _emptied(cache) for name, cache in shelved[previous].items()})
         state["_flags"] = flags
 
-    @contextlib.contextmanager
-    def on_disk(self) -> Iterator[None]:
-        flags, named = self._now(), os.environ.get("TRITON_CACHE_DIR")
-        folder = named or self._own_folder
+    def on_disk(self) -> contextlib.AbstractContextManager[None]:
+        flags = self._now()
+        folder = os.environ.get("TRITON_CACHE_DIR") or self._own_folder
         # Even the flags at the start may be a conftest.py's, inherited from xdist's controller.
         if folder == self._own_folder or flags != self._at_start:
-            os.environ["TRITON_CACHE_DIR"] = f"{folder}/flags-{_digest(repr(flags).encode())}"
-        try:
-            yield
-        finally:
-            set_variables({"TRITON_CACHE_DIR": named})
+            folder += f"/flags-{_digest(repr(flags).encode())}"
+        return with_variables({"TRITON_CACHE_DIR": folder})
 
 
 def _emptied(cache: Any) -> Any:
@@ -59,52 +57,42 @@ def _emptied(cache: Any) -> Any:
     return collections.defaultdict(cache.default_factory) if isinstance(cache, collections.defaultdict) else {}
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+class Launches:
+    def __init__(self, spec: CellSpec | None, on_host: bool) -> None:
+        self._caches = _FlagCaches(spec.flag_variables if spec else [])
+        self._options = _with_libdevice(spec.launch_options, spec) if spec else {}
+        self._on_host = on_host
 
-
-def install(spec: CellSpec | None) -> None:
-    # It imports torch, which must wait until the host executor has kept the real torch_npu from loading.
-    from ascend_matrix_plugin.triton import autotune
-
-    jit = importlib.import_module("triton.runtime.jit")
-    caches = _FlagCaches(spec.flag_variables if spec else [])
-    options = _with_libdevice(spec.launch_options, spec) if spec else {}
-    on_device = spec is not None and not spec.evidence.on_cpu
-    autotune.install(on_host=not on_device)
-    plain_run, plain_index = jit.JITFunction.run, jit.KernelInterface.__getitem__
-
-    @functools.wraps(plain_run)
-    def run(kernel: Any, *args: Any, **kwargs: Any) -> Any:
+    def run(self, plain: Callable[..., Any], kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        caches.select_in_memory(kernel)
-        with caches.on_disk():
-            compiled = plain_run(kernel, *args, **{**options, **kwargs})
-        if on_device and compiled is not None:
+        self._caches.select_in_memory(kernel)
+        with self._caches.on_disk():
+            compiled = plain(kernel, *args, **self._options | kwargs)
+        if compiled is not None and not self._on_host:
             observations.current().kernels.add(_digest(compiled.kernel))
-            compile_only = os.environ.get("TRITON_COMPILE_ONLY", "").lower() in ("1", "true")
-            observations.current().launches += not (compile_only or kwargs.get("warmup"))
+            observations.current().launches += not (is_on("TRITON_COMPILE_ONLY") or kwargs.get("warmup"))
         return compiled
 
-    def index(kernel: Any, grid: Any) -> Any:
-        launch = plain_index(kernel, grid)
+    def on_grid(self, plain: Callable[..., Any], kernel: Any, grid: Any) -> Callable[..., Any]:
+        return functools.partial(self._launch, kernel, plain(kernel, grid))
 
-        def launch_with_own_caches(*args: Any, **kwargs: Any) -> Any:
-            __tracebackhide__ = True
-            # LibEntry answers from a cache of its own, without reaching JITFunction.run.
-            decorators, layer = [], kernel
-            while isinstance(layer, jit.KernelInterface) and not isinstance(layer, jit.JITFunction):
-                caches.select_in_memory(layer, names=("kernel_cache",))
-                decorators.append(layer)
-                layer = layer.fn
-            if not on_device:
-                autotune.forget_earlier_tests(decorators)
-            with caches.on_disk() if decorators else contextlib.nullcontext():
-                return launch(*args, **kwargs)
+    def _launch(self, layer: Any, launch: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """LibEntry answers from a cache of its own, without reaching `run`."""
+        __tracebackhide__ = True
+        jit = sys.modules["triton.runtime.jit"]
+        decorators = []
+        while isinstance(layer, jit.KernelInterface) and not isinstance(layer, jit.JITFunction):
+            self._caches.select_in_memory(layer, names=("kernel_cache",))
+            decorators.append(layer)
+            layer = layer.fn
+        if self._on_host:
+            autotune.forget_earlier_tests(decorators)
+        with self._caches.on_disk() if decorators else contextlib.nullcontext():
+            return launch(*args, **kwargs)
 
-        return launch_with_own_caches
 
-    jit.JITFunction.run, jit.KernelInterface.__getitem__ = run, index
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _with_libdevice(value: Any, spec: CellSpec) -> Any:

@@ -2,50 +2,26 @@
 
 import copy
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from ascend_matrix_plugin.shared import observations
-from ascend_matrix_plugin.triton.compilation import Compilation, constant_keys, constants_of
+from ascend_matrix_plugin.triton.compilation import Compilation, Compile, Overflow, constant_keys, constants_of
 
 MOST_COMPILES = 16
-_OVERFLOW = re.compile(r"\b(\w+) overflow, requires (\d+) bits while (\d+) bits")
-_MEMORIES = {"ub": "the unified buffer", "cbuf": "L1", "cc": "L0C"}
 # BLOCK_M, XBLOCK_SUB, tile_size, CHUNK, and the BT or BK of flash-linear-attention.
 _BLOCK_NAME = re.compile(r"(?i:block|tile|chunk)|^B[A-Z]$")
 _NOT_A_SIZE = re.compile(r"(?i:^(num|n)_|_(num|count)$|blocks|tiles|chunks)")
 
 
-class Overflow(NamedTuple):
-    memory: str
-    needed: int
-    capacity: int
-
-    @property
-    def excess(self) -> float:
-        return self.needed / self.capacity
-
-    @property
-    def fields(self) -> dict[str, Any]:
-        """For the kernel's note. The figures of another memory stay in its refusal."""
-        in_ub = {"overflow": True, "ub_bits": self.needed, "ub_capacity_bits": self.capacity}
-        return in_ub if self.memory == "ub" else {}
-
-
-def overflow_of(compilation: Compilation) -> Overflow | None:
-    found = _OVERFLOW.search(compilation.refusal or "")
-    return Overflow(found[1], int(found[2]), int(found[3])) if found else None
-
-
-def advise(source: Any, overflow: Overflow, compile_again: Callable[[Any], Any]) -> dict[str, Any] | None:
+def advise(source: Any, overflow: Overflow, compile_again: Compile) -> dict[str, Any] | None:
     """Search for a halving that fits, and warn the running test."""
     fitting = _fitting(source, overflow, compile_again)
     constants = _listed(constants_of(source))
     advice = f"it compiles with {_listed(fitting['constants'])}" if fitting else "no halving that we tried compiles"
+    memory = "the unified buffer" if overflow.memory == "UB" else overflow.memory
     observations.current().warnings.append(
         f"{source.name}{f' with {constants}' if constants else ''} needs {overflow.needed:,} bits of "
-        f"{_MEMORIES.get(overflow.memory, overflow.memory)}, which has {overflow.capacity:,}"
-        + (f"; {advice}" if _blocks(source) else "")
+        f"{memory}, which has {overflow.capacity:,}" + (f"; {advice}" if _blocks(source) else "")
     )
     return fitting
 
@@ -63,24 +39,26 @@ def _blocks(source: Any) -> dict[str, int]:
     return named or {name: size for name, size in sizes.items() if not size & (size - 1)}
 
 
-def _fitting(source: Any, overflow: Overflow, compile_again: Callable[[Any], Any]) -> dict[str, Any] | None:
+def _fitting(source: Any, overflow: Overflow, compile_again: Compile) -> dict[str, Any] | None:
     """Halve each constant in turn, the largest first. If none fits, go on from the halving that came nearest."""
     original = blocks = _blocks(source)
-    excess, compiles = overflow.excess, 0
+    excess, compiles = overflow.needed / overflow.capacity, 0
     while True:
         overflowing: list[tuple[float, dict[str, int]]] = []
         for name in sorted(blocks, key=blocks.__getitem__, reverse=True):
-            if blocks[name] == 1 or (compiles := compiles + 1) > MOST_COMPILES:
+            if blocks[name] == 1 or compiles == MOST_COMPILES:
                 continue
+            compiles += 1
             halved = blocks | {name: blocks[name] // 2}
             try:
                 compiled = compile_again(_with_constants(source, halved))
             except Exception as error:
                 # Any other refusal, such as a static assertion, rules this halving out.
-                if again := overflow_of(Compilation.refused(error, {})):
-                    overflowing.append((again.excess, halved))
+                again = Compilation.refused(error, {}).overflow
+                if again:
+                    overflowing.append((again.needed / again.capacity, halved))
                     # This one helped, and no other halving of one constant could be enough.
-                    if excess > 2 and again.excess < excess:
+                    if excess > 2 and overflowing[-1][0] < excess:
                         break
                 continue
             changed = {name: str(size) for name, size in halved.items() if size != original[name]}

@@ -1,4 +1,4 @@
-"""The functions of `torch.npu`: one device, on which every launch is synchronous."""
+"""The functions and properties of `torch.npu`: one device, on which every launch is synchronous."""
 
 import functools
 import time
@@ -12,6 +12,9 @@ from torch.torch_version import TorchVersion
 from ascend_matrix_plugin.host.torch import generators
 from ascend_matrix_plugin.host.torch.tensors import usage
 from ascend_matrix_plugin.shared.chips import ai_cores, vector_cores
+
+# The smallest of the 910B chips has this much. Nothing is refused for exceeding it.
+MEMORY_BYTES = 32 << 30
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
@@ -131,9 +134,6 @@ def amp_functions() -> dict[str, Any]:
     }
     return {"autocast": _Autocast, **decorators}
 
-
-# The smallest of the 910B chips has this much. Nothing is refused for exceeding it.
-MEMORY_BYTES = 32 << 30
 
 # torch_npu has CUDA's fields so that code for CUDA can read them, and leaves them at None.
 _CUDA_FIELDS = (

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import torch
 
 from ascend_matrix_plugin.shared.observations import HostGap
+from ascend_matrix_plugin.shared.variables import set_variables
 
 _INHERITED = "ASCEND_MATRIX_STAND_IN_MODULES"
 _OPERATORS = "torch.ops."
@@ -106,8 +107,9 @@ def install(modules: Iterable[StandIn], special: Mapping[str, Callable[[str], Mo
 def stand_in_for(names: Iterable[str]) -> None:
     """Replace modules of a project, or namespaces of `torch.ops`, here and in the processes that this one starts."""
     for name in names:
-        os.environ[_INHERITED] = " ".join({*os.environ.get(_INHERITED, "").split(), name})
-        if not name.startswith(_OPERATORS):
+        set_variables({_INHERITED: " ".join({*os.environ.get(_INHERITED, "").split(), name})})
+        namespace = name.removeprefix(_OPERATORS)
+        if namespace == name:
             _finder.modules.add(name)
-        elif not isinstance(getattr(torch.ops, namespace := name.removeprefix(_OPERATORS)), _Operators):
+        elif not isinstance(getattr(torch.ops, namespace), _Operators):
             stand_in_for_operators(namespace, {})

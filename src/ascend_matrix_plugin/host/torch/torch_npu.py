@@ -10,16 +10,9 @@ from typing import Any
 
 import torch
 
-from ascend_matrix_plugin.host.torch import (
-    generators,
-    placement,
-    references,
-    registrations,
-    runtime,
-    stand_ins,
-    tensors,
-)
+from ascend_matrix_plugin.host.torch import generators, placement, references, registrations, runtime, stand_ins
 from ascend_matrix_plugin.host.torch.stand_ins import StandIn
+from ascend_matrix_plugin.host.torch.tensors import device_types
 from ascend_matrix_plugin.shared.chips import ai_cores, memory_bytes, vector_cores
 from ascend_matrix_plugin.shared.observations import HostGap
 
@@ -70,7 +63,7 @@ def _from_the_wheel(name: str) -> ModuleSpec | None:
 
 def _redirect_cuda(functions: dict[str, Any], amp: dict[str, Any]) -> None:
     """What importing `transfer_to_npu` does: code that asks for CUDA gets the NPU."""
-    tensors.device_types.add("cuda")
+    device_types.add("cuda")
     vars(torch.cuda).update({name: value for name, value in functions.items() if not name.startswith("_")})
     vars(torch.cuda.amp).update(amp)
     torch.Tensor.cuda, torch.Tensor.is_cuda = torch.Tensor.npu, torch.Tensor.is_npu

@@ -1,5 +1,5 @@
 """On the path of processes that a test starts: importing torch_npu puts them on the host executor too."""
 
-from ascend_matrix_plugin.triton.activation import activate_as_parent
+from ascend_matrix_plugin.triton.patches import install_as_parent_did
 
-activate_as_parent()
+install_as_parent_did()

@@ -1,0 +1,90 @@
+"""Every change that we make to Triton. Import it only once torch has been told not to load the real torch_npu."""
+
+import functools
+import json
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ascend_matrix_plugin.host.compiler.ascend_compiler import AscendCompiler
+from ascend_matrix_plugin.host.torch import stand_ins, torch_npu
+from ascend_matrix_plugin.shared.cache import Cache
+from ascend_matrix_plugin.shared.cell_spec import CellSpec, HostSettings
+from ascend_matrix_plugin.shared.evidence import Evidence
+from ascend_matrix_plugin.shared.variables import set_variables
+from ascend_matrix_plugin.triton import autotune, backend, compilation
+from ascend_matrix_plugin.triton.launches import Launches
+
+_INHERITED = "ASCEND_MATRIX_HOST_SETTINGS"
+
+
+def install(host: HostSettings | None, spec: CellSpec | None, stand_in_modules: list[str]) -> None:
+    """Call it once, before anything imports torch_npu. Raises `UnknownRelease` for a Triton that it cannot drive."""
+    if host:
+        _put_the_device_on_the_cpu(host)
+        stand_ins.stand_in_for(stand_in_modules)
+    # Imported late: Triton looks for torch_npu.
+    import triton
+    from triton.runtime.autotuner import Autotuner
+    from triton.runtime.cache import FileCacheManager
+    from triton.runtime.jit import JITFunction, KernelInterface
+
+    launches = Launches(spec, on_host=host is not None)
+    _wrap(JITFunction, "run", launches.run)
+    _wrap(KernelInterface, "__getitem__", launches.on_grid)
+    _wrap(Autotuner, "prune_configs", functools.partial(autotune.prune_configs, host is not None))
+    _wrap(FileCacheManager, "put", compilation.keep_stage)
+    _wrap(triton, "compile", compilation.compile_kernel)
+    # A kernel takes `compile` from a module that differs between releases, and keeps it in this attribute.
+    JITFunction.compile = property(
+        lambda kernel: functools.partial(compilation.compile_kernel, vars(kernel)["compile"]),
+        lambda kernel, plain: vars(kernel).update(compile=plain),
+    )
+    if spec and spec.evidence is not Evidence.CUDA:
+        backend.note_flags(Path(spec.events))
+    if spec and spec.evidence is Evidence.NPU:
+        backend.lock_header_builds()
+
+
+def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+    """`wrapper` is called with the function that it replaces, and then with that function's arguments."""
+    plain = getattr(owner, name)
+
+    @functools.wraps(plain)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return wrapper(plain, *args, **kwargs)
+
+    setattr(owner, name, wrapped)
+
+
+def _put_the_device_on_the_cpu(settings: HostSettings) -> None:
+    torch_npu.install(settings.chip)
+    seam = backend.find_seam()
+    from triton.runtime import driver
+
+    from ascend_matrix_plugin.triton.driver import HostDriver
+
+    # A wheel that carries a compiler prefers it to CANN's.
+    settings = replace(settings, compiler_bin=seam.use_compiler(settings.compiler_bin, settings.lowering_bin))
+    cache = Cache(settings.cache)
+    seam.use_processes(AscendCompiler(cache, present=settings.compiler_bin is not None))
+    driver.set_active(HostDriver(settings, cache, seam))
+    folders = [os.fspath(Path(__file__).with_name("children")), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    set_variables(
+        {
+            _INHERITED: json.dumps(vars(settings), default=os.path.abspath),
+            "PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, folders))),
+            # FlagGems keeps its autotune choices in a file, where ours would mislead a later run on a chip.
+            "FLAGGEMS_DB_URL": "sqlite://",
+        }
+    )
+
+
+def install_as_parent_did() -> None:
+    """In a process that a test has started."""
+    given = json.loads(os.environ[_INHERITED])
+    paths = {name: Path(given[name]) for name in ("compiler_bin", "lowering_bin", "cache") if given[name]}
+    _put_the_device_on_the_cpu(HostSettings(**given | paths))
