@@ -147,7 +147,7 @@ def test_a_kernel_that_does_not_compile_says_what_failed(name, stated, results):
 def test_refusals_come_first_with_their_reason(results, capsys):
     main(["kernels", str(results)])
     said = capsys.readouterr().out
-    assert said.startswith("4 kernels compiled in 1 cell, 3 refused on some stack, 1 never launched.")
+    assert said.startswith("5 kernels compiled in 1 cell, 4 refused on some stack, 1 never launched.")
     assert said.index("incompatible dimensions") < said.index("double  library")
 
 

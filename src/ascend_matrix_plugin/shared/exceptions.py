@@ -153,8 +153,10 @@ def _stated(error: BaseException) -> dict[str, Any]:
     return dict(vars(error).get(_NOT_COMPILED, {}))
 
 
-def _is_figure(value: Any, kind: type) -> bool:
-    return type(value) is kind and (kind is str or 0 <= value < (math.inf if kind is float else 2**63))
+def _is_figure(value: Any, kind: Any) -> bool:
+    if type(value) is not kind:
+        return False
+    return isinstance(value, str) or bool(0 <= value < (math.inf if kind is float else 2**63))
 
 
 def _in_message(text: str) -> dict[str, Any]:
