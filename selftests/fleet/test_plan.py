@@ -65,6 +65,22 @@ def test_a_mistake_in_the_images_is_named(plan, project, images, cause):
     assert cause in plan("--json", status=2)
 
 
+@pytest.mark.parametrize(
+    ("file", "text", "options", "cause"),
+    [
+        ("expectations.toml", "not [ TOML", [], "not valid TOML"),
+        ("matrix.toml", stack_toml("off") + "default = false\n", [], "default = false"),
+        ("a file", "", ["--out=a file"], "is a file"),
+        ("unused", "", ["--with=./absent"], "absent"),
+    ],
+)
+def test_plan_refuses_what_matrix_refuses(plan, project, capsys, file, text, options, cause):
+    (project / file).write_text(text)
+    refusal = plan(*options, status=2)
+    assert command_line.main(["matrix", *options]) == 2
+    assert cause in refusal and capsys.readouterr().err == refusal
+
+
 def test_the_jobs_of_all_shards_hold_every_cell_once(plan):
     found = [job for number in (1, 2, 3) for job in jobs(plan("--json", f"--shard={number}/3"))]
     assert sorted(line for job in found for line in plan(*job["args"]).split()) == sorted(plan().split())

@@ -31,6 +31,16 @@ def home() -> Path:
     return Path(os.environ.get("ASCEND_MATRIX_HOME") or Path(cache, "ascend-matrix")).expanduser().absolute()
 
 
+def user_path(text: str) -> Path:
+    """A shell leaves the ~ of `--out=~/x` alone. Path.expanduser would raise on ~name, which may be a file's."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+def near(path: Path) -> Path:
+    """From the working folder where possible: a colleague, or a CI job, has the project in another place."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_TOML_BYTES:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import nox
 
-from ascend_matrix.cli import VERBS, VIA_NOX
+from ascend_matrix.cli import CHECKOUT_VERBS, VERBS, VIA_NOX
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import PACKAGE, bundled, digest_of, read_toml
 from ascend_matrix.index import own_index
@@ -17,7 +17,6 @@ from ascend_matrix.platforms import refuse_windows
 
 _NO_SESSION = ("stack", "init", "download", "tools", "schema")
 _NEED_EXTRAS = ("selftest", "lint", "bench")
-_IN_A_CHECKOUT = (*_NEED_EXTRAS, "record")
 _CHECKOUT = PACKAGE.parents[1]
 
 
@@ -26,7 +25,7 @@ def register(noxfile: str) -> None:
     folder = Path(noxfile).resolve().parent
     in_checkout = folder == _CHECKOUT
     for verb, summary in VERBS.items():
-        if verb not in _NO_SESSION and (in_checkout or verb not in _IN_A_CHECKOUT):
+        if verb not in _NO_SESSION and (in_checkout or verb not in CHECKOUT_VERBS):
             _add(verb, [verb], summary, in_checkout)
     for stack in _stack_ids(folder):
         _add(f"stack({stack})", ["stack", stack], VERBS["stack"], in_checkout)

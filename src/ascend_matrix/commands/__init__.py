@@ -1,1 +1,1 @@
-"""One module for each verb, offering `add_arguments(parser)` and `run(args)`."""
+"""The verbs. Each module offers `add_arguments(parser)` and `run(args)`; `cli.py` says which serve several."""

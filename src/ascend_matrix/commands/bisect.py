@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ascend_matrix.commands import campaign, options
+from ascend_matrix.commands import options, resuming
+from ascend_matrix.commands.qualify import run_in_series, series
 from ascend_matrix.envs.candidates import builds_in
 from ascend_matrix.errors import UsageError
-from ascend_matrix.files import replace_file
+from ascend_matrix.files import replace_file, user_path
 from ascend_matrix.plan.config import Config
 from ascend_matrix.report.terminal.summary import print_diff
 from ascend_matrix.report.text import visible
@@ -34,29 +35,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--regressed-in", type=Path, metavar="DIR", help="run only the tests that block this verdict of `qualify`"
     )
-    campaign.add_arguments(parser)
+    options.add_run_options(parser, without=("triton_ascend", "strict"))
+    resuming.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    args = campaign.continued(args)
+    args = resuming.with_earlier_options(args)
     if args.shard:
         raise UsageError("A bisection cannot be split, since each run follows from the last. Drop --shard.")
     sought = _blockers(args.regressed_in) if args.regressed_in else None
     request = _request(args, options.config_from(args), sought)
     builds = _builds(args.builds, request.stacks[0].pins.python)
     # Every build is checked before any takes its time to run.
-    requests = [replace(request, stacks=tuple(s.with_triton_ascend(b) for s in request.stacks)) for b in builds]
-    with campaign.campaign(args) as runs:
+    requests = [request.with_triton_ascend(build) for build in builds]
+    with series(args) as out:
 
         def measure(index: int, tests: Sought | None) -> Run:
-            return runs.run(_only(requests[index], tests), f"logs/build-{index + 1}")
+            return run_in_series(_only(requests[index], tests), args, out, f"logs/build-{index + 1}")
 
         def tell(index: int, finding: str) -> None:
             say(f"Build {index + 1} of {len(builds)}, {builds[index]}: {finding}")
 
         bisection = Bisection(len(builds), measure, tell, sought)
         bisection.search()
-        return _conclude(bisection, builds, runs.out, args.verbose)
+        return _conclude(bisection, builds, out, args.verbose)
 
 
 def _blockers(verdict: Path) -> Sought:
@@ -76,8 +78,6 @@ def _request(args: argparse.Namespace, config: Config, sought: Sought | None) ->
         stacks, variants, _ = zip(*(name.rsplit("/", 2) for name in sought), strict=True)
         chosen |= {"stack": stacks, "variant": variants}
     request = options.request_from(argparse.Namespace(**vars(args) | chosen))
-    if not request.stacks:
-        raise UsageError(f"Every stack of {config.path} has default = false. Add --all, or name one with --stack.")
     if not _only(request, sought).cells:
         raise UsageError(f"No test of {args.regressed_in} regressed in the chosen cells. Check --stack and --variant.")
     return request
@@ -94,7 +94,7 @@ def _only(request: RunRequest, sought: Sought | None) -> RunRequest:
 def _builds(given: Sequence[str], python: str) -> list[str]:
     builds: list[str] = []
     for text in given:
-        path = Path(text).expanduser()
+        path = user_path(text)
         builds += map(str, builds_in(path, python)) if path.is_dir() else [text]
     if len(builds) < 2:
         raise UsageError("Give at least two builds, the oldest first: versions, wheels, or a folder of wheels.")

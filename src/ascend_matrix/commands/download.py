@@ -10,8 +10,8 @@ from ascend_matrix.commands import options
 from ascend_matrix.envs.download import SETTINGS_FILE, Wheelhouse
 from ascend_matrix.envs.own_wheel import NAME
 from ascend_matrix.envs.uv import InstallError
-from ascend_matrix.errors import UsageError
 from ascend_matrix.platforms import ARCHITECTURES
+from ascend_matrix.run.output import refuse_a_file
 from ascend_matrix.terminal import say
 
 _OTHER_NAMES = {"arm64": "aarch64", "amd64": "x86_64", "x86-64": "x86_64"}
@@ -22,22 +22,18 @@ def _architecture(text: str) -> str:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_stack_options(parser)
+    options.add_options(parser, "config", "stack", "all", "extra")
     add = parser.add_argument
     add("--platform", type=_architecture, choices=ARCHITECTURES, default=platform.machine(), help="default: this one")
     add("--out", type=Path, default=Path("wheelhouse"), metavar="DIR", help="default: wheelhouse")
-    add("--with", dest="extra", action="append", default=[], metavar="PACKAGE", help="also this (repeatable)")
     add("--ray", action="store_true", help="also Ray, for `matrix --ray`")
 
 
 def run(args: argparse.Namespace) -> int:
     config = options.config_from(args)
     suite = options.suite_from(config, path=None, extra=args.extra)
-    stacks = config.chosen(args.stack, args.all)
-    if not stacks:
-        raise UsageError(f"Every stack of {config.path} has default = false. Add --all, or name one with --stack.")
-    if args.out.exists() and not args.out.is_dir():
-        raise UsageError(f"{args.out} is a file. Name a folder with --out.")
+    stacks = options.stacks_from(config, args)
+    refuse_a_file(args.out)
     house = Wheelhouse(folder=args.out.absolute(), architecture=args.platform, say=say)
     pythons = sorted({stack.pins.python for stack in stacks})
     steps = {f"the runner for Python {p}": functools.partial(house.add_runner, p, ["ray"] * args.ray) for p in pythons}

@@ -12,7 +12,7 @@ from ascend_matrix.terminal import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_stack_options(parser)
+    options.add_options(parser, "config", "stack", "all")
     parser.add_argument("--check", action="store_true", help="write nothing; exit 1 if a lock is stale")
     parser.add_argument("--upgrade", action="store_true", help="take the newest versions, not the locked ones")
 

@@ -1,78 +1,101 @@
-"""`matrix`: run the cells, print the table and write the reports."""
+"""`matrix`, `stack` and `here`: run the cells, print the table and write the reports."""
 
 import argparse
-import contextlib
+import importlib.util
+import os
 import shlex
-from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
-from ascend_matrix.commands import again, options
+from ascend_matrix.checks.environment import inspect_environment
+from ascend_matrix.commands import options, resuming
 from ascend_matrix.errors import UsageError
-from ascend_matrix.fleet.executor import on_ray
+from ascend_matrix.files import near
+from ascend_matrix.lab.cann import active_in
+from ascend_matrix.lab.errors import LabError
+from ascend_matrix.plan.cann import CannVersion
+from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.report.terminal.summary import print_run
 from ascend_matrix.results.judge.reasons import exit_status
-from ascend_matrix.run.as_options import near
-from ascend_matrix.run.matrix import Executor, Interrupted, run_matrix
+from ascend_matrix.results.record.records import Run
+from ascend_matrix.run.matrix import Interrupted, LoggedRun, run_matrix
 from ascend_matrix.run.output import LATEST
 from ascend_matrix.run.request import RunRequest, stored_request
-from ascend_matrix.run.schedule import run_sessions
-from ascend_matrix.run.standing import Standing
 from ascend_matrix.terminal import say
+from ascend_matrix_plugin.shared import releases
+from ascend_matrix_plugin.shared.variables import set_variables
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_run_options(parser)
-    options.add_strict_option(parser)
-    options.add_verbose_option(parser)
-    again.add_arguments(parser)
-    parser.add_argument("--triton-ascend", metavar="VERSION|WHEEL", help="use this one in every chosen stack")
-    add_ray_option(parser)
-
-
-def add_ray_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--ray", metavar="ADDRESS", help="run the cells on this Ray cluster: HOST:PORT, or auto")
+    add, verb = parser.add_argument, parser.get_default("verb")
+    if verb == "stack":
+        add("id", metavar="ID", help="as `nox -l` or `ascend-matrix plan` lists it")
+    if verb == "here":
+        add("--python", type=Path, metavar="PATH", help="an interpreter, or its environment (default: python3 on PATH)")
+        add("--cann", metavar="VERSION", help="default: the active CANN, else the one made for this triton-ascend")
+        options.add_run_options(parser, without=("stack", "all", "triton_ascend", "newest", "shard", "ray"))
+    else:
+        options.add_run_options(parser)
+    resuming.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    with executor_for(again.continued(args, _request), args.ray, args.cpus) as (request, execute):
-        return run_and_print(request, execute)
-
-
-@contextlib.contextmanager
-def executor_for(
-    request: RunRequest, ray_address: str | None, cpus_for_a_cell: int | None
-) -> Iterator[tuple[RunRequest, Executor]]:
-    """What runs the cells, here or on a cluster, and the request with the CPUs that it has."""
-    if ray_address is None:
-        yield request, run_sessions
-        return
-    with on_ray(ray_address, cpus_for_a_cell) as cluster:
-        yield cluster.sized(request), cluster.execute
-
-
-def _request(args: argparse.Namespace) -> RunRequest:
-    if args.newest and args.triton_ascend:
-        raise UsageError("--newest and --triton-ascend both choose the release. Give one of them.")
-    request = options.request_from(args)
-    if not request.stacks:
-        raise UsageError(f"Every stack of {request.config} has default = false. Add --all, or name one with --stack.")
-    if args.triton_ascend:
-        return replace(request, stacks=tuple(stack.with_triton_ascend(args.triton_ascend) for stack in request.stacks))
-    return request
-
-
-def run_and_print(request: RunRequest, execute: Executor) -> int:
+    if args.verb == "stack":
+        args.stack = [args.id, *args.stack]
+    args = resuming.with_earlier_options(args)
+    existing = _existing_stack(args) if args.verb == "here" else None
+    request = resuming.what_is_left(options.request_from(args, existing), args)
     earlier = (request.out or LATEST).resolve()
     if request.only is not None and not request.cells:
         say("No test failed in those cells of that run, so there is nothing to rerun. Its exit status stands.")
         asked = replace(stored_request(earlier), strict=request.strict, expectations=request.expectations)
-        return exit_status(Standing(asked, earlier).run())
+        return exit_status(LoggedRun(asked, earlier).run())
     try:
-        result = run_matrix(request, execute)
+        result = run_where_asked(request, args)
     except Interrupted as interruption:
         result = interruption.run
     print_run(result, verbose=request.verbose)
-    if request.only is not None and not request.resume:
+    if args.failed:
         folders = (max(earlier.glob("earlier/*")), earlier) if request.out else (earlier, LATEST.resolve())
         say(f"To fold this rerun into its run: ascend-matrix merge {shlex.join(str(near(one)) for one in folders)}")
     return exit_status(result)
+
+
+def run_where_asked(request: RunRequest, args: argparse.Namespace) -> Run:
+    """On this machine, or on the cluster of --ray."""
+    if args.ray is None:
+        return run_matrix(request)
+    if not importlib.util.find_spec("ray"):
+        raise UsageError("--ray needs Ray, in the cluster's own release. Install ascend-matrix with its `ray` extra.")
+    # Under `uv run`, Ray would send the working folder and build an environment from it on every node.
+    # It reads this as it is imported.
+    set_variables({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"})
+    from ascend_matrix.fleet.dispatch import run_on_ray
+
+    return run_on_ray(request, args.ray, args.cpus)
+
+
+def _existing_stack(args: argparse.Namespace) -> Stack:
+    if args.extra:
+        raise UsageError("`here` installs nothing into your environment. Install it yourself, and drop --with.")
+    environment = inspect_environment(args.python or Path("python3"))
+    installed = environment.distributions
+    if "triton-ascend" in installed:
+        pins = environment.pins(_cann(args.cann, installed["triton-ascend"]))
+        name = f"ta{pins.triton_ascend}-torch{pins.torch}-cann{pins.cann}"
+    elif "triton" in installed:
+        pins = environment.pins("")
+        name = f"triton{installed['triton']}-torch{pins.torch}"
+    else:
+        raise UsageError(f"{environment.python} has no triton-ascend. Name the environment that has it with --python.")
+    return Stack(id=name, pins=pins, existing=environment.python)
+
+
+def _cann(named: str | None, release: str) -> str:
+    try:
+        if named:
+            return str(CannVersion.parse(named))
+        active = active_in(os.environ)
+    except (LabError, ValueError) as error:
+        raise UsageError(str(error)) from error
+    return str(active.version) if active else releases.of(release).cann

@@ -16,8 +16,7 @@ from ascend_matrix.run.output import claimed
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("results", nargs="+", type=Path, help="results folders")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder in results/")
-    options.add_strict_option(parser)
-    options.add_verbose_option(parser)
+    options.add_options(parser, "strict", "verbose")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -2,94 +2,73 @@
 
 import argparse
 import os
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ascend_matrix.envs.newest import with_newest
-from ascend_matrix.files import bundled
+from ascend_matrix.errors import UsageError
+from ascend_matrix.files import bundled, user_path
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.lab.chips import normal_chip_name
 from ascend_matrix.plan.config import Config, load_config
 from ascend_matrix.plan.names import pick
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite, bundled_suite
-from ascend_matrix.run.request import RunRequest
+from ascend_matrix.run.request import OPTIONS, RunRequest, flag_of
 from ascend_matrix.run.schedule import cpus_here
 from ascend_matrix.terminal import say
-from ascend_matrix_plugin.shared.cell_spec import EXECUTORS
-from ascend_matrix_plugin.shared.evidence import REQUESTABLE
+from ascend_matrix_plugin.shared.variables import set_variables
 
-_A_MONTH = 30 * 24 * 3600
-
-
-def _number(kind: type[int] | type[float], least: float, most: float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not least <= kind(text) <= most:
-            raise argparse.ArgumentTypeError(f"{text} is not between {least} and {most}")
-        return kind(text)
-
-    return number
-
-
-def _shard(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text.strip())
-    if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, such as 2/3")
-    return int(found[1]), int(found[2])
+_REPEATED: dict[str, Any] = {"action": "append", "default": []}
+# These choose from the configuration, or say where to run. All others are declared by their field of RunRequest.
+_CHOICES: dict[str, dict[str, Any]] = {
+    "config": {"type": Path, "metavar": "FILE", "help": "default: ./matrix.toml, else the bundled one"},
+    "stack": {**_REPEATED, "metavar": "ID", "help": "only this stack (repeatable)"},
+    "all": {"action": "store_true", "help": "also the stacks that have default = false"},
+    "triton_ascend": {"metavar": "VERSION|WHEEL", "help": "use this one in every chosen stack"},
+    "variant": {**_REPEATED, "metavar": "NAME", "help": "only this variant (repeatable)"},
+    "chip": {**_REPEATED, "metavar": "NAME", "help": "the chip to compile for or run on (repeatable)"},
+    "suite": {"type": Path, "metavar": "PATH", "help": "a folder or file of tests; default: the bundled suite"},
+    "extra": {**_REPEATED, "metavar": "PACKAGE", "help": "also install this (repeatable)"},
+    "ray": {"metavar": "ADDRESS", "help": "run the cells on this Ray cluster: HOST:PORT, or auto"},
+}
 
 
-def add_config_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", type=Path, metavar="FILE", help="default: ./matrix.toml, else the bundled one")
+def _keywords(field: str) -> dict[str, Any]:
+    """For argparse. An option that is left out stays None, so that --resume can tell it from one that is given."""
+    option, default = OPTIONS[field], getattr(RunRequest, field)
+    if default is False:
+        return {"action": "store_true", "help": option.help}
+    keywords = {"type": option.parse, "choices": option.choices, "metavar": option.metavar}
+    if default == ():
+        return {**keywords, **_REPEATED, "help": f"{option.help} (repeatable)"}
+    return {**keywords, "help": option.help.format(default)}
 
 
-def add_stack_options(parser: argparse.ArgumentParser) -> None:
-    add_config_option(parser)
-    parser.add_argument("--stack", action="append", default=[], metavar="ID", help="only this stack (repeatable)")
-    parser.add_argument("--all", action="store_true", help="also the stacks that have default = false")
+_FLAGS = _CHOICES | {option.name: _keywords(field) for field, option in OPTIONS.items()}
 
 
-def add_cell_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--variant", action="append", default=[], metavar="NAME", help="only this variant (repeatable)")
-    add("--chip", action="append", default=[], metavar="NAME", help="the chip to compile for or run on (repeatable)")
-    add("--suite", type=Path, metavar="PATH", help="a folder or file of tests; default: the bundled suite")
-    add("--with", dest="extra", action="append", default=[], metavar="PACKAGE", help="also install this (repeatable)")
-    add("--full", action="store_true", help="every dtype and shape of the bundled suite")
-    add("--out", type=Path, metavar="DIR", help="default: a new folder in results/, linked as results/latest")
-    add("--evidence", type=str.lower, choices=["auto", *map(str, REQUESTABLE)], help="default: auto, the best here")
-    add("--executor", type=str.lower, choices=EXECUTORS, help="what `host` runs; default: auto, hivm where it can")
-    add("--sample", type=_number(int, 1, 1_000_000), metavar="N", help="only N cases of each test function")
-    add("--timeout", type=_number(float, 0.1, _A_MONTH), metavar="SECONDS", help="for a test (default: 300)")
-    add("--deadline", type=_number(float, 1, _A_MONTH), metavar="SECONDS", help="for a cell (default: 14400)")
-    add("--retries", type=_number(int, 0, 100), metavar="N", help="rerun failures afresh, up to N times")
-    add("--run-skipped", action="store_true", help="also run the tests that are marked skip")
-    add("--cpus", type=_number(int, 1, 4096), metavar="N", help="the CPU budget (default: all that this process has)")
-    add("--cann-prefix", action="append", default=[], type=Path, metavar="DIR", help="where to find CANN (repeatable)")
-    add("--lock-dir", type=Path, metavar="DIR", help="where chips are leased")
+def add_options(parser: argparse.ArgumentParser, *names: str) -> None:
+    for name in names:
+        parser.add_argument(flag_of(name), dest=name, **_FLAGS[name])
 
 
-def add_run_options(parser: argparse.ArgumentParser) -> None:
-    add_stack_options(parser)
-    add_cell_options(parser)
-    parser.add_argument("--newest", action="store_true", help="also the newest triton-ascend on your indexes")
-    parser.add_argument("--shard", type=_shard, metavar="I/N", help="only the I-th of N parts of the cells")
-
-
-def add_strict_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--strict", action="store_true", help="exit 1 on anything that went unchecked")
+def add_run_options(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+    add_options(parser, *(name for name in _FLAGS if name not in without))
+    parser.set_defaults(**dict.fromkeys(without))
 
 
 def add_verbose_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--verbose", action="store_true", help="print the whole report, and every step of a run")
+    add_options(parser, "verbose")
 
 
 def config_from(args: argparse.Namespace) -> Config:
     config = load_config(args.config)
-    if config.vendor_index:
+    if config.vendor_index and VENDOR_INDEX not in os.environ:
         # By variable, because requests are stored with the results and an address may hold a password.
-        os.environ.setdefault(VENDOR_INDEX, config.vendor_index)
+        set_variables({VENDOR_INDEX: config.vendor_index})
     return config
 
 
@@ -99,7 +78,7 @@ def suite_from(config: Config, path: Path | None, extra: Sequence[str] = ()) -> 
         path=(path or config.suite or bundled_suite()).resolve(),
         project=config.path.parent.resolve() if own_project else Path.cwd(),
         install=config.install,
-        extra=tuple(extra),
+        extra=tuple(str(user_path(entry)) if entry.startswith("~") else entry for entry in extra),
         stand_in_modules=config.stand_in_modules,
     )
 
@@ -111,7 +90,16 @@ def _expectations(config: Config, suite: Suite) -> Path | None:
     return shipped if suite.is_bundled and shipped.exists() else None
 
 
+def stacks_from(config: Config, args: argparse.Namespace) -> tuple[Stack, ...]:
+    stacks = config.chosen(args.stack, args.all)
+    if not stacks:
+        raise UsageError(f"Every stack of {config.path} has default = false. Add --all, or name one with --stack.")
+    return stacks
+
+
 def request_from(args: argparse.Namespace, existing: Stack | None = None) -> RunRequest:
+    if args.newest and args.triton_ascend:
+        raise UsageError("--newest and --triton-ascend both choose the release. Give one of them.")
     config = config_from(args)
     variants = {variant.name: variant for variant in config.variants}
     named = {pick(name, variants, "variant").name for name in args.variant}
@@ -121,29 +109,24 @@ def request_from(args: argparse.Namespace, existing: Stack | None = None) -> Run
     elif args.newest:
         stacks = with_newest(config, args.stack, args.all, say)
     else:
-        stacks = config.chosen(args.stack, args.all)
-    limits = {name: getattr(args, name) for name in ("evidence", "executor", "timeout", "deadline", "retries")}
-    return RunRequest(
+        stacks = stacks_from(config, args)
+    given: dict[str, Any] = {"cpus": cpus_here()}
+    for field, option in OPTIONS.items():
+        value = getattr(args, option.name)
+        if value is not None:
+            given[field] = tuple(value) if isinstance(value, list) else value
+    request = RunRequest(
         config=config.path,
-        stacks=tuple(
-            replace(stack, chips=tuple(dict.fromkeys(map(normal_chip_name, args.chip or stack.chips or config.chips))))
-            for stack in stacks
-        ),
+        stacks=tuple(_on_chips(stack, args.chip or stack.chips or config.chips) for stack in stacks),
         variants=tuple(variant for variant in config.variants if variant.name in named) or config.default_variants,
         variant_variables=tuple(sorted({name for variant in config.variants for name in variant.env})),
         suite=suite,
         expectations=_expectations(config, suite),
-        out=args.out,
-        full=args.full,
-        sample=args.sample,
-        newest=getattr(args, "newest", False),
-        strict=getattr(args, "strict", False),
-        verbose=getattr(args, "verbose", False),
-        pytest_args=args.pytest_args,
-        run_skipped=args.run_skipped,
-        cpus=args.cpus or cpus_here(),
-        shard=getattr(args, "shard", None),
-        cann_prefixes=tuple(prefix.expanduser().absolute() for prefix in args.cann_prefix),
-        lock_dir=args.lock_dir and args.lock_dir.absolute(),
-        **{name: value for name, value in limits.items() if value is not None},
+        pytest_args=tuple(args.pytest_args),
+        **given,
     )
+    return request.with_triton_ascend(args.triton_ascend) if args.triton_ascend else request
+
+
+def _on_chips(stack: Stack, chips: Sequence[str]) -> Stack:
+    return replace(stack, chips=tuple(dict.fromkeys(map(normal_chip_name, chips))))

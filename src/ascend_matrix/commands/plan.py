@@ -14,6 +14,7 @@ from ascend_matrix.lab.chips import Chip, find_chips
 from ascend_matrix.lab.errors import LabError
 from ascend_matrix.results.record.records import Run
 from ascend_matrix.results.record.store import save_run
+from ascend_matrix.run.matrix import refuse_bad_input
 from ascend_matrix.run.output import RESULTS, claimed
 from ascend_matrix.terminal import printable, say
 
@@ -23,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print a CI job matrix: a job for each stack and chip")
     add("--docker", action="store_true", help="print each job's `docker run` line; its results go under --out")
     add("--labels", action="store_true", help="print this host's value for `ray start --labels`")
-    options.add_run_options(parser)
+    options.add_run_options(parser, without=("ray", "verbose"))
     parser.epilog = "With --out DIR, DIR/plan records the cells: give it to `merge`, which then shows what is missing."
 
 
@@ -32,6 +33,7 @@ def run(args: argparse.Namespace) -> int:
         print(labels_for(find_installs(args.cann_prefix), _chips_here()))
         return 0
     request = options.request_from(args)
+    refuse_bad_input(request)
     if args.json or args.docker:
         chips = _chips_here()
         jobs = list(plan_jobs(request, options.config_from(args), chips[0].soc if chips else None, args.cpus))

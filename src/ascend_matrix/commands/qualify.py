@@ -1,16 +1,17 @@
 """`qualify`: run or read a candidate and a baseline, and say whether the candidate can ship."""
 
 import argparse
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from ascend_matrix.commands import campaign, options
-from ascend_matrix.commands.campaign import Campaign
+from ascend_matrix.commands import options, resuming
+from ascend_matrix.commands.matrix import run_where_asked
 from ascend_matrix.commands.report import publish
 from ascend_matrix.envs.candidates import best_wheel, wheels_in
 from ascend_matrix.errors import UsageError
+from ascend_matrix.files import user_path
 from ascend_matrix.lab.chips import normal_chip_name
 from ascend_matrix.plan.config import Config
 from ascend_matrix.plan.names import pick
@@ -18,24 +19,27 @@ from ascend_matrix.plan.policy import Policy
 from ascend_matrix.results.compare.gate import WARNING_KINDS, Side, qualify
 from ascend_matrix.results.judge.merge import join_runs, select_cells
 from ascend_matrix.results.record.folders import load_source
-from ascend_matrix.results.record.records import Evidence
+from ascend_matrix.results.record.records import Evidence, Run
 from ascend_matrix.results.record.store import RESULTS_FILE
+from ascend_matrix.run.matrix import Interrupted
+from ascend_matrix.run.output import claimed
 from ascend_matrix.run.request import RunRequest
 from ascend_matrix.terminal import say
 
-# Gives one side's results. The text is the folder to run in.
-_Getter = Callable[[Campaign, str], Side]
+# Gives one side's results, from the folder of the series and the name of its own folder there.
+_Getter = Callable[[Path, str], Side]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     what = "a version, a wheel, a folder of wheels, or a results folder (repeatable)"
     parser.add_argument("--candidate", action="append", metavar="C", help=what)
     parser.add_argument("--baseline", action="append", metavar="B", help="likewise")
-    campaign.add_arguments(parser)
+    options.add_run_options(parser, without=("triton_ascend", "strict"))
+    resuming.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    args = campaign.continued(args)
+    args = resuming.with_earlier_options(args)
     if not (args.candidate and args.baseline):
         raise UsageError("Give both --candidate and --baseline, or continue an earlier `qualify` with --resume.")
     config = options.config_from(args)
@@ -45,11 +49,33 @@ def run(args: argparse.Namespace) -> int:
     get_baseline = _prepare(args.baseline, args, config, policy.pairs)
     if _are_results([*args.candidate, *args.baseline]) and (args.suite or args.pytest_args or args.sample):
         say("Both sides are results folders, so --suite, --sample and pytest's arguments have no effect.")
-    with campaign.campaign(args) as runs:
-        candidate, baseline = get_candidate(runs, "candidate"), get_baseline(runs, "baseline")
+    with series(args) as out:
+        candidate, baseline = get_candidate(out, "candidate"), get_baseline(out, "baseline")
         result = qualify(candidate, baseline, policy, _whole_matrix(config, candidate))
-        publish(result, runs.out, args.verbose, baseline.run.cells)
+        publish(result, out, args.verbose, baseline.run.cells)
     return 0 if result.gate and result.gate.ship else 1
+
+
+@contextlib.contextmanager
+def series(args: argparse.Namespace) -> Iterator[Path]:
+    """Hold the results folder of several runs."""
+    with claimed(args.out, args.resume) as out:
+        resuming.keep_options(args, out)
+        try:
+            yield out
+        except Interrupted:
+            say(f"`ascend-matrix {args.verb} --resume --out {out}` continues from here.")
+            raise
+
+
+def run_in_series(request: RunRequest, args: argparse.Namespace, out: Path, folder: str) -> Run:
+    """Run a request in a folder of its own, or continue it there."""
+    # The folder may be left from an earlier series, whose logs were moved aside with this mark.
+    begun = out / "logs" / f"{Path(folder).name}.begun"
+    request = replace(request, out=out / folder, resume=begun.exists())
+    begun.touch()
+    run_where_asked(request, args)
+    return load_source(out / folder, None)
 
 
 def _policy(config: Config, args: argparse.Namespace) -> Policy:
@@ -69,12 +95,12 @@ def _whole_matrix(config: Config, candidate: Side) -> list[str]:
 
 
 def _are_results(given: Sequence[str]) -> bool:
-    paths = (Path(text).expanduser() for text in given)
+    paths = (user_path(text) for text in given)
     return all(path.suffix == ".json" or (path / RESULTS_FILE).exists() for path in paths)
 
 
 def _prepare(given: Sequence[str], args: argparse.Namespace, config: Config, pairs: dict[str, str]) -> _Getter:
-    paths = [Path(text).expanduser() for text in given]
+    paths = [user_path(text) for text in given]
     if _are_results(given):
         side = _read(paths, args, [pairs.get(stack, stack) for stack in args.stack])
         return lambda *_: side
@@ -82,22 +108,26 @@ def _prepare(given: Sequence[str], args: argparse.Namespace, config: Config, pai
         raise UsageError(f"Only results folders can be joined into one side, and not {' and '.join(given)}.")
     named = args.stack or ([] if args.all else list(config.policy.pairs))
     chosen = [pairs.get(stack.id, stack.id) for stack in config.chosen(named, args.all)]
-    if not chosen:
-        raise UsageError(f"Every stack of {config.path} has default = false. Add --all, or name one with --stack.")
     request = options.request_from(argparse.Namespace(**vars(args) | {"stack": chosen, "full": True}))
     (path,) = paths
-    if not path.is_dir():
-        replaced = tuple(stack.with_triton_ascend(given[0]) for stack in request.stacks)
-        return partial(_run, path.name, replace(request, stacks=replaced), request, ())
-    wheels = wheels_in(path)
-    fitting = {stack.id: best_wheel(wheels, stack.pins.python) for stack in request.stacks}
-    replaced = tuple(stack.with_triton_ascend(wheel) for stack in request.stacks if (wheel := fitting[stack.id]))
-    untested = tuple(wheel.name for wheel in wheels if wheel not in fitting.values())
-    if not replaced:
-        raise UsageError(f"No wheel in {path} fits a chosen stack's Python on this machine: {', '.join(untested)}.")
-    return partial(
-        _run, f"{replaced[0].pins.triton_ascend} ({path})", replace(request, stacks=replaced), request, untested
-    )
+    if path.is_dir():
+        wheels = wheels_in(path)
+        fitting = {stack: best_wheel(wheels, stack.pins.python) for stack in request.stacks}
+        stacks = tuple(stack.with_triton_ascend(wheel) for stack, wheel in fitting.items() if wheel)
+        untested = tuple(wheel.name for wheel in wheels if wheel not in fitting.values())
+        if not stacks:
+            raise UsageError(f"No wheel in {path} fits a chosen stack's Python on this machine: {', '.join(untested)}.")
+        label = f"{stacks[0].pins.triton_ascend} ({path})"
+    else:
+        label, stacks, untested = path.name, request.with_triton_ascend(given[0]).stacks, ()
+    # A stack that no wheel fits stays planned, so that the gate misses it.
+    left_out = [cell.name for cell in request.planned if cell.stack.id not in {stack.id for stack in stacks}]
+
+    def run_side(out: Path, folder: str) -> Side:
+        result = run_in_series(replace(request, stacks=stacks), args, out, folder)
+        return Side(label, replace(result, planned=(*result.planned, *left_out)), untested)
+
+    return run_side
 
 
 def _read(paths: Sequence[Path], args: argparse.Namespace, stacks: Sequence[str]) -> Side:
@@ -115,12 +145,3 @@ def _read(paths: Sequence[Path], args: argparse.Namespace, stacks: Sequence[str]
     releases = {cell.pins.triton_ascend for cell in chosen.cells if cell.pins}
     label = f"{releases.pop()} ({names})" if len(releases) == 1 else names
     return Side(label, chosen, held=tuple(f"{cell.stack}/{cell.variant}" for cell in whole.cells))
-
-
-def _run(
-    label: str, request: RunRequest, asked: RunRequest, untested: tuple[str, ...], runs: Campaign, folder: str
-) -> Side:
-    result = runs.run(request, folder)
-    # A stack that no wheel fits stays planned, so that the gate misses it.
-    left_out = (cell.name for cell in asked.planned if cell.stack.id not in {stack.id for stack in request.stacks})
-    return Side(label, replace(result, planned=(*result.planned, *left_out)), untested)

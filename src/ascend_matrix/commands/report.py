@@ -11,10 +11,9 @@ from ascend_matrix.report.write import draw_reports, write_reports
 from ascend_matrix.results.record.folders import adopt_logs, load_source
 from ascend_matrix.results.record.records import Cell, Run
 from ascend_matrix.results.record.store import load_run, results_file, save_run
-from ascend_matrix.run.as_options import verb_of
+from ascend_matrix.run.matrix import LoggedRun
 from ascend_matrix.run.output import LATEST, claimed
 from ascend_matrix.run.request import REQUEST_FILE, stored_request
-from ascend_matrix.run.standing import Standing
 from ascend_matrix.terminal import say
 
 
@@ -45,8 +44,8 @@ def _recover(folder: Path) -> None:
     """A run that was killed wrote no results.json, but its logs hold each test that had finished."""
     with claimed(folder, resume=True):
         request = stored_request(folder)
-        save_run(Standing(request, folder).run(), folder)
-    say(f"This run was cut short. `ascend-matrix {verb_of(request)} --resume --out {folder}` finishes it.")
+        save_run(LoggedRun(request, folder).run(), folder)
+    say(f"This run was cut short. `ascend-matrix {request.verb} --resume --out {folder}` finishes it.")
 
 
 def publish(result: Run, out: Path, verbose: bool = False, before: Sequence[Cell] = ()) -> None:

@@ -14,14 +14,15 @@ from ray.exceptions import RayError
 from ascend_matrix.fleet import cluster
 from ascend_matrix.fleet.node import NODE_LOG, Order, Update, changed_files, run_cell, write_files
 from ascend_matrix.fleet.placement import Node, Placement, place
-from ascend_matrix.fleet.shipment import Shipment
+from ascend_matrix.fleet.shipment import pack
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.cells import PlannedCell
-from ascend_matrix.results.record.records import Evidence, Status
+from ascend_matrix.results.record.records import Evidence, Run, Status
 from ascend_matrix.run import provenance
 from ascend_matrix.run.cell_folder import CellFolder
+from ascend_matrix.run.matrix import run_matrix
 from ascend_matrix.run.progress import note
-from ascend_matrix.run.request import RunRequest, dump_request
+from ascend_matrix.run.request import RunRequest, dump_request, store_request
 from ascend_matrix.run.stack_cells import give_up
 
 # A cell may itself be what takes its nodes down, and must not be passed on until none is left.
@@ -45,12 +46,21 @@ class _Attempt:
         return self.node.name if self.node else "its way to a node"
 
 
-class Dispatch:
-    def __init__(
-        self, nodes: Sequence[Node], most: int | None, shipment: Shipment, request: RunRequest, out: Path
-    ) -> None:
+def run_on_ray(request: RunRequest, address: str, most: int | None) -> Run:
+    """`most` limits the workers of one cell."""
+
+    def execute(request: RunRequest, out: Path, keep_going: Callable[[], bool]) -> None:
+        store_request(request, out)
+        _Dispatch(nodes, most, request, out).run(keep_going)
+
+    with cluster.joined(address) as nodes:
+        return run_matrix(replace(request, cpus=sum(node.cpus for node in nodes)), execute)
+
+
+class _Dispatch:
+    def __init__(self, nodes: Sequence[Node], most: int | None, request: RunRequest, out: Path) -> None:
         self._nodes, self._most, self._request, self._out = nodes, most, request, out
-        self._shipment = ray.put(shipment)
+        self._shipment = ray.put(pack(request))
         self._task = ray.remote(run_cell)
         self._streams: dict[Any, _Attempt] = {}
         self._said: set[str] = set()

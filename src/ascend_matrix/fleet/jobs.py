@@ -4,15 +4,14 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.cann import CannVersion
 from ascend_matrix.plan.config import Config
 from ascend_matrix.plan.names import file_name, pick
 from ascend_matrix.plan.stacks import Stack
-from ascend_matrix.run.as_options import as_options
-from ascend_matrix.run.request import RunRequest
+from ascend_matrix.run.request import RunRequest, Use, command_words
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP
 
 _IMAGE_FAMILIES = {r"Ascend910_93": "a3", r"Ascend910_95|Ascend950": "950", r"Ascend910B": "910b"}
@@ -37,8 +36,7 @@ def plan_jobs(request: RunRequest, config: Config, chip_here: str | None, cpus: 
     images = _own_images(config)
     for (stack, chip), group in itertools.groupby(request.cells, key=lambda cell: (cell.stack, cell.chip)):
         cells = list(group)
-        # Each job's host has a lock folder of its own.
-        args = as_options(replace(request.narrowed(cells), lock_dir=None))
+        args = command_words(request.narrowed(cells), Use.JOB)
         yield Job(
             name=file_name(f"{stack.id}-{chip}" if chip else stack.id),
             stack=stack.id,

@@ -36,11 +36,15 @@ def new_results_folder() -> Path:
     return folder
 
 
+def refuse_a_file(out: Path | None) -> None:
+    if out and out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file. Name a folder with --out.")
+
+
 @contextlib.contextmanager
 def claimed(out: Path | None, resume: bool = False) -> Iterator[Path]:
     """Hold a results folder against other runs, with earlier results moved aside unless they are to be resumed."""
-    if out and out.exists() and not out.is_dir():
-        raise UsageError(f"{out} is a file. Name a folder with --out.")
+    refuse_a_file(out)
     folder = (out or new_results_folder()).resolve()
     folder.mkdir(parents=True, exist_ok=True)
     is_ours = any((folder / name).exists() for name in (".lock", "results.json", "logs/request.json"))

@@ -15,8 +15,7 @@ from ascend_matrix.files import digest_of
 from ascend_matrix.index import variables_without_secrets, without_secrets
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.results.record.records import Evidence, Provenance, RawCell, Severity, Status
-from ascend_matrix.run.as_options import as_options, verb_of
-from ascend_matrix.run.request import RunRequest
+from ascend_matrix.run.request import RunRequest, Use, command_words
 from ascend_matrix.run.setting import Setting
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP
 
@@ -31,14 +30,12 @@ def effective_variables(request: RunRequest, cell: PlannedCell) -> dict[str, str
 
 
 def _rerun(request: RunRequest, cell: PlannedCell, evidence: Evidence) -> str:
-    alone = replace(request.narrowed([cell]), pytest_args=(), retries=0, deadline=RunRequest.deadline, strict=False)
-    if evidence is Evidence.NPU:
-        alone = replace(alone, evidence="npu")
-    elif evidence.on_cpu:
-        # Where this machine keeps CANN and its leases is of no use on a colleague's.
-        alone = replace(alone, evidence=evidence.value, cann_prefixes=(), lock_dir=None)
-    command = ["nox", "-s", verb_of(alone), "--"] if os.environ.get(VIA_NOX) else ["ascend-matrix", verb_of(alone)]
-    return without_secrets(shlex.join([*command, *as_options(alone)]))
+    alone = replace(request.narrowed([cell]), pytest_args=())
+    if evidence is Evidence.NPU or evidence.on_cpu:
+        alone = replace(alone, evidence=evidence.value)
+    command = ["nox", "-s", alone.verb, "--"] if os.environ.get(VIA_NOX) else ["ascend-matrix", alone.verb]
+    words = command_words(alone, Use.RERUN_ON_CPU if evidence.on_cpu else Use.RERUN_ON_CHIPS)
+    return without_secrets(shlex.join([*command, *words]))
 
 
 @functools.cache
