@@ -2,6 +2,8 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -11,9 +13,10 @@ from ascend_matrix.checks.recording import changed_since, current_inputs, record
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled
 from ascend_matrix.plan.config import load_config
-from ascend_matrix.report.files.recorded_pages import END, START, features_page, readme_with_table
-from ascend_matrix.results.advise.recorded import RECORDED, dump_recording, load_recording
+from ascend_matrix.report.files.recorded_pages import END, START, faults_page, features_page, readme_with_table
 from ascend_matrix.results.record.records import Provenance
+from ascend_matrix.results.record.shipped import SHIPPED, dump_recording, load_recording
+from ascend_matrix.results.record.store import load_run
 from selftests.support.records import case, cell, run
 
 
@@ -27,8 +30,27 @@ def test_the_readme_and_the_page_of_features_show_the_recorded_results():
     assert (bundled() / "docs" / "features.md").read_text() == features_page(load_recording())
 
 
+def test_the_page_of_faults_shows_the_catalogue():
+    page = (bundled() / "docs" / "triton-ascend-faults.md").read_text()
+    assert page == faults_page(), "Run `nox -s record -- --pages`."
+
+
+def test_a_whole_cell_gives_the_recorded_verdicts(cli, tmp_path):
+    stack = load_config(bundled() / "matrix.toml").stacks[0].id
+    options = f"--stack={stack}", "--variant=baseline", "--evidence=host", f"--out={tmp_path / 'out'}"
+    done = cli("matrix", *options, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    (now,) = load_run(tmp_path / "out").cells
+    (then,) = (one for one in load_recording().cells if (one.stack, one.variant) == (stack, "baseline"))
+
+    def verdicts(one):
+        return {test.id: (test.outcome, test.verdict, test.kind, test.fault, test.executor) for test in one.tests}
+
+    assert verdicts(now) == verdicts(then)
+
+
 def test_the_recorded_results_name_no_path_of_a_machine():
-    assert not any(folder in RECORDED.read_text() for folder in ("/tmp/", "/home/", "/root/", str(bundled())))
+    assert not any(folder in SHIPPED.read_text() for folder in ("/tmp/", "/home/", "/root/", str(bundled())))
 
 
 @pytest.fixture
@@ -62,6 +84,7 @@ def test_a_whole_run_is_recorded_and_read_back(whole_run, tmp_path):
         ({"chip": "Ascend910B1"}, {}, "differ in"),
         ({"tests": (case(outcome="failed"),)}, {}, "is `fail`"),
         ({}, {"suite_revision": "old"}, "other tests"),
+        ({}, {"plugin_revision": "old"}, "another plugin"),
         ({}, {"wheel": "candidate.whl"}, "locked stack"),
         ({}, {"installed": {"torch": "2.7.1+cpu", "numpy": "1.0.0"}}, "numpy 1.0.0, which is not in today's lock"),
         ({}, {"executor": "linalg"}, "--executor linalg"),
@@ -97,7 +120,20 @@ def test_a_change_to_what_was_run_makes_a_recording_stale(whole_run, monkeypatch
     assert changed_since(made) == ([file] if changed is None else changed)
 
 
+def test_a_change_to_an_executor_makes_a_recording_stale(whole_run, monkeypatch, tmp_path):
+    made = recording_of(whole_run)
+    source = Path(recording.ascend_matrix_plugin.__file__).parent
+    for name, added, changed in (("same", "", []), ("edited", "x = 1", ["src/ascend_matrix_plugin"])):
+        copy = shutil.copytree(source, tmp_path / name)
+        with (copy / "host" / "hivm" / "executor.py").open("a") as file:
+            file.write(added)
+        module = ModuleType(name)
+        module.__file__ = str(copy / "__init__.py")
+        monkeypatch.setattr(recording, "ascend_matrix_plugin", module)
+        assert changed_since(made) == changed
+
+
 def test_a_damaged_recording_says_what_to_do(tmp_path):
-    (tmp_path / "file").write_bytes(RECORDED.read_bytes()[:-100])
+    (tmp_path / "file").write_bytes(SHIPPED.read_bytes()[:-10])
     with pytest.raises(UsageError, match="nox -s record"):
         load_recording(tmp_path / "file")

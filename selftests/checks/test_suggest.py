@@ -13,9 +13,10 @@ from ascend_matrix.checks.ownership import check_files
 from ascend_matrix.cli import main
 from ascend_matrix.index import VENDOR_INDEX, own_index
 from ascend_matrix.plan.declared import described
-from ascend_matrix.results.advise.recorded import load_recording
+from ascend_matrix.results.advise.advice import advise
 from ascend_matrix.results.judge.expectations import Expectation
 from ascend_matrix.results.record.records import Evidence, Provenance, Severity
+from ascend_matrix.results.record.shipped import load_recording
 from ascend_matrix.results.record.store import save_run
 from selftests.support.records import PINS, case, cell, run, unstarted
 
@@ -49,6 +50,46 @@ def test_any_component_can_be_the_start(suggest, args, best):
     stacks = suggest(*args)["stacks"]
     assert (*map(stacks[0]["pins"].get, ("triton_ascend", "torch_npu", "cann", "python")), stacks[0]["basis"]) == best
     assert [one["basis"] for one in stacks] == sorted((one["basis"] for one in stacks), key=RANKS.index)
+
+
+@pytest.mark.parametrize(
+    ("name", "short", "found"),
+    [
+        ("cann", "8.3", "8.3.RC1"),
+        ("cann", "8", "8.5.0"),
+        ("torch", "2.7", "2.7.1"),
+        ("torch", "v2.7+cpu", "2.7.1"),
+        ("torch_npu", "2.6", "2.6.0.post5"),
+        ("triton_ascend", "3.2", "3.2.0"),
+        ("python", "3", "3.11"),
+    ],
+)
+def test_a_short_version_means_its_whole_line(suggest, name, short, found):
+    first = suggest(f"--{name}", short)["stacks"][0]
+    assert (first["pins"][name], first["basis"]) == (found, "host")
+
+
+def test_a_line_ends_at_a_dot(suggest):
+    assert {one["pins"]["torch"] for one in suggest("--torch", "2.1")["stacks"]} == {"2.1.0"}
+
+
+def test_known_faults_leave_a_feature_usable_and_are_named(suggest):
+    first = suggest("--needs", "tl.dot")["stacks"][0]
+    assert (first["pins"], first["needs"]["tl.dot"]["mark"]) == (suggest()["stacks"][0]["pins"], "faults")
+    assert "dot-ignores-padding" in [fault.get("id") for fault in first["faults"]]
+
+
+def test_a_pass_without_a_compiler_does_not_stand_for_what_a_compiler_breaks(suggest, tmp_path):
+    def stack(torch, test, **fields):
+        pins = replace(PINS, torch=torch, torch_npu=torch, cann="8.5.1")
+        known = [Expectation(tests=("broken",), reason="traced")]
+        return cell(case(), test, stack=torch, pins=pins, expectations=known, **fields)
+
+    for layer, suggested in (("compiler", 0), ("lowering", 1)):
+        deep = stack("2.9.0", case("broken", "failed", feature="tl.b", layer=layer))
+        shallow = stack("2.8.0", case("sound", feature="tl.b"), compiler=None)
+        save_run(run(deep, shallow), tmp_path)
+        assert len(suggest("--needs=tl.b", "--results", tmp_path)["stacks"]) == suggested
 
 
 def test_measured_results_outrank_and_overrule_declarations(suggest, tmp_path):
@@ -101,9 +142,10 @@ def test_the_default_answer_is_one_stack_in_full_and_a_line_for_each_other(capsy
     assert main(["suggest"]) == 0
     said = capsys.readouterr().out
     recording = load_recording()
-    assert said.startswith(f"Best: {described(recording.stacks[0].advice.pins)}")
+    ranked = advise(recording.cells)
+    assert said.startswith(f"Best: {described(ranked[0].cell.pins)}")
     assert said.count("-m venv") == 1
-    assert said.count(f"recorded {recording.origin.date}, host evidence") == len(recording.stacks)
+    assert said.count(f"recorded {recording.date}, host evidence") == len(ranked)
     assert said.index("silently wrong (") < said.index("precompiled header") < said.index("To install")
     assert sys.prefix not in said
     assert len(said.splitlines()) <= 45
@@ -124,7 +166,7 @@ def results(tmp_path):
         return cell(*tests, stack=torch, variant=variant, pins=pins, expectations=known)
 
     cells = (
-        stack("2.9.0", a="passed passed failed", b="passed failed failed", c="unavailable", math_b="passed passed"),
+        stack("2.9.0", a="passed passed failed", b="failed failed failed", c="unavailable", math_b="passed passed"),
         stack("2.9.0", "flagged", c="passed"),
         stack("2.8.0", a="passed", b="passed", c="unavailable"),
     )
@@ -135,7 +177,7 @@ def results(tmp_path):
 @pytest.mark.parametrize(
     ("needs", "torches"),
     [
-        (["tl.a"], ["2.8.0", "2.9.0"]),
+        (["tl.a"], ["2.9.0", "2.8.0"]),
         (["triton.language.B"], ["2.8.0"]),
         (["c"], ["2.9.0"]),
         (["tl.b", "tl.c"], []),
@@ -153,7 +195,7 @@ def test_needs_says_why_a_stack_is_left_out_and_under_which_flag_it_works(result
     assert "tl.c works: 1 of its 1 tests passed under flagged only" in said
     assert "It lacks tl.c." in said
     assert main(["suggest", *results, "--needs", "tl.c", "--needs", "tl.b"]) == 1
-    assert "tl.b fails: 1 of its 3 tests passed" in capsys.readouterr().out
+    assert "tl.b fails: 0 of its 3 tests passed" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("typed", "hint"), [("b", "tl.b or tl.math.b"), ("libdevice.gama", "libdevice.gamma")])

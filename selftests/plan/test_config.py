@@ -87,13 +87,13 @@ def test_own_variants_extend_the_built_in_ones(load):
     ("content", "parts"),
     [
         (stack_toml(python=3.1), ["python = 3.1", "quotes"]),
-        (stack_toml(torch=">=2.7"), ["torch = '>=2.7'", "exact version"]),
-        (stack_toml(cann="latest"), ["cann = 'latest'", "8.3.RC1"]),
+        (stack_toml(torch=">=2.7"), ['torch = ">=2.7"', "exact version"]),
+        (stack_toml(cann="latest"), ['cann = "latest"', "8.3.RC1"]),
         (stack_toml(triton_ascend="gone/triton_ascend-3.2.0-py3-none-any.whl"), ["gone", "does not exist"]),
         (stack_toml(triton_ascend="triton-3.2.0-py3-none-any.whl"), ["wheel of triton-ascend"]),
-        (stack_toml().replace("torch-npu", "torch-npus"), ["torch-npus", "Did you mean torch-npu"]),
+        (stack_toml().replace("torch-npu", "torch-npus"), ["torch-npus", "Did you mean `torch-npu`"]),
         (stack_toml() + 'torch_npu = "2.6.0"', ["torch-npu twice"]),
-        (stack_toml() + '[policy]\nmin-evidence = "gpu"', ["policy.min-evidence = 'gpu'", "'host' or 'npu'"]),
+        (stack_toml() + '[policy]\nmin-evidence = "gpu"', ['policy.min-evidence = "gpu"', "Did you mean `npu`"]),
         (stack_toml() + '[suite]\nvariants = ["basline"]', ["basline", "Did you mean baseline"]),
         (stack_toml() + '[variants.x]\nenv = { A = "1" }\nunset = "A"', ["sets and unsets A"]),
         (stack_toml() + '[variants.baseline]\nenv = { A = "1" }', ["built in", "extends"]),
@@ -122,3 +122,27 @@ def test_wrong_usage_exits_2_and_leaves_nothing(cli, tmp_path, args):
     done = cli("matrix", *args, cwd=tmp_path)
     assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
     assert args[1] in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "quoted"),
+    [
+        (stack_toml().replace(f'"{FIRST}"', FIRST), f'stacks."{FIRST}"'),
+        (stack_toml() + '[variants.v1.2]\nenv = { A = "1" }', 'variants."v1.2"'),
+        (stack_toml() + '[images]\n8.5.0 = "image"', 'images."8.5.0"'),
+    ],
+)
+def test_a_name_with_dots_and_no_quotes_gets_one_error(load, content, quoted):
+    with pytest.raises(UsageError) as error:
+        load(content)
+    assert str(error.value).endswith(f"Put the name in quotes: {quoted}.")
+    assert "\n" not in str(error.value)
+
+
+def test_every_path_may_start_at_home(load, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "me"))
+    config = load(
+        'vendor-index = "~/wheels"\n' + stack_toml() + '[suite]\npath = "~/tests"\ninstall = ["~/lib[test]", "./a"]'
+    )
+    assert (config.suite, config.vendor_index) == (tmp_path / "me/tests", f"{tmp_path}/me/wheels")
+    assert config.install == (f"{tmp_path}/me/lib[test]", "./a")

@@ -130,12 +130,12 @@ def test_the_markdown_tables():
     ]
     assert rows[2][3:] == ["as 1", "as 1: miscompiles 2 tests"]
     features = {row[0]: row[1:] for row in rows}
-    assert features["launch.grid"] == ["known, 4/8 passed", "pass", "pass", f"does not pass with {FLAG}"]
-    assert features["tl.exp"][0] == "pass (stand-in: exp)"
-    assert features["plain"][0] == "no_kernel"
+    assert features["launch.grid"] == ["faults", "unchecked", "works", f"does not pass with {FLAG}"]
+    assert features["tl.exp"][0] == "works (stand-in: exp)"
+    assert features["plain"][0] == "unchecked"
     rows = markdown_rows(sample_run())
-    assert ["libdevice.gamma", "pass", "unavailable", "since 3.2.0"] in rows
-    assert ["grid", "known, 1/2 passed", "known, 1/2 passed", "can pass with parallel"] in rows
+    assert ["libdevice.gamma", "works", "unavailable", "since 3.2.0"] in rows
+    assert ["grid", "works", "works", "only with parallel"] in rows
     assert ["libdevice.asin", "float32", "24,000", ""] in rows
     assert ["tl.exp", "float32", *["24,000 (stand-in)"] * 2] in rows
 

@@ -3,12 +3,13 @@ from dataclasses import replace
 import pytest
 
 from ascend_matrix.checks.declarations import check_declared
-from ascend_matrix.results.advise.advice import Use, advise, advise_stack, best
+from ascend_matrix.results.advise.advice import Use, advise, advise_stack
 from ascend_matrix.results.judge.expectations import Expectation
 from ascend_matrix.results.record.records import Attempt, Evidence, Failure, Outcome, Provenance
 from selftests.support.records import PINS, case, cell, unstarted
 
 BROKEN_ON_A_CHIP = check_declared(replace(PINS, cann="9.0.0"))
+RACE = Failure(symptom="race")
 FLAKE = (Attempt(outcome=Outcome.PASSED), Attempt(outcome=Outcome.FAILED, kind="mismatch"))
 
 
@@ -30,7 +31,7 @@ def off_by(name, error, **fields):
         (known(case(), off_by("b", 1.0)), "use with care", "1 known fault can be silently wrong"),
         (known(case(), off_by("b", 1e-6, non_finite_values=1)), "use with care", "silently wrong"),
         (known(case(), case("b", "failed", kind="compile")), "use with care", "can stop a kernel"),
-        (known(case(), case("b", "failed", kind="launch", message="k has a race: x")), "use with care", "silently"),
+        (known(case(), case("b", "failed", kind="launch", failure=RACE)), "use with care", "silently"),
         (cell(case(), compiler=None), "use with care", "no Ascend compiler"),
         (cell(case(), case("b", "failed", attempts=FLAKE)), "use with care", "differing results"),
         (cell(case(), filtered=True), "use with care", "a part of the suite"),
@@ -40,7 +41,7 @@ def off_by(name, error, **fields):
         (cell(case(), case("b", "timeout", kind="timeout")), "use with care", "outside the stack"),
         (cell(case(), case("b", "failed")), "avoid", "1 test failed unexpectedly: wrong values in tl.abs."),
         (known(case("b", "failed")), "avoid", "No kernel gave a right result"),
-        (cell(case(), checks=BROKEN_ON_A_CHIP), "avoid", "on CANN 9.0.0: no kernel launches."),
+        (cell(case(), checks=BROKEN_ON_A_CHIP), "avoid", "so no kernel launches."),
         (unstarted(checks=BROKEN_ON_A_CHIP), "avoid", "reported to fail"),
         (cell(case(), checks=BROKEN_ON_A_CHIP, evidence=Evidence.NPU), "use", "passed"),
         (unstarted("broken", "undefined symbol: MsprofSysCycleTime"), "avoid", "does not start"),
@@ -76,9 +77,7 @@ def test_the_best_stack_is_neither_the_least_checked_nor_one_that_is_broken_on_a
         known(*passes[:3], case("x", "failed"), case("y", "failed"), stack="many"),
     ]
     advice = advise(cells)
-    assert [one.stack for one in advice] == ["many", "few", "unchecked", "absent", "broken"]
-    assert best(reversed(advice)).stack == "many"
-    assert best(advice[3:]) is None
+    assert [one.cell.stack for one in advice] == ["many", "few", "unchecked", "absent", "broken"]
 
 
 def test_a_flag_is_named_for_what_it_alone_breaks_every_time():
@@ -103,4 +102,48 @@ def test_a_flag_is_named_for_what_it_alone_breaks_every_time():
 
 def test_a_chip_overrules_the_host():
     advice = advise_stack([cell(case()), cell(case(), case("b", "failed"), evidence=Evidence.NPU)])
-    assert (advice.verdict, advice.evidence) == (Use.AVOID, Evidence.NPU)
+    assert (advice.verdict, advice.cell.evidence) == (Use.AVOID, Evidence.NPU)
+
+
+def checked_less():
+    """A stack with a fault under baseline and one under a flag, and then each way not to find them."""
+    good, bad = case("good", executor="hivm"), case("bad", "failed", executor="hivm", layer="compiler")
+    unseen = case("bad", executor="linalg")
+    flagged = {"variant": "flag", "provenance": Provenance(variables={"FLAG": "1"})}
+    with_flag = known(replace(bad, id="good"), bad, **flagged)
+    whole = [known(good, bad), with_flag]
+    yield whole, [known(good, bad)]
+    yield whole, [known(good), with_flag]
+    yield whole, [known(good, case("bad", "skipped")), with_flag]
+    yield whole, [known(good, case("bad", "compiled")), with_flag]
+    yield whole, [known(good, case("bad", launches=0)), with_flag]
+    yield whole, [known(good, unseen), with_flag]
+    yield whole, [known(replace(good, executor="linalg"), unseen, compiler=None)]
+    yield [known(good, bad, evidence=Evidence.NPU)], [known(good, case("bad"))]
+
+
+@pytest.mark.parametrize(("more", "less"), list(checked_less()))
+def test_a_stack_never_ranks_higher_for_having_been_checked_less(more, less):
+    assert advise_stack(more).merit > advise_stack(less).merit
+
+
+@pytest.mark.parametrize(
+    ("one", "mark", "usable"),
+    [
+        (cell(case()), "works", True),
+        (known(case(), *(case(name, "failed") for name in "abcde")), "faults", True),
+        (known(off_by("a", 1e-6)), "faults", True),
+        (known(case("a", "failed")), "fails", False),
+        (cell(case(), case("a", "failed")), "fails", False),
+        (cell(case(), compiler=None), "unchecked", True),
+        (cell(case(executor="linalg")), "unchecked", True),
+        (cell(case(), case("a", "not_run")), "unchecked", True),
+        (cell(case(launches=0)), "unchecked", False),
+        (cell(case(), case("a", "unavailable")), "partial", True),
+        (cell(case(outcome="unavailable")), "unavailable", False),
+        (cell(case(outcome="skipped")), "not_run", False),
+    ],
+)
+def test_a_features_support(one, mark, usable):
+    support = advise_stack([one]).features["tl.abs"]
+    assert (support.mark, support.usable) == (mark, usable)

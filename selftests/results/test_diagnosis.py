@@ -3,9 +3,10 @@ import shlex
 
 import pytest
 
-from ascend_matrix.results.advise.diagnosis import diagnose, diagnose_test, find_causes
+from ascend_matrix.results.advise.diagnosis import diagnose, diagnose_test
+from ascend_matrix.results.advise.findings import find_causes, harm_of
 from ascend_matrix.results.judge.expectations import Expectation
-from ascend_matrix.results.record.records import Attempt, Outcome
+from ascend_matrix.results.record.records import Attempt, Failure, Outcome
 from selftests.support.records import case, cell, unstarted
 
 WRAPPER = "MLIRCompilationError: [ConvertLinalgRToBinary] encounters error:\n"
@@ -33,7 +34,7 @@ WRAPPER = "MLIRCompilationError: [ConvertLinalgRToBinary] encounters error:\n"
 )
 def test_the_cause_is_found_under_its_wrappers(line, fault, cause):
     diagnosis = diagnose(f"Failed to load the backend extension: torch_npu\nEZ9999: Inner Error!\n{WRAPPER}{line}\nend")
-    assert (diagnosis.key_line, diagnosis.fault) == (line, fault)
+    assert (diagnosis.key_line, diagnosis.blame) == (line, fault)
     assert cause in diagnosis.cause
 
 
@@ -89,18 +90,31 @@ def test_a_finding_says_where_to_report_it_and_layers_share_none():
         case("e", "failed", kind="compile", message="[ConvertTritonIRToLinalgIR] encounters error:\nerror: no"),
         case("f", "failed", kind="compile", message=f"{WRAPPER}error: ub overflow, requires 9 bits"),
         case("known", "failed", layer="compiler"),
+        case("名", "failed", kind="compile", message=f"{WRAPPER}error: name", failure=Failure(stage="frontend")),
     )
     findings = find_causes([cell(*tests, expectations=[Expectation(tests=("known",), reason="traced")])])
     told = {"".join(one.tests): re.findall(r"report it to ([\w-]+)", one.diagnosis.remedy) for one in findings}
     compiler, lowering = ["AscendNPU-IR"], ["triton-ascend"]
-    assert told == {"a": compiler, "bc": lowering, "d": compiler, "e": lowering, "f": [], "known": compiler}
+    assert told == {
+        "a": compiler,
+        "bc": lowering,
+        "d": compiler,
+        "e": lowering,
+        "f": [],
+        "known": compiler,
+        "名": lowering,
+    }
 
 
 @pytest.mark.parametrize(
     ("fields", "fault", "cause"),
     [
-        ({"kind": "launch", "message": "k has a race on 4 bytes of UB, from byte 0"}, "stack", "depends on timing"),
-        ({"kind": "launch", "message": "k has a deadlock: pipe V waits for event 0"}, "stack", "would hang"),
+        ({"kind": "launch", "failure": Failure(symptom="race")}, "stack", "depends on timing"),
+        ({"kind": "launch", "message": "k has a race on 4 bytes of UB, from byte 0"}, "unknown", "was refused"),
+        ({"kind": "launch", "failure": Failure(symptom="of_a_later_release")}, "unknown", "was refused"),
+        ({"kind": "compile", "failure": Failure(symptom="overflow", memory="UB")}, "suite", "unified buffer"),
+        ({"kind": "compile", "failure": Failure(symptom="overflow", memory="L0C")}, "suite", "cube unit"),
+        ({"kind": "launch", "failure": Failure(symptom="deadlock")}, "stack", "would hang"),
         ({"launches": 0}, "suite", "No kernel ran"),
         ({"kind": "own_fault", "message": "ub overflow, requires 1 bits"}, "lab", "ascend-matrix itself"),
         ({"objection": "off by 9, beyond 1", "expected": "a {short} series"}, "stack", "allows: a {short} series"),
@@ -109,14 +123,14 @@ def test_a_finding_says_where_to_report_it_and_layers_share_none():
 )
 def test_the_right_party_is_blamed(fields, fault, cause):
     diagnosis = diagnose_test(case(outcome="failed", **fields))
-    assert diagnosis.fault == fault
+    assert diagnosis.blame == fault
     assert cause in diagnosis.cause
 
 
 def test_quoted_source_code_is_no_symptom():
     detail = '>       with pytest.raises(match="0 active drivers"):\nE       Failed: DID NOT RAISE'
     (finding,) = find_causes([cell(case(outcome="failed", kind="exception", message="DID NOT RAISE", detail=detail))])
-    assert finding.diagnosis.fault == "unknown"
+    assert finding.diagnosis.blame == "unknown"
 
 
 def test_findings_of_every_verdict_in_order_of_urgency():
@@ -124,6 +138,13 @@ def test_findings_of_every_verdict_in_order_of_urgency():
     tests = case("k1", "failed"), case("k2", "failed"), case("flake", attempts=attempts)
     ran = cell(*tests, expectations=[Expectation(tests=("k*",), reason="traced")])
     broken, flake, known = find_causes([ran, unstarted("broken", "libhccl.so: cannot open shared object file")])
-    assert (broken.diagnosis.fault, broken.tests, broken.cells) == ("lab", [], [1])
+    assert (broken.diagnosis.blame, broken.tests, broken.cells) == ("lab", [], [1])
     assert (flake.verdict, flake.diagnosis.key_line) == ("flaky", "SIGSEGV")
     assert (known.diagnosis.cause, known.tests) == ("traced", ["k1", "k2"])
+
+
+@pytest.mark.parametrize("memory", ["UB", "L1", "L0A", "L0B", "L0C"])
+def test_an_overrun_of_any_memory_is_silent_on_a_chip_and_an_overflow_is_refused(memory):
+    overrun = case(outcome="failed", kind="launch", failure=Failure(symptom="local_overrun", memory=memory))
+    overflow = case(outcome="failed", kind="compile", failure=Failure(symptom="overflow", memory=memory))
+    assert (harm_of(overrun), harm_of(overflow)) == ("silently wrong", "refused")

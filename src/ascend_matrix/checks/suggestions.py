@@ -3,8 +3,8 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
 from itertools import product
@@ -26,9 +26,10 @@ from ascend_matrix.plan.declared import (
 )
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.plan.tables import torch_of
-from ascend_matrix.results.advise.advice import Use, merit
-from ascend_matrix.results.advise.recorded import Measured, Origin, Recording, Support, measure
+from ascend_matrix.results.advise.advice import Advice, Use, advise, advise_stack
+from ascend_matrix.results.advise.support import Support
 from ascend_matrix.results.record.records import Cell, Check, Evidence, Severity
+from ascend_matrix.results.record.shipped import Recording
 
 # `tl.extra.ascend.libdevice.gamma` and `triton.language.sum`, as a kernel spells them.
 _LONG_NAME = re.compile(r"^(?:.*\.(?=libdevice\.)|(triton\.language)(?=\.))")
@@ -47,77 +48,76 @@ class Basis(str, Enum):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Suggestion:
     pins: Pins
-    basis: Basis
-    why: str
+    # None for a stack that is left out.
+    basis: Basis | None = None
+    why: str = ""
     sources: tuple[str, ...] = ()
-    measured: Measured | None = None
-    # Set where the measurement is the one that ships with the package.
-    recorded: Origin | None = None
+    measured: Advice | None = None
+    # The date of the measurement, where it is the one that ships with the package.
+    recorded: str | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Rejection:
-    pins: Pins
-    why: str
-    measured: Measured | None = None
-    recorded: Origin | None = None
-
-
-@dataclass(frozen=True)
-class Measurements:
+def measurements(cells: Iterable[Cell], recording: Recording) -> dict[Pins, Suggestion]:
     """By stack: the user's own results or, failing those, the recorded ones."""
+    stacks = {}
+    for advice in advise(recording.cells):
+        if advice.cell.pins:
+            stacks[advice.cell.pins] = Suggestion(pins=advice.cell.pins, measured=advice, recorded=recording.date)
+    own = defaultdict(list)
+    for cell in cells:
+        # A candidate wheel is not the release that an install command would fetch.
+        if cell.pins and not cell.provenance.wheel:
+            own[_public(cell.pins)].append(cell)
+    for pins, advice in zip(own, map(advise_stack, own.values()), strict=True):
+        if advice.verdict is not Use.NOT_MEASURED:
+            stacks[pins] = Suggestion(pins=pins, measured=advice)
+    return stacks
 
-    stacks: dict[Pins, tuple[Measured, Origin | None]]
 
-    @classmethod
-    def of(cls, cells: Iterable[Cell], recording: Recording) -> "Measurements":
-        own = defaultdict(list)
-        for cell in cells:
-            # A candidate wheel is not the release that an install command would fetch.
-            if cell.pins and not cell.provenance.wheel:
-                own[_public(cell.pins)].append(cell)
-        stacks: dict[Pins, tuple[Measured, Origin | None]] = {
-            one.advice.pins: (one, recording.origin) for one in recording.stacks if one.advice.pins
-        }
-        measured = ((pins, measure(cells)) for pins, cells in own.items())
-        return cls(stacks | {pins: (one, None) for pins, one in measured if one.advice.verdict is not Use.NOT_MEASURED})
-
-    def feature(self, typed: str) -> str:
-        """The feature that a name stands for, in any letter case, with or without its module."""
-        known = sorted({name for one, _ in self.stacks.values() for name in one.features})
-        name = _LONG_NAME.sub(lambda found: "tl" if found[1] else "", typed.strip().lower())
-        exact = [one for one in known if one.lower() in (name, name.replace("tl.math.", "tl."))]
-        matches = exact or [one for one in known if one.lower().endswith(f".{name}")]
-        if len(matches) == 1:
-            return matches[0]
-        last = name.rpartition(".")[2]
-        close = matches or [one for one in known if one.endswith(f".{last}")] or difflib.get_close_matches(name, known)
-        hint = f"Did you mean {' or '.join(close)}?" if close else "docs/features.md lists those that were."
-        raise UsageError(
-            f"--needs {typed}: {'several features are' if matches else 'no measured feature is'} named so. {hint}"
-        )
+def feature_named(typed: str, measured: Mapping[Pins, Suggestion]) -> str:
+    """The feature that a name stands for, in any letter case, with or without its module."""
+    known = sorted({name for one in measured.values() if one.measured for name in one.measured.features})
+    name = _LONG_NAME.sub(lambda found: "tl" if found[1] else "", typed.strip().lower())
+    exact = [one for one in known if one.lower() in (name, name.replace("tl.math.", "tl."))]
+    matches = exact or [one for one in known if one.lower().endswith(f".{name}")]
+    if len(matches) == 1:
+        return matches[0]
+    last = name.rpartition(".")[2]
+    close = matches or [one for one in known if one.endswith(f".{last}")] or difflib.get_close_matches(name, known)
+    hint = f"Did you mean {' or '.join(close)}?" if close else "docs/features.md lists those that were."
+    raise UsageError(
+        f"--needs {typed}: {'several features are' if matches else 'no measured feature is'} named so. {hint}"
+    )
 
 
 def suggest(
-    wanted: Pins, measurements: Measurements, needs: Sequence[str] = ()
-) -> tuple[list[Suggestion], list[Rejection]]:
-    """`wanted` has empty strings for what is free. What was measured of a stack overrides what is declared."""
-    measured = measurements.stacks
-    judged = [_by_results(pins, *measured[pins], needs) for pins in measured if _fits(pins, wanted)]
+    wanted: Pins, measured: Mapping[Pins, Suggestion], needs: Sequence[str] = ()
+) -> tuple[list[Suggestion], list[Suggestion]]:
+    """The stacks that fit, best first, and those left out. What was measured overrides what is declared.
+
+    `wanted` has empty strings for what is free, and a version of one or two numbers for a whole line of releases.
+    """
+    everywhere = [one.measured for one in measured.values() if one.measured]
+    suspect = {name for name in needs if any(_support(one, name).fails_in_compiler for one in everywhere)}
+    fits = (one for one in measured.values() if _fits(one.pins, wanted))
+    judged = [_by_results(one, one.measured, needs, suspect) for one in fits if one.measured]
     if not needs:
         judged += [_by_documents(pins) for pins in _candidates(wanted) if pins not in measured]
-    fitting = [one for one in judged if isinstance(one, Suggestion)]
-    fitting.sort(key=lambda one: _merit(one, needs), reverse=True)
-    return fitting, [one for one in judged if isinstance(one, Rejection)]
+    fitting = sorted((one for one in judged if one.basis), key=lambda one: _merit(one, needs), reverse=True)
+    return fitting, [one for one in judged if not one.basis]
+
+
+def _support(advice: Advice, feature: str) -> Support:
+    return advice.features.get(feature, Support())
 
 
 def _merit(suggestion: Suggestion, needs: Sequence[str]) -> tuple[object, ...]:
-    pins, measured, rank = suggestion.pins, suggestion.measured, -list(Basis).index(suggestion.basis)
+    pins, measured, rank = suggestion.pins, suggestion.measured, -[*Basis, None].index(suggestion.basis)
     if measured is None:
         return rank, _recommended(pins), is_paired(pins), *newness(pins)[:1], _is_the_pairing(pins), newness(pins)
-    faults = sum(measured.features[name].failed for name in needs)
-    # Without a compiler fewer faults show, so that comes first.
-    return rank, suggestion.recorded is None, measured.advice.compiled, -faults, merit(measured.advice)
+    # Passes count and faults do not, since checking less finds fewer faults.
+    proven = sum(_support(measured, name).proven for name in needs)
+    return rank, measured.cell.had_compiler, suggestion.recorded is None, proven, measured.merit
 
 
 def _recommended(pins: Pins) -> int:
@@ -137,46 +137,64 @@ def _public(pins: Pins) -> Pins:
     return Pins(**{name: public_version(name, getattr(pins, name)) for name in LABELS})
 
 
+def is_line(version: str) -> bool:
+    return re.fullmatch(r"\d+(\.\d+)?", version) is not None
+
+
+def _matches(version: str, wanted: str) -> bool:
+    return wanted in ("", version) or (is_line(wanted) and version.startswith(f"{wanted}."))
+
+
 def _fits(pins: Pins, wanted: Pins) -> bool:
-    return all(getattr(pins, name) and getattr(wanted, name) in ("", getattr(pins, name)) for name in LABELS)
+    return all(getattr(pins, name) and _matches(getattr(pins, name), getattr(wanted, name)) for name in LABELS)
 
 
 def _incompatible(checks: Iterable[Check]) -> str:
     return " ".join(check.message for check in checks if check.severity is Severity.INCOMPATIBLE)
 
 
-def _by_results(
-    pins: Pins, measured: Measured, recorded: Origin | None, needs: Sequence[str]
-) -> Suggestion | Rejection:
-    advice = measured.advice
-    on_npu = advice.evidence is Evidence.NPU
+def _by_results(one: Suggestion, advice: Advice, needs: Sequence[str], suspect: set[str]) -> Suggestion:
+    """`suspect` has the features that fail in some stack's compiler, for which a pass without one proves nothing."""
+    on_npu = advice.cell.evidence is Evidence.NPU
     # The host cannot see these; a run on a device overrules them.
-    why = "" if on_npu else _incompatible(check_declared(pins))
-    if not why and not advice.usable:
-        why = advice.reason if recorded else f"It is `fail` or `broken` in your results. {advice.reason}"
-    lacking = (name for name in needs if not measured.features.get(name, Support()).works)
-    if why := why or " ".join(support_in_words(measured, name) for name in lacking):
-        return Rejection(pins=pins, why=why, measured=measured, recorded=recorded)
-    where = f"It ran on an {measured.chip}." if on_npu else "It ran on the CPU, with no NPU and no CANN."
-    basis = Basis.NPU if on_npu else Basis.HOST
-    return Suggestion(pins=pins, basis=basis, why=f"{advice.reason} {where}", measured=measured, recorded=recorded)
+    objections = [] if on_npu else [_incompatible(check_declared(one.pins))]
+    if not any(objections) and not advice.usable:
+        objections = [advice.reason if one.recorded else f"It is `fail` or `broken` in your results. {advice.reason}"]
+    for name in () if any(objections) else needs:
+        if not _support(advice, name).usable:
+            objections.append(support_in_words(advice, name))
+        elif name in suspect and not _support(advice, name).proven:
+            objections.append(f"{name} was not checked as deeply as on the stacks whose Ascend compiler breaks it.")
+    if any(objections):
+        return replace(one, why=" ".join(objections).strip())
+    where = f"It ran on an {advice.cell.chip}." if on_npu else "It ran on the CPU, with no NPU and no CANN."
+    return replace(one, basis=Basis.NPU if on_npu else Basis.HOST, why=f"{advice.reason} {where}")
 
 
-def support_in_words(measured: Measured, feature: str) -> str:
-    support = measured.features.get(feature, Support())
-    if not support.ran:
+def standing_of(advice: Advice, feature: str) -> str:
+    support = _support(advice, feature)
+    if not support.usable:
+        return f"{feature} fails"
+    if support.mark == "unchecked" or not advice.cell.had_compiler:
+        return f"{feature} was not checked as deeply"
+    return f"{feature} works" + (", with faults" if support.passed < support.total else "")
+
+
+def support_in_words(advice: Advice, feature: str) -> str:
+    support = _support(advice, feature)
+    if not (support.usable or support.failed):
         return f"It lacks {feature}." if support.unavailable else f"{feature} was not run on it."
-    word = "fails" if not support.works else "works" if support.passed == support.ran else "works, with faults"
     flag = f" under {support.only_with} only" if support.only_with else ""
     ours = f", with our stand-in for {', '.join(support.stand_ins)}" if support.stand_ins else ""
-    unchecked = "" if measured.advice.compiled else " No Ascend compiler checked it."
-    return f"{feature} {word}: {support.passed} of its {support.ran} tests passed{flag}{ours}.{unchecked}"
+    unchecked = "" if advice.cell.had_compiler else " No Ascend compiler checked it."
+    counts = f"{support.passed} of its {support.total} tests passed"
+    return f"{standing_of(advice, feature)}: {counts}{flag}{ours}.{unchecked}"
 
 
-def _by_documents(pins: Pins) -> Suggestion | Rejection:
+def _by_documents(pins: Pins) -> Suggestion:
     declared, *findings = check_declared(pins)
-    if known := _incompatible(findings):
-        return Rejection(pins=pins, why=known)
+    if _incompatible(findings):
+        return Suggestion(pins=pins, why=_incompatible(findings))
     if findings:
         basis = Basis.INFERRED
     elif declared.severity is Severity.OK:
@@ -188,10 +206,12 @@ def _by_documents(pins: Pins) -> Suggestion | Rejection:
 
 
 def _candidates(wanted: Pins) -> Iterator[Pins]:
-    for cann in [wanted.cann] if wanted.cann else _stated(declarations(), "cann"):
+    stated = [cann for cann in _stated(declarations(), "cann") if _matches(cann, wanted.cann)]
+    for cann in stated if is_line(wanted.cann) or not wanted.cann else [wanted.cann]:
         for triton_ascend, torch_npu in _pairs(_in_series(declarations(), cann), wanted):
             pythons = _pythons("triton_ascend", triton_ascend) & _pythons("torch_npu", torch_npu)
-            python, torch = wanted.python or usual_python(pythons), torch_of(torch_npu)
+            python = wanted.python if "." in wanted.python else usual_python(pythons)
+            torch = torch_of(torch_npu)
             pins = Pins(python=python, triton_ascend=triton_ascend, torch=torch, torch_npu=torch_npu, cann=cann)
             if python in pythons and _fits(pins, wanted):
                 yield pins

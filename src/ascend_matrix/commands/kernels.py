@@ -110,7 +110,7 @@ def _in_cell(one: Compiled, cell: Cell) -> dict[str, Any]:
     facts = asdict(one.kernel)
     kept = ("accepted", "refusal", "ub_bits", "ub_capacity_bits", "overflow", "fitting", "traffic", "tests", "stages")
     place = {name: getattr(cell, name) for name in ("stack", "variant", "chip", "arch", "compiler")}
-    return place | {name: facts[name] for name in kept} | {"changes": one.changes}
+    return place | {name: facts[name] for name in kept} | {"memory": one.kernel.memory, "changes": one.changes}
 
 
 def _document(view: KernelView, cells: Sequence[Cell]) -> dict[str, Any]:
@@ -166,14 +166,15 @@ def _where(some_cells: Sequence[Cell], cells: Sequence[Cell]) -> str:
 
 def _result(one: Compiled, cell: Cell) -> str:
     kernel = one.kernel
-    parts = ["accepted" if kernel.accepted else "refused" if kernel.overflow else f"refused: {kernel.refusal}"]
+    in_buffer = kernel.overflow and kernel.memory in (None, "UB")
+    parts = ["accepted" if kernel.accepted else "refused" if in_buffer else f"refused: {kernel.why_refused}"]
     if kernel.accepted and cell.evidence.on_cpu and cell.compiler is None:
         parts = ["lowered, but no Ascend compiler checked it"]
     if kernel.ub_bits and kernel.ub_capacity_bits:
         share = (
             f"{kernel.ub_bits:,} of {kernel.ub_capacity_bits:,} bits ({kernel.ub_bits / kernel.ub_capacity_bits:.0%})"
         )
-        parts.append(f"it overflows the unified buffer with {share}" if kernel.overflow else f"unified buffer {share}")
+        parts.append(f"it overflows the unified buffer with {share}" if in_buffer else f"unified buffer {share}")
     if kernel.fitting:
         parts.append(f"it compiles with {_listed(kernel.fitting.constants)}")
     if kernel.traffic:

@@ -1,4 +1,4 @@
-"""`record`: write the results that ship with the package, the README's table and the page of features."""
+"""`record`: write the results that ship with the package, the README's table and the pages of features and faults."""
 
 import argparse
 from pathlib import Path
@@ -7,8 +7,8 @@ from ascend_matrix.checks.recording import recording_of
 from ascend_matrix.cli import parse
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled, replace_file
-from ascend_matrix.report.files.recorded_pages import features_page, readme_with_table
-from ascend_matrix.results.advise.recorded import RECORDED, dump_recording
+from ascend_matrix.report.files.recorded_pages import faults_page, features_page, readme_with_table
+from ascend_matrix.results.record.shipped import SHIPPED, dump_recording, load_recording
 from ascend_matrix.results.record.store import load_run
 from ascend_matrix.terminal import say
 
@@ -17,17 +17,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "results", nargs="?", type=Path, help="the folder of a whole default run; without it, the matrix runs first"
     )
+    parser.add_argument("--pages", action="store_true", help="keep the recorded results, and only draw the pages again")
 
 
 def run(args: argparse.Namespace) -> int:
-    readme, features = bundled() / "README.md", bundled() / "docs" / "features.md"
+    readme, docs = bundled() / "README.md", bundled() / "docs"
     if not readme.exists():
         raise UsageError("This verb works on the source. Clone the repository, and run it there through nox.")
-    recording = recording_of(load_run(args.results or _run_matrix()))
+    recording = load_recording() if args.pages else recording_of(load_run(args.results or _run_matrix()))
     files = {
-        RECORDED: dump_recording(recording),
+        SHIPPED: dump_recording(recording),
         readme: readme_with_table(readme.read_text(encoding="utf-8"), recording),
-        features: features_page(recording),
+        docs / "features.md": features_page(recording),
+        docs / "triton-ascend-faults.md": faults_page(),
     }
     for path, text in files.items():
         replace_file(path, text)

@@ -2,11 +2,12 @@
 
 import argparse
 import json
+from collections.abc import Callable
 
-from ascend_matrix.plan.config import config_schema
+from ascend_matrix.plan.document import MatrixFile
 from ascend_matrix.results.record.store import results_schema
 
-_SCHEMAS = {"results": results_schema, "matrix": config_schema}
+_SCHEMAS: dict[str, Callable[[], object]] = {"results": results_schema, "matrix": MatrixFile.model_json_schema}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

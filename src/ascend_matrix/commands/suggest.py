@@ -4,29 +4,40 @@ import argparse
 import json
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from ascend_matrix.checks.declarations import cautions, known_incompatibilities
 from ascend_matrix.checks.remedies import fresh_install
-from ascend_matrix.checks.suggestions import Basis, Measurements, Rejection, Suggestion, suggest, support_in_words
+from ascend_matrix.checks.suggestions import (
+    Basis,
+    Suggestion,
+    feature_named,
+    is_line,
+    measurements,
+    standing_of,
+    suggest,
+    support_in_words,
+)
 from ascend_matrix.errors import UsageError
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.declared import LABELS, described, public_version
 from ascend_matrix.plan.document import exact_version
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.report.text import plural, some
-from ascend_matrix.results.advise.advice_faults import Fault
-from ascend_matrix.results.advise.recorded import Measured, load_recording
+from ascend_matrix.results.advise.advice import Advice
+from ascend_matrix.results.advise.findings import Finding
 from ascend_matrix.results.record.records import Cell
+from ascend_matrix.results.record.shipped import load_recording
 from ascend_matrix.terminal import printable
 
 _USUAL_LIMIT = 5
 _FAULTS_SHOWN = 4
 _ANY = Pins(**dict.fromkeys(LABELS, ""))
 _UNMEASURED = {
+    None: "not measured",
     Basis.DECLARED: "declared by the vendor, not measured",
     Basis.DOWNSTREAM: "pinned by a downstream project, not measured",
     Basis.INFERRED: "inferred from nearby declarations, not measured",
@@ -64,11 +75,11 @@ def run(args: argparse.Namespace) -> int:
     wanted = Pins(**{name: _version(name, getattr(args, name).strip()) for name in LABELS})
     cells = _cells_of(args.results)
     try:
-        measurements = Measurements.of(cells, load_recording())
+        measured = measurements(cells, load_recording())
     except ValueError as error:
         raise UsageError(f"A cell in --results has a damaged pin: {error}. Restore its results.json.") from None
-    needs = list(dict.fromkeys(map(measurements.feature, args.needs)))
-    fitting, rejected = suggest(wanted, measurements, needs)
+    needs = list(dict.fromkeys(feature_named(typed, measured) for typed in args.needs))
+    fitting, rejected = suggest(wanted, measured, needs)
     usual = max(_USUAL_LIMIT, sum(one.measured is not None for one in fitting))
     shown = fitting[: usual if args.limit is None else args.limit or None]
     if args.json:
@@ -76,7 +87,10 @@ def run(args: argparse.Namespace) -> int:
         left_out = [{"pins": asdict(one.pins), "why": one.why} for one in rejected]
         print(json.dumps({"stacks": stacks, "total": len(fitting), "rejected": left_out}, indent=2))
     else:
-        answer = _answer(shown, len(fitting), needs) if fitting else _nothing_fits(wanted, measurements, needs)
+        if fitting:
+            answer = [*_best(shown[0], needs), *_others(shown[1:], len(fitting) - len(shown), needs)]
+        else:
+            answer = list(_nothing_fits(wanted, measured, needs))
         print(printable("\n".join((*answer, *_left_out(rejected)))))
     return 0 if fitting else 1
 
@@ -91,6 +105,9 @@ def _cells_of(folders: Sequence[Path]) -> list[Cell]:
 
 
 def _version(name: str, text: str) -> str:
+    line = text.lower().removeprefix("v").partition("+")[0]
+    if is_line(line) and (name != "python" or line.partition(".")[0] == "3"):
+        return line
     try:
         if text and name == "python" and not re.fullmatch(r"3\.\d+(\.\d+)?", text):
             raise ValueError('Write a version, such as "3.11"')
@@ -101,29 +118,35 @@ def _version(name: str, text: str) -> str:
 
 def _document(one: Suggestion, needs: Sequence[str]) -> dict[str, Any]:
     document = {name: getattr(one, name) for name in ("basis", "why", "sources")}
-    document |= {"passed": 0, "verdict": "not measured", "recorded": one.recorded and one.recorded.date}
-    if one.measured:
-        advice = asdict(one.measured.advice)
-        document |= {name: advice[name] for name in ("passed", "verdict", "faults", "flags")}
-        document["needs"] = {name: one.measured.features[name]._asdict() for name in needs}
+    document |= {"passed": 0, "verdict": "not measured", "recorded": one.recorded}
+    advice = one.measured
+    if advice:
+        document |= {"passed": advice.passed, "verdict": advice.verdict, "faults": list(map(_fields, advice.faults))}
+        document["flags"] = [
+            asdict(replace(flag, faults=())) | {"faults": list(map(_fields, flag.faults))} for flag in advice.flags
+        ]
+        document["needs"] = {name: asdict(advice.features[name]) for name in needs}
     return {"pins": asdict(one.pins), **document, "cautions": cautions(one.pins), "install": fresh_install(one.pins)}
+
+
+def _fields(finding: Finding) -> dict[str, Any]:
+    fields = {name: getattr(finding, name) for name in ("harm", "title", "features", "tests", "variants", "known")}
+    fields["layer"] = finding.diagnosis.layer
+    if finding.fault:
+        fields |= finding.fault.model_dump(include={"id", "condition", "workaround", "gone_in", "confirmed_by"})
+    return fields
 
 
 def _wrapped(text: str, first: str = "", later: str = "") -> str:
     return textwrap.TextWrapper(118, first, later, break_long_words=False, break_on_hyphens=False).fill(text)
 
 
-def _standing(one: Suggestion | Rejection) -> str:
+def _standing(one: Suggestion) -> str:
     """A recorded measurement never appears without its date and its evidence."""
     if one.measured is None:
-        return _UNMEASURED[one.basis] if isinstance(one, Suggestion) else "not measured"
-    whose = f"recorded {one.recorded.date}" if one.recorded else "your results"
-    return f"{one.measured.advice.verdict.value} ({whose}, {one.measured.advice.evidence} evidence)"
-
-
-def _answer(shown: Sequence[Suggestion], total: int, needs: Sequence[str]) -> Iterator[str]:
-    yield from _best(shown[0], needs)
-    yield from _others(shown[1:], total - len(shown), needs)
+        return _UNMEASURED[one.basis]
+    whose = f"recorded {one.recorded}" if one.recorded else "your results"
+    return f"{one.measured.verdict.value} ({whose}, {one.measured.cell.evidence} evidence)"
 
 
 def _best(one: Suggestion, needs: Sequence[str]) -> Iterator[str]:
@@ -140,20 +163,25 @@ def _best(one: Suggestion, needs: Sequence[str]) -> Iterator[str]:
     yield _wrapped(_NOTES + vendor)
 
 
-def _measured(measured: Measured, needs: Sequence[str]) -> Iterator[str]:
-    faults = measured.advice.faults
+def _measured(measured: Advice, needs: Sequence[str]) -> Iterator[str]:
+    faults = measured.faults
     for feature in needs:
         yield "\n" + _wrapped(support_in_words(measured, feature), "", "  ")
-        yield from (_fault(fault) for fault in faults if feature in fault.features)
-    for flag in measured.advice.flags:
+        for finding in faults:
+            if feature in finding.features:
+                yield _fault(finding)
+                if finding.fault:
+                    yield _wrapped(f"When: {finding.fault.condition} {finding.fault.remedy}", "    ", "    ")
+    for flag in measured.flags:
         yield "\n" + _wrapped(f"Leave off {flag.variant} ({flag.how}): {flag.reason}.", "", "  ")
-    if others := [fault for fault in faults if set(fault.features).isdisjoint(needs)]:
+    others = [fault for fault in faults if set(fault.features).isdisjoint(needs)]
+    if others:
         count = f" ({_FAULTS_SHOWN} of {len(others)})" if len(others) > _FAULTS_SHOWN else ""
         yield f"\nIts {'other ' if len(others) < len(faults) else ''}faults that matter most{count}:"
         yield from map(_fault, others[:_FAULTS_SHOWN])
 
 
-def _fault(fault: Fault) -> str:
+def _fault(fault: Finding) -> str:
     return _wrapped(f"{fault.harm.value} ({some(fault.features, 2)}): {fault.title}", "  - ", "    ")
 
 
@@ -167,40 +195,46 @@ def _others(others: Sequence[Suggestion], unshown: int, needs: Sequence[str]) ->
     for one in others:
         remarks = []
         if one.measured:
-            advice = one.measured.advice
-            remarks = [f"{advice.passed:,} of {advice.total:,} passed", *["no Ascend compiler"] * (not advice.compiled)]
-            remarks += [support_in_words(one.measured, feature).partition(":")[0] for feature in needs]
+            remarks = [f"{one.measured.passed:,} of {len(one.measured.cell.tests):,} passed"]
+            if not one.measured.cell.had_compiler:
+                remarks.append("no Ascend compiler")
+            remarks += [standing_of(one.measured, feature) for feature in needs]
         yield f"  {_short(one.pins)}: {', '.join((_standing(one), *remarks))}"
     if unshown:
         yield f"  {unshown:,} more rank lower: --limit 0 shows all."
 
 
-def _left_out(rejected: Sequence[Rejection]) -> Iterator[str]:
+def _left_out(rejected: Sequence[Suggestion]) -> Iterator[str]:
     if rejected:
         yield "\nLeft out:"
     for one in rejected:
         if one.measured:
-            advice = one.measured.advice
-            yield f"  {_short(one.pins)}: {_standing(one)}. {one.why if advice.usable else advice.reason}"
-    if unmeasured := [one for one in rejected if not one.measured]:
+            yield f"  {_short(one.pins)}: {_standing(one)}. {one.why if one.measured.usable else one.measured.reason}"
+    unmeasured = [one for one in rejected if not one.measured]
+    if unmeasured:
         yield f"  {plural(len(unmeasured), 'unmeasured stack')} with a known incompatibility: --json gives each reason."
 
 
-def _nothing_fits(wanted: Pins, measurements: Measurements, needs: Sequence[str]) -> Iterator[str]:
+def _nothing_fits(wanted: Pins, measured: Mapping[Pins, Suggestion], needs: Sequence[str]) -> Iterator[str]:
     if needs:
         fixed = f" with {described(wanted)}" if wanted != _ANY else ""
         yield f"No stack{fixed} was measured to have a working {' and '.join(needs)}."
-        if elsewhere := suggest(_ANY, measurements, needs)[0]:
+        elsewhere = suggest(_ANY, measured, needs)[0]
+        if elsewhere:
             yield f"With no version fixed, the best is {described(elsewhere[0].pins)} ({_standing(elsewhere[0])})."
         yield "Without --needs, stacks that were not measured are listed too."
         return
     yield f"No stack that we know fits {described(wanted)}."
-    yield from (check.message for check in known_incompatibilities(wanted))
+    # A line of releases is judged by its first.
+    first = {name: f"{version}.0" for name, version in asdict(wanted).items() if is_line(version) and name != "python"}
+    first = {name: public_version(name, version) for name, version in first.items()}
+    yield from (check.message for check in known_incompatibilities(replace(wanted, **first)))
     for name, label in LABELS.items():
         if getattr(wanted, name):
             alone = replace(_ANY, **{name: getattr(wanted, name)})
-            if fitting := suggest(alone, measurements)[0]:
+            fitting = suggest(alone, measured)[0]
+            if fitting:
                 yield f"With only {described(alone)} fixed, the best is {described(fitting[0].pins)}."
             else:
-                known = {getattr(one.pins, name) for one in suggest(_ANY, measurements)[0]}
+                known = {getattr(one.pins, name) for one in suggest(_ANY, measured)[0]}
                 yield f"No document gives a stack for that {label}. They do for: {', '.join(sorted(known))}."

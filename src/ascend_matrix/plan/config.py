@@ -1,18 +1,19 @@
 """Read matrix.toml."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from ascend_matrix.errors import UsageError
-from ascend_matrix.files import bundled, read_toml
-from ascend_matrix.plan.document import MatrixFile, StackTable, VariantTable, validate
+from ascend_matrix.files import bundled
+from ascend_matrix.plan.document import MatrixFile, StackTable, VariantTable
 from ascend_matrix.plan.names import file_name, pick
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.plan.policy import Policy
 from ascend_matrix.plan.stacks import Stack
-from ascend_matrix.plan.tables import normal_keys, stack_tables
+from ascend_matrix.plan.tables import stack_tables
+from ascend_matrix.plan.toml_tables import load_tables
 from ascend_matrix.plan.variants import BUILT_IN, Variant
 
 
@@ -46,19 +47,15 @@ def find_config(path: Path | None) -> Path:
 
 def load_config(path: Path | None = None) -> Config:
     path = find_config(path)
-    written = read_toml(path)
+    document = load_tables(path, MatrixFile)
     try:
-        return _config(path, normal_keys(written))
+        return _config(path, document)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
 
 
-def config_schema() -> dict[str, Any]:
-    return MatrixFile.model_json_schema()
-
-
-def _config(path: Path, tables: dict[str, Any]) -> Config:
-    document = validate(tables)
+def _config(path: Path, document: MatrixFile) -> Config:
+    tables = document.model_dump(mode="json", by_alias=True, exclude_unset=True, include={"stacks", "axes"})
     stacks = tuple(_stack(name, StackTable.model_validate(table), path) for name, table in stack_tables(tables).items())
     if not stacks:
         raise UsageError(
@@ -67,33 +64,32 @@ def _config(path: Path, tables: dict[str, Any]) -> Config:
     variants = {variant.name: variant for variant in BUILT_IN}
     variants |= {name: _variant(name, table) for name, table in document.variants.items()}
     chosen = {pick(name, variants, "variant in suite.variants").name for name in document.suite.variants or variants}
-    policy = document.policy
+    suite = document.suite
     return Config(
         path=path,
         stacks=stacks,
         variants=tuple(variants.values()),
         default_variants=tuple(variant for variant in variants.values() if variant.name in chosen),
-        chips=tuple(document.chip),
-        policy=Policy(
-            min_evidence=policy.min_evidence,
-            full=policy.full,
-            block=tuple(policy.block),
-            required=tuple(policy.required),
-            pairs=policy.pairs,
-        ),
-        suite=path.parent / document.suite.path if document.suite.path else None,
-        install=tuple(document.suite.install),
-        stand_in_modules=tuple(document.suite.stand_in_modules),
+        chips=document.chip,
+        policy=Policy(**dict(document.policy)),
+        suite=path.parent / _expanded(suite.path) if suite.path else None,
+        install=tuple(map(_expanded, suite.install)),
+        stand_in_modules=suite.stand_in_modules,
         images=document.images,
-        vendor_index=document.vendor_index,
+        vendor_index=document.vendor_index and _expanded(document.vendor_index),
     )
+
+
+def _expanded(path: str) -> str:
+    # Path.expanduser would raise for an unknown user, and drop the "./" that tells a folder from a requirement.
+    return os.path.expanduser(path)  # noqa: PTH111
 
 
 def _stack(name: str, table: StackTable, config: Path) -> Stack:
     pins = Pins(**table.model_dump(include={"python", "triton_ascend", "torch", "torch_npu", "cann"}))
-    stack = Stack(id=name, pins=pins, default=table.default, chips=tuple(table.chip), ascendnpu_ir=table.ascendnpu_ir)
+    stack = Stack(id=name, pins=pins, default=table.default, chips=table.chip, ascendnpu_ir=table.ascendnpu_ir)
     if table.triton_ascend.endswith(".whl"):
-        stack = stack.with_triton_ascend(config.parent / Path(table.triton_ascend).expanduser())
+        stack = stack.with_triton_ascend(config.parent / _expanded(table.triton_ascend))
     return replace(stack, lock=config.parent / "constraints" / f"{file_name(name)}.txt")
 
 

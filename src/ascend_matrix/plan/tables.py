@@ -20,7 +20,7 @@ MAX_STACKS = 500
 # Of one table of axes, before its exclusions.
 MAX_COMBINATIONS = 100_000
 # The keys of these tables are the user's own names.
-_NAMED = ("stacks", "variants")
+_NAMED = ("stacks", "variants", "bounds")
 _VERBATIM = ("env", "launch", "pairs", "images")
 
 
@@ -34,11 +34,27 @@ def normal_keys(value: Any, where: str = "the top level") -> Any:
         key = written.strip().lower().replace("_", "-")
         if key in table:
             raise UsageError(f"{where} has the key {key} twice, once spelled {written!r}. Keep one.")
+        if key in (*_NAMED, "pairs", "images") and isinstance(inner, dict):
+            _refuse_unquoted_dots(key, inner)
         if key in _NAMED and isinstance(inner, dict):
             table[key] = {name: normal_keys(entry, f"{key}.{name!r}") for name, entry in inner.items()}
         else:
             table[key] = inner if key in _VERBATIM else normal_keys(inner, key)
     return table
+
+
+def _refuse_unquoted_dots(key: str, named: dict[str, Any]) -> None:
+    """TOML reads the dots of a name without quotes as tables within tables."""
+    for name, entry in named.items():
+        parts = [name]
+        while isinstance(entry, dict) and entry:
+            part, entry = next(iter(entry.items()))
+            if key in _NAMED and (not isinstance(entry, dict) or part.strip().lower() in _VERBATIM):
+                break
+            parts.append(part)
+        if len(parts) > 1:
+            name = ".".join(parts)
+            raise UsageError(f'{key}.{name} has dots in its name. Put the name in quotes: {key}."{name}".')
 
 
 def as_list(value: Any) -> list[Any]:

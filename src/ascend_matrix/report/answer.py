@@ -9,7 +9,8 @@ from ascend_matrix.report.folding import fold
 from ascend_matrix.report.table import Row
 from ascend_matrix.report.text import some
 from ascend_matrix.results.advise.advice import Advice, Use
-from ascend_matrix.results.advise.advice_faults import Flag, Harm
+from ascend_matrix.results.advise.findings import Flag
+from ascend_matrix.results.judge.catalogue import Harm
 
 _HARMS = {Harm.WRONG: "Silently wrong results", Harm.REFUSED: "Kernels fail", Harm.INEXACT: "Inexact results"}
 
@@ -30,7 +31,7 @@ class Stack:
 
     @property
     def cann(self) -> str:
-        return self.advice.pins.cann if self.advice.pins else ""
+        return self.advice.cell.pins.cann if self.advice.cell.pins else ""
 
     @property
     def worst_faults(self) -> str:
@@ -41,7 +42,8 @@ class Stack:
 
     @cached_property
     def install(self) -> tuple[str, ...]:
-        return fresh_install(self.advice.pins, self.advice.wheel) if self.advice.pins else ()
+        cell = self.advice.cell
+        return fresh_install(cell.pins, cell.provenance.wheel) if cell.pins else ()
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Answer:
     def __init__(self, ranked: Sequence[Advice], rows: Sequence[Row], *, refused: bool) -> None:
         """A candidate that was `refused` is not recommended, however well it did by itself."""
         first_rows = {row.cell.stack: row for row in reversed(rows)}
-        self.stacks = {advice.stack: Stack(advice, first_rows[advice.stack]) for advice in ranked}
+        self.stacks = {advice.cell.stack: Stack(advice, first_rows[advice.cell.stack]) for advice in ranked}
         stacks = [stack for stack in self.stacks.values() if not (refused and stack.advice.usable)]
         self.best = next((stack for stack in stacks if stack.advice.usable), None)
         self.none_to_use = not (self.best or refused) and len(stacks) > 1

@@ -1,15 +1,13 @@
 """The findings of a run in the order in which they matter, and what is said of each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 from ascend_matrix.report.text import plural, some
 from ascend_matrix.results.advise.advice import Advice
-from ascend_matrix.results.advise.advice_faults import Harm, harm_of
-from ascend_matrix.results.advise.diagnosis import Diagnosis, Finding, find_causes
+from ascend_matrix.results.advise.findings import Finding, find_causes
 from ascend_matrix.results.judge.bounds import FIGURES, figures, spelled
-from ascend_matrix.results.record.records import FAILURES, CaseResult, Cell, Verdict
+from ascend_matrix.results.judge.catalogue import Harm
+from ascend_matrix.results.record.records import CaseResult, Cell
 
 _FAULTS = {
     "stack": "Faults of the stack",
@@ -56,68 +54,39 @@ def facts_of(test: CaseResult) -> dict[str, str]:
     return {name: text for name, text in facts.items() if isinstance(text, str) and text}
 
 
-@dataclass(frozen=True)
-class Told:
-    """A finding, ready to be drawn."""
-
-    finding: Finding
-    stacks: list[str]
-
-    @property
-    def diagnosis(self) -> Diagnosis:
-        return self.finding.diagnosis
-
-    @property
-    def known(self) -> bool:
-        return self.finding.verdict is Verdict.KNOWN
-
-    @cached_property
-    def _tests(self) -> list[CaseResult]:
-        return [test for _, test in self.finding.members if test]
-
-    @cached_property
-    def harm(self) -> Harm:
-        harms = {harm_of(test) for test in self._tests if test.outcome in FAILURES}
-        return next((harm for harm in Harm if harm in harms), Harm.REFUSED)
-
-    @property
-    def heading(self) -> str:
-        return _KNOWN[self.harm] if self.known else _FAULTS.get(self.diagnosis.fault, _FAULTS["unknown"])
-
-    @cached_property
-    def reach(self) -> str:
-        """Such as "12 tests of tl.cumprod in 4 cells"."""
-        finding = self.finding
-        tests = f"{plural(len(finding.tests), 'test')} of {some(finding.features, 4)} in " if finding.tests else ""
-        return tests + plural(len(finding.cells), "cell")
-
-    @cached_property
-    def details(self) -> dict[str, str]:
-        """All but its cause and its command. The figures are those of the test with the largest error."""
-        worst = max(
-            self._tests,
-            key=lambda test: figures(test.failure).get("worst_error", 0),
-            default=None,
-        )
-        details = {
-            "Error": self.diagnosis.key_line,
-            "Measured": worst and measured(worst),
-            "Bound": worst and worst.bound,
-            "Warning": worst and " ".join(worst.warnings),
-            "Stacks": some(self.stacks, 8),
-            "Remedy": self.diagnosis.remedy,
-        }
-        return {name: text for name, text in details.items() if text}
+def heading_of(finding: Finding) -> str:
+    return _KNOWN[finding.harm] if finding.known else _FAULTS[finding.diagnosis.blame]
 
 
-def findings_of(cells: Sequence[Cell], ranked: Sequence[Advice]) -> list[Told]:
+def reach_of(finding: Finding) -> str:
+    """Such as "12 tests of tl.cumprod in 4 cells"."""
+    tests = f"{plural(len(finding.tests), 'test')} of {some(finding.features, 4)} in " if finding.tests else ""
+    return tests + plural(len(finding.cells), "cell")
+
+
+def details_of(finding: Finding) -> dict[str, str]:
+    """All but its cause and its command. The figures are those of the test with the largest error."""
+    worst = max(finding.results, key=lambda test: figures(test.failure).get("worst_error", 0), default=None)
+    details = {
+        "Strikes when": finding.fault and finding.fault.condition,
+        "Error": finding.diagnosis.key_line,
+        "Measured": worst and measured(worst),
+        "Bound": worst and worst.bound,
+        "Warning": worst and " ".join(worst.warnings),
+        "Stacks": some(finding.stacks, 8),
+        "Remedy": finding.diagnosis.remedy,
+    }
+    return {name: text for name, text in details.items() if text}
+
+
+def findings_of(cells: Sequence[Cell], ranked: Sequence[Advice]) -> list[Finding]:
     """Within a heading they follow the faults of the best stack, and then those of the others."""
     groups = (group for one in ranked for group in (*(flag.faults for flag in one.flags), one.faults))
-    faults = (fault for group in groups for fault in group)
-    places = {title: place for place, title in enumerate(dict.fromkeys(fault.title for fault in faults))}
-    told = [
-        Told(finding, list(dict.fromkeys(cells[index].stack_label for index in finding.cells)))
-        for finding in find_causes(cells)
-    ]
-    told.sort(key=lambda one: places.get(one.diagnosis.cause.removesuffix("."), len(places)) * one.known)
-    return sorted(told, key=lambda one: (_HEADINGS.index(one.heading), list(Harm).index(one.harm)))
+    titles = dict.fromkeys(fault.title for group in groups for fault in group)
+    places = {title: place for place, title in enumerate(titles)}
+
+    def order(finding: Finding) -> tuple[int, ...]:
+        place = places.get(finding.title, len(places)) if finding.known else 0
+        return _HEADINGS.index(heading_of(finding)), list(Harm).index(finding.harm), place
+
+    return sorted(find_causes(cells), key=order)

@@ -20,7 +20,7 @@ def fold(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[
 
 
 def _fingerprint(row: Row, variant: str) -> int | None:
-    return entry.fingerprint if (entry := row.entries.get(variant)) else None
+    return row.entries[variant].fingerprint if variant in row.entries else None
 
 
 def fold_rows(rows: Sequence[Row], variants: Sequence[str]) -> list[list[Row]]:
@@ -127,9 +127,8 @@ def the_rest(left_out: Sequence[Statement]) -> str:
 
 
 def _kind(item: Change | Reason) -> str:
-    return (
-        "now_unavailable" if item.kind == ChangeKind.REGRESSED and "now unavailable" in item.message else str(item.kind)
-    )
+    lost = item.kind == ChangeKind.REGRESSED and item.outcome is Outcome.UNAVAILABLE
+    return "now_unavailable" if lost else str(item.kind)
 
 
 def by_urgency(items: Iterable[Change | Reason]) -> list[Change | Reason]:

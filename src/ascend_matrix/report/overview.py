@@ -5,11 +5,12 @@ from functools import cached_property
 from ascend_matrix.report.accuracy import Function, functions_of
 from ascend_matrix.report.answer import Answer
 from ascend_matrix.report.caveats import Caveat, caveats_of, executors, why_it_fails
-from ascend_matrix.report.failures import Told, findings_of
+from ascend_matrix.report.failures import findings_of, heading_of
 from ascend_matrix.report.features import Feature, features_of
 from ascend_matrix.report.folding import Contrast, contrast, fold, fold_rows, fold_variants, folded_variants
 from ascend_matrix.report.table import Row, evidence_notes, gaps, rows_of, variants_of
 from ascend_matrix.results.advise.advice import advise
+from ascend_matrix.results.advise.findings import Finding
 from ascend_matrix.results.record.records import Run
 
 # The position of a column's figures among the measured rows, and the rows that share them.
@@ -21,7 +22,7 @@ class Overview:
         self.run = run
         self._ranked = ranked = advise(run.cells)
         self.variants = variants_of(run.cells)
-        self.rows = rows_of(run.cells, first=[advice.stack for advice in ranked])
+        self.rows = rows_of(run.cells, first=[advice.cell.stack for advice in ranked])
         self.measured_rows = [row for row in self.rows if any(entry.cell.tests for entry in row.entries.values())]
         self.answer = Answer(ranked, self.rows, refused=bool(run.gate and not run.gate.ship))
         self.row_groups = fold_rows(self.rows, self.variants)
@@ -54,11 +55,11 @@ class Overview:
         return caveats_of(self.run)
 
     @cached_property
-    def findings(self) -> list[Told]:
+    def findings(self) -> list[Finding]:
         return findings_of(self.run.cells, self._ranked)
 
-    def findings_by_heading(self, limit: int | None = None) -> dict[str, list[Told]]:
-        return {group[0].heading: group for group in fold(self.findings[:limit], lambda told: told.heading)}
+    def findings_by_heading(self, limit: int | None = None) -> dict[str, list[Finding]]:
+        return {heading_of(group[0]): group for group in fold(self.findings[:limit], heading_of)}
 
     @cached_property
     def features(self) -> list[Feature]:

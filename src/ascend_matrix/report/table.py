@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ascend_matrix.report.text import counted, plural, some
-from ascend_matrix.results.advise.advice_faults import BASELINE
 from ascend_matrix.results.judge.merge import inconsistencies, missing_cells
 from ascend_matrix.results.judge.verdicts import tally
-from ascend_matrix.results.record.records import Cell, Check, Evidence, Outcome, Run, Severity, Status
+from ascend_matrix.results.record.records import BASELINE, Cell, Check, Evidence, Outcome, Run, Severity, Status
 
 
 @dataclass(frozen=True)

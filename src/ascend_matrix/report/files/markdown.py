@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ascend_matrix.report.accuracy import figure_text
 from ascend_matrix.report.answer import Stack
-from ascend_matrix.report.features import MARKS, Support
+from ascend_matrix.report.failures import details_of, reach_of
 from ascend_matrix.report.folding import Statement, fold, statements, the_rest
 from ascend_matrix.report.overview import Column, Overview
 from ascend_matrix.report.table import Entry, Row
 from ascend_matrix.report.text import counted, one_line, plural, shorten, some, spaced, visible
 from ascend_matrix.results.advise.advice import Use
+from ascend_matrix.results.advise.support import MARKS, Support
 from ascend_matrix.results.record.records import Accuracy, Change, Reason
 
 # A job summary may hold 1 MiB, and a reader less; index.html has the rest.
@@ -87,13 +88,15 @@ def _answer(overview: Overview) -> Iterator[str]:
         return _text(some((f"{stack.label} [{stack.row.number}]" for stack in stacks), 3))
 
     answer, points = overview.answer, []
-    if best := answer.best:
+    best = answer.best
+    if best:
         care = ", with care" * (best.advice.verdict is Use.WITH_CARE)
         points.append(f"**Use** {named([best])}{care}. {_text(f'{best.advice.reason} {best.worst_faults}')}")
     elif answer.none_to_use:
         points.append("**Use** none of these stacks.")
     points += [f"**Avoid** {named(group)}. {_text(group[0].advice.reason)}" for group in answer.avoid[:MAX_POINTS]]
-    if more := sum(map(len, answer.avoid[MAX_POINTS:])):
+    more = sum(map(len, answer.avoid[MAX_POINTS:]))
+    if more:
         points.append(f"**Avoid** {plural(more, 'more stack')}, as the table says.")
     points += [f"**Leave off** {_text(f'{one.flag.variant}: {one.flag.how}. {one.reason}')}" for one in answer.flags]
     points = points or [f"**Not measured**: {named(group)}. {_text(group[0].advice.reason)}" for group in answer.others]
@@ -171,10 +174,10 @@ def _caveats(overview: Overview) -> Iterator[str]:
 def _findings(overview: Overview) -> Iterator[str]:
     for heading, group in overview.findings_by_heading(MAX_FINDINGS).items():
         yield f"## {heading}"
-        for told in group:
-            yield f"**{told.finding.verdict}**: {_text(told.diagnosis.cause)} ({_text(told.reach)})"
-            rerun = [f"Rerun: {_code(told.finding.rerun)}"] if told.finding.rerun else []
-            yield _bullets([*(f"{name}: {_text(text)}" for name, text in told.details.items()), *rerun])
+        for finding in group:
+            yield f"**{finding.verdict}**: {_text(finding.diagnosis.cause)} ({_text(reach_of(finding))})"
+            rerun = [f"Rerun: {_code(finding.rerun)}"] if finding.rerun else []
+            yield _bullets([*(f"{name}: {_text(text)}" for name, text in details_of(finding).items()), *rerun])
     if len(overview.findings) > MAX_FINDINGS:
         yield f"index.html has {plural(len(overview.findings) - MAX_FINDINGS, 'more finding')}."
 
@@ -199,7 +202,7 @@ def _features(overview: Overview) -> Iterator[str]:
         yield f"index.html has {plural(len(features) - MAX_FEATURES, 'more feature')}."
     used = {mark for feature in features for mark in feature.marks}
     legend = " ".join(f"*{mark}*: {meaning}." for mark, meaning in MARKS.items() if mark in used)
-    yield f"{legend} *stand-in*: our code computed this in place of the stack's. Fractions count all variants."
+    yield f"{legend} *stand-in*: our code computed this in place of the stack's. Marks are those of baseline."
 
 
 def _support(support: Support | None) -> str:

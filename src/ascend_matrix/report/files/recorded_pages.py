@@ -1,16 +1,42 @@
-"""The README's table and the page of features by stacks, drawn from the recorded results."""
+"""The README's table and the page of features, from the recorded results, and the page of the catalogue's faults."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.declared import LABELS
-from ascend_matrix.results.advise.advice import best
-from ascend_matrix.results.advise.advice_faults import Harm
-from ascend_matrix.results.advise.recorded import Measured, Recording, Support
+from ascend_matrix.results.advise.advice import Advice, advise
+from ascend_matrix.results.advise.support import MARKS, Support
+from ascend_matrix.results.judge.catalogue import Fault, Harm, catalogue
+from ascend_matrix.results.record.shipped import Recording
 
 START, END = "<!-- recorded:start -->", "<!-- recorded:end -->"
 _SHOWN = ("triton_ascend", "torch", "torch_npu", "cann")
+_FAULTS_HEAD = """# Faults found in triton-ascend and its compilers
+
+`nox -s record` writes this page from the catalogue, `src/ascend_matrix/results/judge/faults.toml`.
+
+The suite found these for an Ascend910B4, with `host` evidence: **we have run none on an NPU**. Some link to another
+project's report from a chip, or to the vendor's fix. The causes and those pairings are model-labelled: a language model
+read them in the source, the IR or the compiler's message, and no person checked them. A workaround is not tested.
+
+A reproducer is a word that selects bundled tests. A failing test prints its kernel and its worst value.
+
+```sh
+ascend-matrix matrix --stack ID --full --variant baseline -- -k WORD   # anywhere; or the variant that the fault names
+pytest tests --full -k WORD                                            # on an NPU
+ascend-matrix kernels --test TEST --export FOLDER                      # its IR, for a vendor's issue
+```"""
+_LAYERS = {
+    "compiler": """## In the Ascend compiler
+
+These kernels are right in the compiler's input, so their layer is `compiler`: report them to AscendNPU-IR. CANN 8.5.0,
+9.0.0 and 9.1.0 have the compilers 1.0.0, 1.1.0 and 1.2.0. Older ones are not public.""",
+    "lowering": """## In triton-ascend
+
+These are wrong before the compiler sees them, so their layer is `lowering`, under every compiler. 3.2.1, 3.2.2 and 3.6
+were [built from source](releases.md), and ran the default size only.""",
+}
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -19,8 +45,8 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _origin(recording: Recording) -> str:
-    origin = recording.origin
-    return f"Recorded on {origin.date} with `{origin.evidence}` evidence, for the {recording.stacks[0].chip}"
+    cell = recording.cells[0]
+    return f"Recorded on {recording.date} with `{cell.evidence}` evidence, for the {cell.chip}"
 
 
 def readme_with_table(readme: str, recording: Recording) -> str:
@@ -28,21 +54,20 @@ def readme_with_table(readme: str, recording: Recording) -> str:
     _, end, after = rest.partition(END)
     if not (start and end):
         raise UsageError(f"README.md lacks the lines {START} and {END}. Put them where the table belongs.")
-    first = best(one.advice for one in recording.stacks)
+    ranked = advise(recording.cells)
     header = ["Verdict", *(LABELS[name] for name in _SHOWN), "Tests passed", "Silent faults", "Leave off", "Note"]
-    table = _table(header, (_stack_row(one, one.advice is first) for one in recording.stacks))
+    table = _table(header, (_stack_row(one, one is ranked[0] and one.usable) for one in ranked))
     legend = "Silent faults are known causes of a wrong result with no error. A flag to leave off adds more."
     return f"{before}{START}\n\n{table}\n\n{_origin(recording)}. {legend}\n\n{END}{after}"
 
 
-def _stack_row(measured: Measured, is_best: bool) -> list[str]:
-    advice = measured.advice
-    note = "" if advice.compiled else "No public Ascend compiler, so less was checked"
+def _stack_row(advice: Advice, is_best: bool) -> list[str]:
+    note = "" if advice.cell.had_compiler else "No public Ascend compiler, so less was checked"
     verdict = advice.verdict.value if advice.usable else f"**{advice.verdict.value}**"
     return [
         f"**best**: {verdict}" if is_best else verdict,
-        *(getattr(advice.pins, name) for name in _SHOWN),
-        f"{advice.passed} of {advice.total}",
+        *(getattr(advice.cell.pins, name) for name in _SHOWN),
+        f"{advice.passed} of {len(advice.cell.tests)}",
         str(sum(fault.harm is Harm.WRONG for fault in advice.faults)),
         ", ".join(f"`{flag.variant}`" for flag in advice.flags),
         note if advice.usable else advice.reason.removesuffix("."),
@@ -50,44 +75,35 @@ def _stack_row(measured: Measured, is_best: bool) -> list[str]:
 
 
 def features_page(recording: Recording) -> str:
-    names = sorted({name for one in recording.stacks for name in one.features})
+    ranked = advise(recording.cells)
+    names = sorted({name for one in ranked for name in one.features})
     columns: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
-    for one in recording.stacks:
+    for one in ranked:
         marks = tuple(_mark(one.features.get(name, Support())) for name in names)
         columns[marks][_heading(one)] = None
     rows: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for name, row in zip(names, zip(*columns, strict=True), strict=True):
         rows[row].append(name)
-    everywhere = rows.pop(("yes",) * len(columns), [])
     header = ["Features", *("<br>".join(stacks) for stacks in columns.values())]
-    ordered = sorted(rows.items(), key=lambda row: [_MARKS.index(mark.rstrip("*")) for mark in row[0]], reverse=True)
-    table = _table(header, ([_names(alike), *marks] for marks, alike in ordered))
+    ordered = sorted(rows, key=lambda row: [list(MARKS).index(mark.split()[0]) for mark in row], reverse=True)
+    table = _table(header, ([_names(rows[marks]), *marks] for marks in ordered))
+    legend = "\n".join(f"- **{mark}**: {meaning}." for mark, meaning in MARKS.items() if f"| {mark} " in table)
     return (
         f"# Features by stacks\n\n{_origin(recording)}, under `baseline`. `nox -s record` writes this page.\n"
-        "`suggest --needs FEATURE` gives the counts and the faults.\n\n"
-        "**yes**: every test passed. **close**: only last digits are off. **faults**: at least half passed. "
-        "**fails**: fewer did.\n**flag**: it needs a flag. **no**: the stack lacks it. **?**: not run. "
-        f"A star: our code stood in for a part of the stack.\n\n{table}\n\n"
-        f"These pass everywhere: {_names(everywhere)}.\n"
+        f"`suggest --needs FEATURE` gives the counts and the faults.\n\n{legend}\n"
+        f"- *stand-in*: our code stood in for a part of the stack.\n\n{table}\n"
     )
 
 
-_MARKS = ("yes", "flag", "?", "no", "close", "faults", "fails")
-
-
-def _heading(measured: Measured) -> str:
-    pins = measured.advice.pins
-    versions = f"{pins.triton_ascend}, CANN {pins.cann}" if pins else measured.advice.stack
-    return versions if measured.advice.compiled else f"{versions} (no compiler)"
+def _heading(advice: Advice) -> str:
+    cell = advice.cell
+    versions = f"{cell.pins.triton_ascend}, CANN {cell.pins.cann}" if cell.pins else cell.stack
+    return versions if cell.had_compiler else f"{versions} (no compiler)"
 
 
 def _mark(support: Support) -> str:
-    if not support.ran:
-        return "no" if support.unavailable else "?"
-    if not support.works:
-        return "fails"
-    word = "flag" if support.only_with else "faults" if support.failed else "close" if support.inexact else "yes"
-    return word + "*" * bool(support.stand_ins)
+    flag = f" with `{support.only_with}`" if support.only_with else ""
+    return support.mark + flag + (" (stand-in)" if support.stand_ins else "")
 
 
 def _names(features: Sequence[str]) -> str:
@@ -100,3 +116,24 @@ def _names(features: Sequence[str]) -> str:
         f"`{module}.{names[0] if len(names) == 1 else '{' + ', '.join(names) + '}'}`"
         for module, names in modules.items()
     )
+
+
+def faults_page() -> str:
+    blocks = [_FAULTS_HEAD]
+    for layer, introduction in _LAYERS.items():
+        blocks.append(introduction)
+        for harm in Harm:
+            rows = [_fault_row(fault) for fault in catalogue().values() if (fault.layer, fault.harm) == (layer, harm)]
+            if rows:
+                header = ["Id", "Stacks", "Fault", "It strikes when", "Way round", "Reproducer"]
+                blocks += [f"### {harm.value.capitalize()}", _table(header, rows)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _fault_row(fault: Fault) -> list[str]:
+    ranges = [f"{LABELS[name]} `{getattr(fault, name)}`" for name in _SHOWN if getattr(fault, name)]
+    scope = ", ".join([*ranges, *(f"`{name}`" for name in (*fault.variants, *fault.chips))])
+    links = [f"[Confirmed]({address})." for address in fault.confirmed_by]
+    what = " ".join([f"{fault.title}.".replace("*", "\\*"), fault.example, *links]).strip()
+    reproducer = ", ".join(f"`{word}`" for word in fault.reproducer) or "None"
+    return [f"`{fault.id}`", scope or "All", what, fault.condition, fault.remedy, reproducer]

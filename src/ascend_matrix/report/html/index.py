@@ -9,11 +9,11 @@ import jinja2
 from markupsafe import Markup
 
 from ascend_matrix.report import accuracy, text
-from ascend_matrix.report.features import MARKS
 from ascend_matrix.report.folding import statements
 from ascend_matrix.report.html.log_pages import LogPage
 from ascend_matrix.report.html.page_data import MAX_STATEMENTS, page_data
 from ascend_matrix.report.overview import Overview
+from ascend_matrix.results.advise.support import MARKS
 
 PAGE = Path(__file__).with_name("page")
 

@@ -11,12 +11,13 @@ from typing import Any
 from ascend_matrix.report.accuracy import describe_accuracy
 from ascend_matrix.report.answer import Stack
 from ascend_matrix.report.caveats import remarks_on
-from ascend_matrix.report.failures import Told, facts_of
+from ascend_matrix.report.failures import facts_of, heading_of, reach_of
 from ascend_matrix.report.folding import Contrast, by_urgency
 from ascend_matrix.report.html.log_pages import LogPage
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.table import Entry, Row
 from ascend_matrix.report.text import shorten
+from ascend_matrix.results.advise.findings import Finding
 from ascend_matrix.results.judge.verdicts import tally_word
 from ascend_matrix.results.record.records import CaseResult, Cell, Change, Reason, Run
 
@@ -33,7 +34,7 @@ _SHOWN = attrgetter(*(field.name for field in fields(CaseResult) if field.name n
 def page_data(overview: Overview, logs: Sequence[Sequence[LogPage]]) -> dict[str, Any]:
     run, findings = overview.run, overview.findings
     finding_of = {
-        (index, test.id): number for number, told in enumerate(findings) for index, test in told.finding.members if test
+        (index, test.id): number for number, finding in enumerate(findings) for index, test in finding.members if test
     }
     details = {test.detail for cell in run.cells for test in cell.tests}
     detail_limit = max(min(DETAIL_BUDGET_CHARACTERS // (len(details) + 1), MAX_DETAIL_CHARACTERS), 200)
@@ -97,16 +98,17 @@ def _result(test: CaseResult, finding: int | None, detail_limit: int) -> dict[st
     }
 
 
-def _finding(told: Told) -> dict[str, object]:
+def _finding(finding: Finding) -> dict[str, object]:
+    condition = finding.fault and finding.fault.condition
     return {
-        "verdict": told.finding.verdict,
-        "heading": told.heading,
-        "cause": told.diagnosis.cause,
-        "layer": told.diagnosis.layer,
-        "keyLine": told.diagnosis.key_line,
-        "facts": _pairs({"Remedy": told.diagnosis.remedy}),
-        "reach": told.reach,
-        "cells": told.finding.cells,
+        "verdict": finding.verdict,
+        "heading": heading_of(finding),
+        "cause": finding.diagnosis.cause,
+        "layer": finding.diagnosis.layer,
+        "keyLine": finding.diagnosis.key_line,
+        "facts": _pairs({"Strikes when": condition, "Remedy": finding.diagnosis.remedy}),
+        "reach": reach_of(finding),
+        "cells": finding.cells,
     }
 
 

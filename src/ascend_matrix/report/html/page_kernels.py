@@ -62,7 +62,7 @@ def _build(one: Compiled, cell: Cell, kept: dict[str, str]) -> dict[str, object]
         "bits": kernel.ub_bits,
         "capacity": kernel.ub_capacity_bits,
         "changes": one.changes,
-        "refusal": kernel.refusal,
+        "refusal": kernel.why_refused,
         "fitting": _fitting(kernel),
         "traffic": ", ".join(f"{pipe} {size:,}" for pipe, size in kernel.traffic.items()),
         "stages": kernel.stages if kept.keys() >= set(kernel.stages.values()) else {},

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from ascend_matrix.report.answer import Answer, Stack
 from ascend_matrix.report.caveats import Caveat
-from ascend_matrix.report.failures import Told
+from ascend_matrix.report.failures import details_of, reach_of
 from ascend_matrix.report.folding import Statement, fold, reach, statements
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.table import Row
@@ -16,6 +16,7 @@ from ascend_matrix.report.terminal.screen import Block, Screen, Section, show
 from ascend_matrix.report.terminal.tables import STYLES, feature_table, stack_table
 from ascend_matrix.report.text import counted, plural, some, spaced
 from ascend_matrix.results.advise.advice import Use, advise_stack
+from ascend_matrix.results.advise.findings import Finding
 from ascend_matrix.results.record.records import Cell, Change, Diff, Reason, Run, Severity
 
 # With the lines of progress before it, a run prints at most 60.
@@ -128,7 +129,7 @@ def _statement(screen: Screen, kind: str, one: Statement) -> Block:
 
 def _in_brief(screen: Screen, overview: Overview) -> Iterator[Section]:
     best = None if overview.run.diff else overview.answer.best
-    unknown = screen.each((told for told in overview.findings if not told.known), partial(_finding, screen))
+    unknown = screen.each((finding for finding in overview.findings if not finding.known), partial(_finding, screen))
     yield Section("Unexpected failures", unknown, 16, rank=1)
     yield from _table(screen, overview)
     if best:
@@ -155,7 +156,7 @@ def _in_full(screen: Screen, overview: Overview) -> Iterator[Section]:
         yield Section(f"[{row.number}] {row.label}", list(_row(screen, overview, row)), 0)
     yield Section("Features by stacks", list(feature_table(screen, overview)), 0)
     for heading, group in overview.findings_by_heading().items():
-        yield Section(heading, [_finding(screen, told) for told in group], 0)
+        yield Section(heading, [_finding(screen, finding) for finding in group], 0)
     yield from _caveats(screen, overview)
 
 
@@ -189,12 +190,12 @@ def _row(screen: Screen, overview: Overview, row: Row) -> Iterator[Block]:
         yield screen.verbatim("\n  ".join(("install:", *stack.install)))
 
 
-def _finding(screen: Screen, told: Told) -> Block:
-    block = screen.say(told.reach, label=_label(f"{told.finding.verdict}:"), most=1)
-    for name, text in ({"Cause": told.diagnosis.cause} | told.details).items():
+def _finding(screen: Screen, finding: Finding) -> Block:
+    block = screen.say(reach_of(finding), label=_label(f"{finding.verdict}:"), most=1)
+    for name, text in ({"Cause": finding.diagnosis.cause} | details_of(finding)).items():
         if screen.limit is None or name not in ("Measured", "Bound", "Stacks"):
             block += screen.say(text, label=f"  {name.lower()}: ")
-    return block + (screen.verbatim(f"  rerun: {told.finding.rerun}") if told.finding.rerun else [])
+    return block + (screen.verbatim(f"  rerun: {finding.rerun}") if finding.rerun else [])
 
 
 def _caveats(screen: Screen, overview: Overview) -> Iterator[Section]:

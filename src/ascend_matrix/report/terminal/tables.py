@@ -4,18 +4,19 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from ascend_matrix.report.features import MARKS, Feature
+from ascend_matrix.report.features import Feature
 from ascend_matrix.report.folding import fold
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.table import Row
 from ascend_matrix.report.terminal.screen import Block, Screen
 from ascend_matrix.report.text import some, visible
+from ascend_matrix.results.advise.support import MARKS
 from ascend_matrix.results.judge.verdicts import TALLY_WORDS
 
 STYLES = {
-    **dict.fromkeys(("pass", "use", "better"), "green"),
-    **dict.fromkeys(("use with care", "known", "flaky", "warning"), "yellow"),
-    **dict.fromkeys(("fail", "broken", "unexpected", "incompatible", "avoid", "worse"), "bold red"),
+    **dict.fromkeys(("pass", "works", "use", "better"), "green"),
+    **dict.fromkeys(("use with care", "known", "faults", "flaky", "warning"), "yellow"),
+    **dict.fromkeys(("fail", "fails", "broken", "unexpected", "incompatible", "avoid", "worse"), "bold red"),
     "same": "dim",
 }
 MAX_PASSING_NAMES = 24

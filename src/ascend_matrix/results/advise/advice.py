@@ -1,16 +1,27 @@
 """What to do with each stack of a run, in words. A verdict rests on the stack's own cells alone."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 from ascend_matrix.plan.declared import newness
-from ascend_matrix.plan.pins import Pins
-from ascend_matrix.results.advise.advice_faults import BASELINE, Fault, Flag, Harm, faults_of, flags_to_leave_off
 from ascend_matrix.results.advise.diagnosis import diagnose
-from ascend_matrix.results.record.records import Cell, Evidence, Outcome, Severity, Status, Verdict
+from ascend_matrix.results.advise.findings import Finding, Flag, faults_in, flags_to_leave_off
+from ascend_matrix.results.advise.support import Support, support_of
+from ascend_matrix.results.judge.catalogue import Harm
+from ascend_matrix.results.record.records import (
+    BASELINE,
+    FAILURES,
+    CaseResult,
+    Cell,
+    Evidence,
+    Outcome,
+    Severity,
+    Status,
+    Verdict,
+)
 
 
 class Use(str, Enum):
@@ -22,28 +33,45 @@ class Use(str, Enum):
     AVOID = "avoid"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Advice:
-    stack: str
-    pins: Pins | None
     verdict: Use
     # One sentence.
     reason: str
-    evidence: Evidence
-    # An Ascend compiler built its kernels. Without one, fewer faults can show.
-    compiled: bool
-    # Of the tests under `baseline`. A pass that launched no kernel does not count.
-    passed: int
-    total: int
+    # The cells with the stack's strongest evidence, and the one under `baseline` that has the fewest passes.
+    cells: Sequence[Cell]
+    cell: Cell
     # Under `baseline`, worst first.
-    faults: tuple[Fault, ...] = ()
-    flags: tuple[Flag, ...] = ()
-    # The file name of a candidate wheel, which no index has.
-    wheel: str | None = None
+    faults: tuple[Finding, ...]
+    flags: tuple[Flag, ...]
 
     @property
     def usable(self) -> bool:
         return self.verdict in (Use.USE, Use.WITH_CARE)
+
+    @property
+    def passed(self) -> int:
+        return _passes(self.cell)
+
+    @cached_property
+    def features(self) -> dict[str, Support]:
+        return support_of(self.cells)
+
+    @cached_property
+    def merit(self) -> tuple[object, ...]:
+        """Higher is better. What checking less could improve, such as a count of faults, comes after what it lowers."""
+        return (
+            self.usable,
+            self.verdict is not Use.AVOID,
+            self.cell.evidence.strength,
+            self.cell.had_compiler,
+            sum(test.outcome is Outcome.PASSED for test in _checked(self.cell)),
+            sum(len(_checked(cell)) for cell in self.cells),
+            self.verdict is Use.USE,
+            -sum(fault.harm is Harm.WRONG for fault in self.faults),
+            -len(self.flags),
+            newness(self.cell.pins) if self.cell.pins else (),
+        )
 
 
 def advise(cells: Iterable[Cell]) -> list[Advice]:
@@ -51,64 +79,30 @@ def advise(cells: Iterable[Cell]) -> list[Advice]:
     stacks: dict[str, list[Cell]] = defaultdict(list)
     for cell in cells:
         stacks[cell.stack].append(cell)
-    return sorted(map(advise_stack, stacks.values()), key=merit, reverse=True)
-
-
-def best(advice: Iterable[Advice]) -> Advice | None:
-    return max((one for one in advice if one.usable), key=merit, default=None)
-
-
-def merit(advice: Advice) -> tuple[object, ...]:
-    """Higher is better. Passes count before faults, since a stack that lacks a feature cannot get it wrong."""
-    return (
-        -list(Use).index(advice.verdict),
-        advice.evidence.strength,
-        advice.compiled,
-        advice.passed,
-        -sum(fault.harm is Harm.WRONG for fault in advice.faults),
-        -len(advice.flags),
-        newness(advice.pins) if advice.pins else (),
-    )
+    return sorted(map(advise_stack, stacks.values()), key=lambda advice: advice.merit, reverse=True)
 
 
 def advise_stack(cells: Sequence[Cell]) -> Advice:
     """For the judged cells of one stack. Only those with its strongest evidence count."""
-    strongest = strongest_of(cells)
-    plain = plain_of(strongest)
-    weakest = min(plain, key=_passes)
-    faults = faults_of(plain)
-    verdict, reason = _to_avoid(cells, plain) or _unmeasured(plain, faults) or _measured(plain, faults)
-    return Advice(
-        stack=weakest.stack,
-        pins=weakest.pins,
-        verdict=verdict,
-        reason=reason,
-        evidence=weakest.evidence,
-        compiled=all(map(_had_a_compiler, plain)),
-        passed=_passes(weakest),
-        total=len(weakest.tests),
-        faults=faults,
-        flags=flags_to_leave_off(strongest),
-        wheel=weakest.provenance.wheel,
-    )
-
-
-def strongest_of(cells: Sequence[Cell]) -> list[Cell]:
     strength = max(cell.evidence.strength for cell in cells)
-    return [cell for cell in cells if cell.evidence.strength == strength]
-
-
-def plain_of(cells: Sequence[Cell]) -> Sequence[Cell]:
-    """Those under `baseline` or, in a run without it, all."""
-    return [cell for cell in cells if cell.variant == BASELINE] or cells
+    strongest = [cell for cell in cells if cell.evidence.strength == strength]
+    plain = [cell for cell in strongest if cell.variant == BASELINE] or strongest
+    faults, flags = faults_in(plain), flags_to_leave_off(strongest)
+    verdict, reason = _to_avoid(cells, plain) or _unmeasured(plain, faults) or _measured(plain, faults)
+    weakest = min(plain, key=_passes)
+    return Advice(verdict=verdict, reason=reason, cells=strongest, cell=weakest, faults=faults, flags=flags)
 
 
 def _passes(cell: Cell) -> int:
+    """A pass that launched no kernel does not count."""
     return sum(test.outcome is Outcome.PASSED and not test.passed_without_kernel for test in cell.tests)
 
 
-def _had_a_compiler(cell: Cell) -> bool:
-    return cell.evidence is Evidence.NPU or cell.compiler is not None
+def _checked(cell: Cell) -> list[CaseResult]:
+    """The tests that were taken as far as this stack can be checked."""
+    answers = {Outcome.PASSED, Outcome.UNAVAILABLE, *FAILURES}
+    answered = (test for test in cell.tests if test.outcome in answers and not test.passed_without_kernel)
+    return [test for test in answered if not (cell.had_compiler and test.executor == "linalg")]
 
 
 def _sentence(text: str) -> str:
@@ -123,17 +117,16 @@ def _to_avoid(cells: Sequence[Cell], plain: Sequence[Cell]) -> tuple[Use, str] |
     # The host cannot see these, and only kernels that ran on a chip overrule them.
     if not any(cell.evidence is Evidence.NPU and _passes(cell) for cell in cells):
         for check in (check for cell in cells for check in cell.checks if check.severity is Severity.INCOMPATIBLE):
-            # Its reason in C++ stays with the check; the verdict keeps the subject and the consequence.
-            return Use.AVOID, re.sub(r": .*, so ", ": ", _sentence(check.message))
+            return Use.AVOID, _sentence(check.message)
     for cell in plain:
         if cell.status is Status.BROKEN:
             diagnosis = diagnose(cell.reason or "")
-            if not (diagnosis and diagnosis.fault == "lab"):
+            if not (diagnosis and diagnosis.blame == "lab"):
                 return Use.AVOID, _sentence(f"It does not start: {cell.reason or 'a check failed'}")
     return None
 
 
-def _unmeasured(plain: Sequence[Cell], faults: Sequence[Fault]) -> tuple[Use, str] | None:
+def _unmeasured(plain: Sequence[Cell], faults: Sequence[Finding]) -> tuple[Use, str] | None:
     cell = plain[0]
     if cell.evidence is Evidence.CUDA:
         return Use.NOT_MEASURED, "It is a control on a GPU, which says nothing about Ascend."
@@ -149,20 +142,22 @@ def _unmeasured(plain: Sequence[Cell], faults: Sequence[Fault]) -> tuple[Use, st
     return Use.NOT_MEASURED, _sentence(f"Nothing ran: {cell.reason}" if cell.reason and not outcomes else "No test ran")
 
 
-def _measured(plain: Sequence[Cell], faults: Sequence[Fault]) -> tuple[Use, str]:
-    if unexpected := [fault for fault in faults if not fault.known]:
+def _measured(plain: Sequence[Cell], faults: Sequence[Finding]) -> tuple[Use, str]:
+    unexpected = [fault for fault in faults if not fault.known]
+    if unexpected:
         tests = {test for fault in unexpected for test in fault.tests}
         return Use.AVOID, _sentence(f"{_counted(len(tests), 'test')} failed unexpectedly: {unexpected[0].title}")
     weakest = min(plain, key=_passes)
     if not _passes(weakest):
         return Use.AVOID, f"No kernel gave a right result on the {weakest.chip}."
     passed = f"{_passes(weakest):,} of {_counted(len(weakest.tests), 'test')} passed"
-    if doubts := _doubts(plain, faults):
+    doubts = _doubts(plain, faults)
+    if doubts:
         return Use.WITH_CARE, f"{passed}, but {' and '.join(doubts)}."
     return Use.USE, f"{passed}, and no result was wrong{' beyond its last digits' if faults else ''}."
 
 
-def _doubts(plain: Sequence[Cell], faults: Sequence[Fault]) -> list[str]:
+def _doubts(plain: Sequence[Cell], faults: Sequence[Finding]) -> list[str]:
     """What keeps a stack from a plain "use": what was not checked, and the weightiest thing that was found."""
     tests = [test for cell in plain for test in cell.tests]
     harms = Counter(fault.harm for fault in faults)
@@ -171,7 +166,7 @@ def _doubts(plain: Sequence[Cell], faults: Sequence[Fault]) -> list[str]:
     suspected = any(check.name == "suspected-incompatibility" for cell in plain for check in cell.checks)
     unchecked = {
         "it probably fails with this CANN": suspected,
-        "no Ascend compiler checked them": not all(map(_had_a_compiler, plain)),
+        "no Ascend compiler checked them": not all(cell.had_compiler for cell in plain),
         "pytest itself failed": any(cell.status is Status.FAIL and cell.reason for cell in plain),
         f"{_counted(outcomes[Outcome.NOT_RUN], 'test')} did not run": outcomes[Outcome.NOT_RUN],
         "only a part of the suite ran": any(cell.filtered for cell in plain),

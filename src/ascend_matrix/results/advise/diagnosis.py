@@ -1,21 +1,17 @@
-"""Group failures by cause, so that many tests with one cause read as one finding."""
+"""What one failure means: by the catalogue, by its symptom, by the vendor's error text, or else by its kind."""
 
 import re
-import shlex
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from ascend_matrix.files import read_toml
-from ascend_matrix.results.record.records import FAILURES, OWN_FAULT, CaseResult, Cell, Outcome, Verdict
+from ascend_matrix.results.judge.catalogue import Fault, catalogue
+from ascend_matrix.results.record.records import FAILURES, OWN_FAULT, CaseResult, Outcome, Verdict
 
 KEY_LINE_CHARACTERS = 300
-# Wrong numbers in a few features are a few faults. In more features than this, they probably have one cause.
-WIDESPREAD_FEATURES = 24
-_URGENCY = (Verdict.UNEXPECTED, Verdict.FLAKY, Verdict.KNOWN)
 # pytest quotes source code, indented, in a traceback; a test that mentions an error text has not met it.
 _SOURCE_LINE = re.compile(r"^(?:    |>   ).*$", re.MULTILINE)
 # The Ascend compiler says "Failed to run ... pipeline" around every error of its own.
@@ -24,16 +20,14 @@ _COMPILER_ERROR = re.compile(
 )
 # Triton's front end quotes the kernel, puts a caret under the place, and then gives the reason.
 _AFTER_CARET = re.compile(r"^ *\^\n(?=\S)", re.MULTILINE)
-_STAGE = re.compile(r"\[Convert(TritonIRToLinalgIR|LinalgRToBinary)\] encounters error")
 _LOCATION = re.compile(r"^(?:E   +)?(?:loc\(.{0,300}?\): )?")
-_PARTICULARS = re.compile(r"(?:/[\w.+-]+){2,}|\b0x[0-9a-f]+|[-+]?(?:\d[\d,.]*(?:e[-+]?\d+)?|\binf\b|\bnan\b)")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis:
     key_line: str = ""
     # Whose fault it probably is: lab, stack, suite or unknown.
-    fault: str
+    blame: str
     cause: str
     remedy: str
     # The signature only wraps another error, so its key line tells one cause from another.
@@ -42,37 +36,10 @@ class Diagnosis:
     layer: str | None = None
 
 
-class Member(NamedTuple):
-    # An index into the run's cells.
-    cell: int
-    # None where the whole cell failed.
-    test: CaseResult | None
-
-
-@dataclass(frozen=True)
-class Finding:
-    # Its place among the findings of the run, from 0.
-    number: int
-    verdict: Verdict
-    diagnosis: Diagnosis
-    members: tuple[Member, ...]
-    rerun: str
-
-    @property
-    def tests(self) -> list[str]:
-        return list(dict.fromkeys(test.id for _, test in self.members if test))
-
-    @property
-    def features(self) -> list[str]:
-        return sorted({test.feature for _, test in self.members if test})
-
-    @property
-    def cells(self) -> list[int]:
-        return sorted({member.cell for member in self.members})
-
-
 class _Knowledge(NamedTuple):
     signatures: list[tuple[re.Pattern[str], Diagnosis]]
+    # By a symptom, or by a symptom and its memory.
+    symptoms: dict[str, Diagnosis]
     kinds: dict[str, Diagnosis]
     # By layer: where to report a fault in it.
     reports: dict[str, str]
@@ -81,9 +48,15 @@ class _Knowledge(NamedTuple):
 @cache
 def _knowledge() -> _Knowledge:
     data = read_toml(Path(__file__).with_name("signatures.toml"))
-    signatures = [(re.compile(entry.pop("pattern")), Diagnosis(**entry)) for entry in data["signature"]]
+    signatures, symptoms = [], {}
+    for entry in data["signature"]:
+        pattern, symptom = entry.pop("pattern", None), entry.pop("symptom", None)
+        if pattern:
+            signatures.append((re.compile(pattern), Diagnosis(**entry)))
+        if symptom:
+            symptoms[symptom] = Diagnosis(**entry)
     kinds = {kind: Diagnosis(**entry, wrapper=True) for kind, entry in data["kind"].items()}
-    return _Knowledge(signatures, kinds, data["report"])
+    return _Knowledge(signatures, symptoms, kinds, data["report"])
 
 
 @lru_cache(maxsize=1024)
@@ -95,7 +68,8 @@ def diagnose(text: str) -> Diagnosis | None:
 def diagnoses(text: str) -> Iterator[Diagnosis]:
     """Every known signature in a text, the most telling first."""
     for pattern, diagnosis in _knowledge().signatures:
-        if found := pattern.search(text):
+        found = pattern.search(text)
+        if found:
             inner = _COMPILER_ERROR.search(text, found.end()) if diagnosis.wrapper else None
             yield replace(diagnosis, key_line=_line_at(text, (inner or found).start()))
 
@@ -106,79 +80,52 @@ def _line_at(text: str, position: int) -> str:
     return _LOCATION.sub("", line).strip()
 
 
+def fault_of(test: CaseResult) -> Fault | None:
+    """None too for an id that only another release's catalogue holds."""
+    return catalogue().get(test.fault) if test.fault and test.verdict is Verdict.KNOWN else None
+
+
 def diagnose_test(test: CaseResult) -> Diagnosis:
-    diagnosis, kinds = _by_symptom(test), _knowledge().kinds
+    diagnosis, fault = _untraced(test), fault_of(test)
     if test.objection:
-        kind = "unknown_name" if test.missing_name else "beyond_bound"
-        diagnosis = replace(kinds[kind], key_line=test.objection, wrapper=False)
-        diagnosis = replace(diagnosis, cause=diagnosis.cause.format(what=test.missing_name or test.expected))
+        kind = _knowledge().kinds["unknown_name" if test.missing_name else "beyond_bound"]
+        cause = kind.cause.format(what=test.missing_name or test.expected)
+        diagnosis = replace(kind, key_line=test.objection, cause=cause, wrapper=False)
+    elif fault:
+        diagnosis = Diagnosis(key_line=diagnosis.key_line, blame="stack", cause=fault.title, remedy=fault.remedy)
     elif test.verdict is Verdict.KNOWN and test.expected:
-        # Someone has traced this one already, so their reason replaces our guess.
-        diagnosis = Diagnosis(key_line=diagnosis.key_line, fault="stack", cause=test.expected, remedy="")
-    if diagnosis.fault == "stack" and (layer := _layer(test)):
-        return replace(diagnosis, layer=layer, remedy=f"{diagnosis.remedy} {_knowledge().reports[layer]}".strip())
-    return diagnosis
+        diagnosis = Diagnosis(key_line=diagnosis.key_line, blame="stack", cause=test.expected, remedy="")
+    layer = fault.layer if fault else _layer(test)
+    if diagnosis.blame != "stack" or layer is None:
+        return diagnosis
+    # A fault that a later release has mended needs no report.
+    report = "" if fault and fault.gone_in else _knowledge().reports[layer]
+    return replace(diagnosis, layer=layer, remedy=f"{diagnosis.remedy} {report}".strip())
 
 
 def _layer(test: CaseResult) -> str | None:
-    if test.kind == "compile" and (stage := _STAGE.search(test.message)):
-        return "compiler" if stage[1] == "LinalgRToBinary" else "lowering"
+    if test.stage:
+        return {"frontend": "lowering", "lowering": "lowering", "compiler": "compiler"}.get(test.stage)
     # What fails on the compiler's input is not the compiler's fault, whether or not the stack has one.
     return test.layer or ("lowering" if test.executor == "linalg" and test.kind in ("mismatch", "launch") else None)
 
 
-def _by_symptom(test: CaseResult) -> Diagnosis:
+def _untraced(test: CaseResult) -> Diagnosis:
     # A flaky test's last attempt may be the one that passed.
-    failure = next((tried for tried in reversed(test.history) if tried.outcome in FAILURES), test)
-    message = failure.message.strip()
-    kind = "not_run" if failure.outcome is Outcome.NOT_RUN else failure.kind
-    if kind != OWN_FAULT and (known := diagnose(message + "\n" + _SOURCE_LINE.sub("", test.detail))):
+    attempt = next((tried for tried in reversed(test.history) if tried.outcome in FAILURES), test)
+    message, failure = attempt.message.strip(), test.failure
+    kind = "not_run" if attempt.outcome is Outcome.NOT_RUN else attempt.kind
+    if kind == "mismatch" and test.launches == 0:
+        kind = "no_kernel"
+    _, symptoms, kinds, _ = _knowledge()
+    by_kind = kinds.get(kind, kinds["exception"])
+    if failure and failure.symptom:
+        known = symptoms.get(f"{failure.symptom} {failure.memory}") or symptoms.get(failure.symptom, by_kind)
+        return replace(known, key_line=failure.key_line or _line_at(message, 0))
+    signed = None if kind == OWN_FAULT else diagnose(message + "\n" + _SOURCE_LINE.sub("", test.detail))
+    if signed:
         # A wrapper around words that we cannot pick out has only its own name to show.
-        bare = known.wrapper and known.key_line.endswith(":")
-        return replace(known, key_line=test.failure.key_line) if bare and test.failure else known
-    by_kind = _knowledge().kinds
-    kind = "no_kernel" if kind == "mismatch" and test.launches == 0 else kind
+        bare = signed.wrapper and signed.key_line.endswith(":")
+        return replace(signed, key_line=failure.key_line) if bare and failure else signed
     inner = (_AFTER_CARET.search(message) or _COMPILER_ERROR.search(message)) if kind == "compile" else None
-    key_line = _line_at(message, inner.end() if inner else 0) or failure.outcome.value
-    return replace(by_kind.get(kind, by_kind["exception"]), key_line=key_line)
-
-
-def find_causes(cells: Sequence[Cell]) -> list[Finding]:
-    """The findings of a run: unexpected ones first, and the widest first among those."""
-    members: dict[tuple[Verdict, str], list[Member]] = defaultdict(list)
-    first: dict[tuple[Verdict, str], Diagnosis] = {}
-    failures = list(_failures(cells))
-    mismatching = {feature for member, _, diagnosis in failures if (feature := _wrong_numbers_of(member, diagnosis))}
-    for member, verdict, diagnosis in failures:
-        if feature := _wrong_numbers_of(member, diagnosis):
-            distinction = feature if len(mismatching) <= WIDESPREAD_FEATURES else ""
-        else:
-            distinction = _PARTICULARS.sub("#", diagnosis.key_line) if diagnosis.wrapper else ""
-        key = verdict, f"{diagnosis.cause} {diagnosis.layer} {distinction}"
-        members[key].append(member)
-        first.setdefault(key, diagnosis)
-    ranked = sorted(members.items(), key=lambda item: (_URGENCY.index(item[0][0]), -len(item[1])))
-    return [
-        Finding(number, key[0], first[key], tuple(group), _rerun(cells[group[0].cell], group[0].test))
-        for number, (key, group) in enumerate(ranked)
-    ]
-
-
-def _wrong_numbers_of(member: Member, diagnosis: Diagnosis) -> str | None:
-    """The feature of an untraced mismatch. Its key line is all figures, and says nothing about the cause."""
-    is_figures = diagnosis.wrapper and len(_PARTICULARS.findall(diagnosis.key_line)) > 2
-    return member.test.feature if member.test and member.test.kind == "mismatch" and is_figures else None
-
-
-def _failures(cells: Sequence[Cell]) -> Iterator[tuple[Member, Verdict, Diagnosis]]:
-    for index, cell in enumerate(cells):
-        if cell.reason and (diagnosis := diagnose(cell.reason)):
-            yield Member(index, None), Verdict.UNEXPECTED, diagnosis
-        for test in cell.tests:
-            if test.verdict in _URGENCY:
-                yield Member(index, test), test.verdict, diagnose_test(test)
-
-
-def _rerun(cell: Cell, test: CaseResult | None) -> str:
-    command = cell.provenance.rerun
-    return f"{command} -- {shlex.quote(test.id)}" if command and test else command
+    return replace(by_kind, key_line=_line_at(message, inner.end() if inner else 0) or attempt.outcome.value)

@@ -8,7 +8,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Item, Table
 
-from ascend_matrix.results.advise.diagnosis import Finding, find_causes
+from ascend_matrix.results.advise.findings import Finding, find_causes
 from ascend_matrix.results.judge.bounds import Bound, bound_around
 from ascend_matrix.results.judge.expectations import KINDS, Expectation, load_expectations
 from ascend_matrix.results.record.records import FAILURES, OWN_FAULT, CaseResult, Cell, Verdict
@@ -27,9 +27,9 @@ def propose(cells: Sequence[Cell]) -> str:
     for finding in find_causes(cells):
         if finding.verdict is not Verdict.UNEXPECTED or not finding.tests:
             continue
-        if finding.diagnosis.fault == "lab":
+        if finding.diagnosis.blame == "lab":
             blocks.append(_comment(f"Left out as a fault of the lab: {finding.diagnosis.key_line}"))
-        elif any(test and (test.kind == OWN_FAULT or test.missing_name) for _, test in finding.members):
+        elif any(test.kind == OWN_FAULT or test.missing_name for test in finding.results):
             blocks.append(_comment(f"Left out, since it is no fault of the stack: {finding.diagnosis.key_line}"))
         else:
             blocks += _entries(finding, cells, sound)

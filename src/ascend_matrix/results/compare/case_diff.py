@@ -65,12 +65,7 @@ class CasePair:
     def _only_a_compiler_refused(self, before: CaseResult, after: CaseResult) -> bool:
         sides = (before, self.old, self.new), (after, self.new, self.old)
         return any(
-            test.kind == "compile"
-            and cell.compiler
-            and other.evidence.on_cpu
-            and not other.compiler
-            # Its name is in its own errors, and not in those of the front end or the lowering.
-            and "bishengir" in test.message.lower()
+            test.stage == "compiler" and cell.compiler and other.evidence.on_cpu and not other.compiler
             for test, cell, other in sides
         )
 

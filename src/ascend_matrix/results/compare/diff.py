@@ -35,8 +35,10 @@ def diff_pairs(pairs: Sequence[Pair], *, before: str, after: str) -> Diff:
         if case and change.test and change.kind in _SHOWN_WITH_IR and explained < MAX_IR_DIFFS:
             ir = comparer.first_difference(change.test, case.old, case.new)
             explained += ir is not None
-        sides = (described(case.before), described(case.after)) if case else ("", "")
-        changes.append(replace(change, cells=tuple(cells[key]), before=sides[0], after=sides[1], ir=ir))
+        if case:
+            outcome = case.after.outcome if case.after else None
+            change = replace(change, before=described(case.before), after=described(case.after), outcome=outcome)
+        changes.append(replace(change, cells=tuple(cells[key]), ir=ir))
     comparisons = [both for pair in pairs for both in pair.comparisons()]
     return Diff(
         before=before,

@@ -102,7 +102,7 @@ def rule_on_changes(diff: Diff, cells: Sequence[Cell]) -> Iterator[tuple[Change,
 
 
 def _as_reason(change: Change) -> Reason:
-    shared = ("test", "feature", "message", "cells", "before", "after")
+    shared = ("test", "feature", "message", "cells", "before", "after", "outcome")
     return Reason(kind=change.kind.value, **{name: getattr(change, name) for name in shared})
 
 

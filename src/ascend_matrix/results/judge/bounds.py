@@ -9,10 +9,12 @@ from typing import Annotated
 
 from pydantic import Field
 
+from ascend_matrix.plan.toml_tables import Table, Text, among
 from ascend_matrix.results.judge.patterns import compile_patterns
-from ascend_matrix.results.judge.toml_tables import Table, Text
 from ascend_matrix.results.record.records import Failure, RawCase
+from ascend_matrix_plugin.shared.symptoms import Symptom
 
+_SYMPTOMS = [symptom.value for symptom in Symptom]
 _Count = Annotated[int, Field(ge=0)]
 # The key of each bound, the figure of `Failure` that it limits, and that figure in words.
 FIGURES = (
@@ -39,10 +41,15 @@ def figures(failure: Failure | None) -> dict[str, float]:
     return {"worst_error": 0, "non_finite_values": 0} | measured if failure.wrong_values is not None else measured
 
 
+def without_particulars(line: str) -> str:
+    """With `*` for whatever may differ from one run to the next."""
+    return _PARTICULARS.sub("*", line)
+
+
 def gist(test: RawCase) -> str:
-    """The line that says why a test failed, with `*` for whatever may differ from one run to the next."""
+    """The line that says why a test failed, without its particulars."""
     line = (test.failure and test.failure.key_line) or test.message.strip().partition("\n")[0]
-    return _PARTICULARS.sub("*", line)[:_MESSAGE_CHARACTERS].strip("* ")
+    return without_particulars(line)[:_MESSAGE_CHARACTERS].strip("* ")
 
 
 def spelled(figure: float) -> str:
@@ -56,6 +63,7 @@ class Bound(Table):
     max_overrun_bytes: _Count | None = None
     # Text that the failure's message must hold.
     message: Text | None = None
+    symptom: Annotated[str, among(*_SYMPTOMS)] | None = None
 
     def limits(self) -> dict[str, float]:
         return {name: getattr(self, key) for key, name, _ in FIGURES if getattr(self, key) is not None}
@@ -65,6 +73,8 @@ class Bound(Table):
         yield from (f"{words} at most {spelled(limits[name])}" for _, name, words in FIGURES if name in limits)
         if self.message:
             yield f'the message "{self.message}"'
+        if self.symptom:
+            yield f"the symptom {self.symptom}"
 
     def excesses(self, test: RawCase) -> Iterator[str]:
         limits, measured = self.limits(), figures(test.failure)
@@ -77,13 +87,16 @@ class Bound(Table):
                 yield f"{words} is bounded, and this failure has no such figure"
             elif limit is not None and not measured.get(name, 0) <= limit:
                 yield f"{words}: {spelled(measured[name])}, where the bound is {spelled(limit)}"
+        # A refused launch has no symptom only in results that did not record one.
+        if self.symptom not in (None, test.symptom) and (test.symptom or test.kind != "launch"):
+            yield f"its symptom is {test.symptom or 'none'}, and not {self.symptom}"
         text = f"{test.message}\n{test.failure.key_line if test.failure else ''}"
         if self.message and not compile_patterns([f"*{self.message}*"]).match(text):
             yield f'its message does not hold "{self.message}"'
 
 
 def bound_around(tests: Sequence[RawCase]) -> Bound:
-    """A bound that these failures just keep: by the figures that all of them have, else by their message."""
+    """A bound that these failures just keep: by the figures that all of them have, else by their error."""
     measured = [figures(test.failure) for test in tests]
     worst = {
         key: max(one.get(name, 0) for one in measured)
@@ -91,6 +104,8 @@ def bound_around(tests: Sequence[RawCase]) -> Bound:
         if all(name in one for one in measured)
     }
     if not worst or any("overrun_bytes" in one and "max_overrun_bytes" not in worst for one in measured):
+        if tests[0].symptom in _SYMPTOMS and len({test.symptom for test in tests}) == 1:
+            return Bound(symptom=tests[0].symptom)
         alike = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*map(gist, tests), strict=False))
         return Bound(message="".join(letters[0] for letters in alike).strip("* ") or None)
     slack = {key: int(figure * _SLACK) for key, figure in worst.items() if figure and key != "max_error"}

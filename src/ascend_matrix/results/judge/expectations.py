@@ -6,78 +6,73 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, PlainValidator, ValidationError
+from pydantic import Field, PlainValidator, model_validator
 
-from ascend_matrix.errors import UsageError
-from ascend_matrix.files import read_toml
+from ascend_matrix.plan.toml_tables import Filled, OneOrMore, Table, Text, Texts, among, choices, load_tables
 from ascend_matrix.results.judge.bounds import Bound
-from ascend_matrix.results.judge.patterns import VersionRange, compile_patterns
-from ascend_matrix.results.judge.toml_tables import Table, Text, Texts, among, explain
+from ascend_matrix.results.judge.catalogue import Fault, catalogue
+from ascend_matrix.results.judge.patterns import Scope, compile_patterns
 from ascend_matrix.results.record.records import OWN_FAULT, CellFacts, Evidence, RawCase
 
 KINDS = ("mismatch", "compile", "launch", "device", "exception", "crash", "timeout", "collection")
 EXCUSABLE_IN_A_TEST = ("compiled", "unavailable", "overrun", "autotune")
 EXCUSABLE_IN_A_CELL = ("not_run", "no_kernel")
+_Executor = Annotated[str, among("hivm", "linalg")]
+_Kind = Annotated[str, among(*KINDS)]
+_Excusable = Annotated[str, among(*EXCUSABLE_IN_A_TEST, *EXCUSABLE_IN_A_CELL)]
 
 
-def _range(cann: bool) -> PlainValidator:
-    def parse(text: object) -> VersionRange:
-        if not isinstance(text, str):
-            raise ValueError("Write it as text, in quotes")
-        return VersionRange.parse(text, cann=cann)
-
-    return PlainValidator(parse)
+def _catalogued(typed: object) -> Fault:
+    name = str(typed).strip().lower().replace("_", "-")
+    if name not in catalogue():
+        raise ValueError(f"The catalogue of faults has no such id. {choices(name, catalogue())}")
+    return catalogue()[name]
 
 
-_Versions = Annotated[VersionRange | None, _range(cann=False)]
-
-
-class Entry(Table):
-    """Where an entry holds. A condition that is left out holds everywhere."""
+class Entry(Scope):
+    """The tests for which something holds."""
 
     tests: Texts = Field(default=("*",), alias="test")
-    reason: Text
-    triton_ascend: _Versions = None
-    torch: _Versions = None
-    torch_npu: _Versions = None
-    cann: Annotated[VersionRange | None, _range(cann=True)] = None
-    compiler: _Versions = None
-    variants: Texts = Field(default=(), alias="variant")
-    chips: Texts = Field(default=(), alias="chip")
-    evidence: Annotated[Texts, among(*(level.value for level in Evidence if level.strength))] = ()
-    executors: Annotated[Texts, among("hivm", "linalg")] = Field(default=(), alias="executor")
-
-    def covers(self, cell: CellFacts) -> bool:
-        versions = {name: getattr(cell.pins, name, "") for name in ("triton_ascend", "torch", "torch_npu", "cann")}
-        ranges = ((getattr(self, name), version) for name, version in (versions | {"compiler": cell.compiler}).items())
-        names = ((self.variants, cell.variant), (self.chips, cell.chip))
-        # A compile-only run is the first half of a run on the host, and meets the same refusals.
-        levels = {cell.evidence, Evidence.HOST if cell.evidence.on_cpu else cell.evidence}
-        return (
-            all(allowed is None or (version or "") in allowed for allowed, version in ranges)
-            and all(not given or compile_patterns(map(str.lower, given)).match(name.lower()) for given, name in names)
-            and (not self.evidence or any(level.value in self.evidence for level in levels))
-        )
+    executors: Annotated[OneOrMore[_Executor], Filled] = Field(default=(), alias="executor")
 
     def names(self, test_id: str) -> bool:
         return self._pattern.match(test_id) is not None
 
     def applies(self, test: RawCase, evidence: Evidence) -> bool:
-        # A chip runs the compiler's output, as `hivm` does.
-        executor = "hivm" if evidence is Evidence.NPU else test.executor
-        return self.names(test.id) and (not self.executors or executor in self.executors)
+        return self.names(test.id) and (not self.executors or _executor(test, evidence) in self.executors)
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         return compile_patterns(self.tests)
 
 
+def _executor(test: RawCase, evidence: Evidence) -> str | None:
+    # A chip runs the compiler's output, as `hivm` does.
+    return "hivm" if evidence is Evidence.NPU else test.executor
+
+
 class Expectation(Entry, Bound):
     """Tests that are known to fail. Its own bound holds for all of them, and each of `bounds` for those it names."""
 
     tests: Texts = Field(alias="test")
-    kinds: Annotated[Texts, among(*KINDS)] = Field(default=(), alias="kind")
+    # The entry then holds only where the catalogue says that the stack has this fault.
+    fault: Annotated[Fault | None, PlainValidator(_catalogued)] = None
+    reason: Text | None = None
+    kinds: Annotated[OneOrMore[_Kind], Filled] = Field(default=(), alias="kind")
     bounds: dict[str, Bound] = Field(default={})
+
+    @model_validator(mode="after")
+    def _says_why(self) -> "Expectation":
+        if not (self.reason or self.fault):
+            raise ValueError("`reason` is missing. Add it, or name a `fault` of the catalogue.")
+        return self
+
+    def covers(self, cell: CellFacts) -> bool:
+        return super().covers(cell) and (self.fault is None or self.fault.covers(cell))
+
+    def applies(self, test: RawCase, evidence: Evidence) -> bool:
+        hidden = self.fault and self.fault.needs_compiled_code and _executor(test, evidence) != "hivm"
+        return not hidden and super().applies(test, evidence)
 
     def allows(self, kind: str) -> bool:
         return kind in self.kinds if self.kinds else kind != OWN_FAULT
@@ -90,7 +85,8 @@ class Expectation(Entry, Bound):
 class Excuse(Entry):
     """What `--strict` would refuse, and should not."""
 
-    kinds: Annotated[Texts, among(*EXCUSABLE_IN_A_TEST, *EXCUSABLE_IN_A_CELL)] = Field(alias="kind")
+    reason: Text
+    kinds: Annotated[OneOrMore[_Excusable], Filled] = Field(alias="kind")
 
     def excuses_cell(self, kind: str) -> bool:
         """An entry that names tests says nothing of a whole cell."""
@@ -103,8 +99,5 @@ class _File(Table):
 
 
 def load_expectations(path: Path) -> tuple[Expectation | Excuse, ...]:
-    try:
-        document = _File.model_validate(read_toml(path))
-    except ValidationError as error:
-        raise UsageError(f"{path}, {explain(error.errors()[0])}") from None
+    document = load_tables(path, _File)
     return (*document.failure, *document.excuse)

@@ -1,16 +1,19 @@
-"""Patterns over test ids and cell names, and ranges of versions."""
+"""Patterns over test ids and cell names, ranges of versions, and the cells that they select together."""
 
 import fnmatch
 import operator
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from packaging.specifiers import Specifier
 from packaging.version import Version
+from pydantic import Field, PlainValidator
 
 from ascend_matrix.plan.cann import CannVersion
+from ascend_matrix.plan.toml_tables import Filled, OneOrMore, Table, Texts, among
+from ascend_matrix.results.record.records import CellFacts, Evidence
 
 _CLAUSE = re.compile(r"\s*(~=|==|!=|<=|>=|<|>)?(.*)", re.DOTALL)
 _ORDER: dict[str, Callable[[Any, Any], bool]] = {
@@ -37,7 +40,9 @@ class VersionRange:
     cann: bool
 
     @classmethod
-    def parse(cls, text: str, *, cann: bool = False) -> "VersionRange":
+    def parse(cls, text: object, *, cann: bool = False) -> "VersionRange":
+        if not isinstance(text, str):
+            raise ValueError("Write it as text, in quotes")
         parts = (_CLAUSE.findall(part)[0] for part in text.split(","))
         parsed = cls(tuple((sign or "==", bound.strip()) for sign, bound in parts), cann)
         try:
@@ -47,6 +52,9 @@ class VersionRange:
             example = '"8.5.0" or ">=8.3.RC1,<9.0.0"' if cann else '"3.2.0" or ">=3.2.0rc4,<3.2.1"'
             raise ValueError(f"It is not a range of versions. Write it like {example}") from error
         return parsed
+
+    def __str__(self) -> str:
+        return ", ".join(sign.replace("==", "") + bound for sign, bound in self.clauses)
 
     def __contains__(self, version: str) -> bool:
         try:
@@ -62,3 +70,33 @@ class VersionRange:
             return _ORDER[sign](Version(Version(version).public), Version(bound))
         # The space keeps a slip such as "=>2.7" from reading as the operator "===".
         return Specifier(f"{sign} {bound}").contains(Version(version), prereleases=True)
+
+
+_Versions = Annotated[VersionRange | None, PlainValidator(lambda text: VersionRange.parse(text))]
+_CannVersions = Annotated[VersionRange | None, PlainValidator(lambda text: VersionRange.parse(text, cann=True))]
+_Level = Annotated[str, among(*(level.value for level in Evidence if level.strength))]
+
+
+class Scope(Table):
+    """The cells in which something holds. A condition that is left out holds everywhere."""
+
+    triton_ascend: _Versions = None
+    torch: _Versions = None
+    torch_npu: _Versions = None
+    cann: _CannVersions = None
+    compiler: _Versions = None
+    variants: Texts = Field(default=(), alias="variant")
+    chips: Texts = Field(default=(), alias="chip")
+    evidence: Annotated[OneOrMore[_Level], Filled] = ()
+
+    def covers(self, cell: CellFacts) -> bool:
+        versions = {name: getattr(cell.pins, name, "") for name in ("triton_ascend", "torch", "torch_npu", "cann")}
+        ranges = ((getattr(self, name), version) for name, version in (versions | {"compiler": cell.compiler}).items())
+        names = ((self.variants, cell.variant), (self.chips, cell.chip))
+        # A compile-only run is the first half of a run on the host, and meets the same refusals.
+        levels = {cell.evidence, Evidence.HOST if cell.evidence.on_cpu else cell.evidence}
+        return (
+            all(allowed is None or (version or "") in allowed for allowed, version in ranges)
+            and all(not given or compile_patterns(map(str.lower, given)).match(name.lower()) for given, name in names)
+            and (not self.evidence or any(level.value in self.evidence for level in levels))
+        )

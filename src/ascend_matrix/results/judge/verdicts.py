@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ascend_matrix.results.judge.expectations import EXCUSABLE_IN_A_CELL, Entry, Excuse, Expectation
 from ascend_matrix.results.record.records import (
+    BASELINE,
     FAILURES,
     HOST_GAP,
     CaseResult,
@@ -53,13 +54,14 @@ def _judge_test(
     nearest = naming[0] if naming else None
     excess = _excess(nearest, test) if nearest and nearest.allows(test.kind) else None
     excusable = dict.fromkeys((unchecked_as(test), *(hazard.kind for hazard in test.hazards)))
+    fault = nearest.fault if nearest else None
+    terms = [term for bound in nearest.bounds_of(test.id) for term in bound.terms()] if nearest else []
     return CaseResult(
         **fields_of(test, RawCase),
         verdict=Verdict.UNEXPECTED if excess else _verdict(test, naming),
-        expected=nearest.reason if nearest else None,
-        bound=", ".join(term for bound in nearest.bounds_of(test.id) for term in bound.terms()) or None
-        if nearest
-        else None,
+        expected=(nearest and nearest.reason) or (fault.title if fault else None),
+        fault=fault.id if fault else None,
+        bound=", ".join(terms) or None,
         objection=excess,
         excused=tuple(
             kind for kind in excusable if any(kind in one.kinds and one.applies(test, evidence) for one in excuses)
@@ -117,7 +119,8 @@ def status_of(cell: CellFacts, tests: Sequence[CaseResult]) -> tuple[Status, str
     if "unexpected" in counts:
         return Status.FAIL, None
     limits = [f"{counts[word]} {word}" for word in _PARTIAL_WORDS if word in counts]
-    if gaps := sum(test.kind == HOST_GAP for test in tests):
+    gaps = sum(test.kind == HOST_GAP for test in tests)
+    if gaps:
         limits.append(f"{gaps} skipped for a gap of the host")
     passes = [test for test in tests if test.outcome is Outcome.PASSED]
     if not cell.evidence.runs_kernels:
@@ -156,11 +159,11 @@ def with_tests(cell: Cell, tests: tuple[CaseResult, ...]) -> Cell:
 def mark_effects(cells: Iterable[Cell]) -> tuple[Cell, ...]:
     """Say for each variant whether any test ran other code than under `baseline`."""
     cells = tuple(cells)
-    baselines = {_place(cell): _digests(cell) for cell in cells if cell.variant == "baseline"}
+    baselines = {_place(cell): _digests(cell) for cell in cells if cell.variant == BASELINE}
 
     def mark(cell: Cell) -> Cell:
         before, after = baselines.get(_place(cell), {}), _digests(cell)
-        shared = before.keys() & after.keys() if cell.variant != "baseline" else set()
+        shared = before.keys() & after.keys() if cell.variant != BASELINE else set()
         return replace(cell, effect=any(before[test] != after[test] for test in shared) if shared else None)
 
     return tuple(map(mark, cells))

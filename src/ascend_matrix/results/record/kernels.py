@@ -52,6 +52,8 @@ class Kernel:
     ub_bits: int | None = None
     ub_capacity_bits: int | None = None
     overflow: bool = False
+    # The memory that overflowed: UB, L1, L0A, L0B or L0C.
+    memory: str | None = None
     fitting: Fitting | None = None
     # Bytes by pipe, summed over its launches on `hivm`.
     traffic: dict[str, int] = field(default_factory=dict)
@@ -64,6 +66,10 @@ class Kernel:
     @property
     def place(self) -> str:
         return f"{self.file}:{self.line}"
+
+    @property
+    def why_refused(self) -> str:
+        return f"it overflows {self.memory}: {self.refusal}" if self.memory not in (None, "UB") else self.refusal
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -253,7 +259,8 @@ def _changes(before: Kernel | None, now: Kernel) -> Iterator[str]:
     # Other tests launch it on other sizes.
     if before.traffic and now.traffic and before.tests == now.tests:
         for pipe in sorted(before.traffic | now.traffic):
-            if (was := before.traffic.get(pipe, 0)) != (moved := now.traffic.get(pipe, 0)):
+            was, moved = before.traffic.get(pipe, 0), now.traffic.get(pipe, 0)
+            if was != moved:
                 yield f"{pipe} {was:,} -> {moved:,} bytes"
 
 

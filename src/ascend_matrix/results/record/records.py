@@ -12,6 +12,8 @@ SCHEMA_VERSION = 1
 OWN_FAULT = "own_fault"
 # The `kind` of a test that is `skipped` because it met a gap of the host before it compiled anything.
 HOST_GAP = "host_gap"
+# The variant that sets no flag.
+BASELINE = "baseline"
 # In a cell's folder of logs: each file of its triton-ascend with that file's hash, as one JSON object.
 BUILD_FILE = "build.json"
 
@@ -169,6 +171,20 @@ class RawCase:
         return self.attempts or (self,)
 
     @property
+    def symptom(self) -> str | None:
+        return self.failure.symptom if self.failure else None
+
+    @property
+    def stage(self) -> str | None:
+        """Where its kernel did not compile. In results that did not record it, the vendor's error names the tool."""
+        if self.failure and self.failure.stage:
+            return self.failure.stage
+        text = self.message.lower() if self.kind == "compile" else ""
+        if "[converttritonirtolinalgir]" in text:
+            return "lowering"
+        return "compiler" if "[convertlinalgrtobinary]" in text or "bishengir" in text else None
+
+    @property
     def passed_without_kernel(self) -> bool:
         """Such a pass is no evidence about the stack."""
         return self.outcome is Outcome.PASSED and self.launches == 0
@@ -181,6 +197,8 @@ class CaseResult(RawCase):
     verdict: Verdict
     # The reason of the expectation that applies to this test.
     expected: str | None = None
+    # The id of the catalogue's fault that this expectation names.
+    fault: str | None = None
     # That expectation's bound, in words.
     bound: str | None = None
     # Why the verdict is `unexpected`, where the message does not say: a bound exceeded, or a name that no stack has.
@@ -227,6 +245,8 @@ class Provenance:
     # The command that runs this cell again, without pytest arguments.
     rerun: str = ""
     runner: str = ""
+    # A digest of the plugin's source.
+    plugin_revision: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -261,6 +281,11 @@ class CellFacts:
     def name(self) -> str:
         """As in `Run.planned`."""
         return f"{self.stack}/{self.variant}/{self.chip}"
+
+    @property
+    def had_compiler(self) -> bool:
+        """An Ascend compiler built its kernels. Without one, fewer faults can show."""
+        return self.evidence is Evidence.NPU or self.compiler is not None
 
     @property
     def stack_label(self) -> str:
@@ -375,6 +400,8 @@ class Change:
     # The test on each side in the first of those cells: its outcome, and how it failed.
     before: str = ""
     after: str = ""
+    # The outcome that `after` tells of.
+    outcome: Outcome | None = None
     ir: IrChange | None = None
 
 
@@ -398,6 +425,7 @@ class Reason:
     # As in the `Change` that it comes from, if any.
     before: str = ""
     after: str = ""
+    outcome: Outcome | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
