@@ -13,7 +13,7 @@ from ascend_matrix.checks.recording import changed_since, current_inputs, record
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled
 from ascend_matrix.plan.config import load_config
-from ascend_matrix.report.files.recorded_pages import END, START, faults_page, features_page, readme_with_table
+from ascend_matrix.report.files.recorded_pages import END, START, faults_tables, features_page, stacks_table, with_block
 from ascend_matrix.results.record.records import Provenance
 from ascend_matrix.results.record.shipped import SHIPPED, dump_recording, load_recording
 from ascend_matrix.results.record.store import load_run
@@ -26,13 +26,13 @@ def test_the_recorded_results_are_of_todays_locks_tests_and_expectations():
 
 def test_the_readme_and_the_page_of_features_show_the_recorded_results():
     readme = (bundled() / "README.md").read_text()
-    assert readme == readme_with_table(readme, load_recording())
+    assert readme == with_block(readme, stacks_table(load_recording()))
     assert (bundled() / "docs" / "features.md").read_text() == features_page(load_recording())
 
 
 def test_the_page_of_faults_shows_the_catalogue():
     page = (bundled() / "docs" / "triton-ascend-faults.md").read_text()
-    assert page == faults_page(), "Run `nox -s record -- --pages`."
+    assert page == with_block(page, faults_tables()), "Run `nox -s record -- --pages`."
 
 
 def test_a_whole_cell_gives_the_recorded_verdicts(cli, tmp_path):
@@ -70,7 +70,7 @@ def test_a_whole_run_is_recorded_and_read_back(whole_run, tmp_path):
     made = recording_of(whole_run)
     (tmp_path / "file").write_text(dump_recording(made))
     assert load_recording(tmp_path / "file") == made
-    table = readme_with_table(f"before\n{START}old{END}\nafter", made)
+    table = with_block(f"before\n{START}old{END}\nafter", stacks_table(made))
     assert table.startswith("before") and table.endswith("after") and "old" not in table
     assert "Recorded on 2026-01-02 with `host` evidence" in table
     assert table.count("**best**") == 1

@@ -5,8 +5,7 @@ import json
 
 import pytest
 
-from ascend_matrix.results.compare.build_diff import MAX_DIFF_LINES
-from ascend_matrix.results.compare.diff import diff_pairs
+from ascend_matrix.results.compare.diff import MAX_DIFF_LINES, diff_pairs
 from ascend_matrix.results.compare.pairing import pair_cells
 from selftests.support.records import case, cell
 

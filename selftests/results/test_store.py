@@ -6,6 +6,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from ascend_matrix.cli import main
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.policy import Policy
 from ascend_matrix.report.write import write_reports
@@ -88,3 +89,14 @@ def test_the_first_releases_record_of_a_running_cell_is_still_read(tmp_path):
     for status, stopped in (("pass", None), ("broken", "broken")):
         (tmp_path / "cell.json").write_text(json.dumps(written | {"status": status, "tests": []}))
         assert store.load_raw_cell(tmp_path / "cell.json").stopped == stopped
+
+
+def test_the_view_by_kernel_names_the_memory_that_overflowed(tmp_path, capsys):
+    note = {"event": "kernel", "file": "k.py", "line": 1, "accepted": False, "overflow": True, "refusal": "no room"}
+    notes = [note | {"id": memory, "name": memory, "memory": memory} for memory in ("L1", "L0C")]
+    (tmp_path / "logs" / "pass-1").mkdir(parents=True)
+    (tmp_path / "logs" / "pass-1" / "1.kernels").write_text("\n".join(map(json.dumps, notes)))
+    save_run(run(cell(case(), logs="logs")), tmp_path)
+    assert main(["kernels", str(tmp_path)]) == 0
+    said = capsys.readouterr().out
+    assert "it overflows L1: no room" in said and "it overflows L0C: no room" in said

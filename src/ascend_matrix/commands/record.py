@@ -7,7 +7,7 @@ from ascend_matrix.checks.recording import recording_of
 from ascend_matrix.cli import parse
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled, replace_file
-from ascend_matrix.report.files.recorded_pages import faults_page, features_page, readme_with_table
+from ascend_matrix.report.files.recorded_pages import faults_tables, features_page, stacks_table, with_block
 from ascend_matrix.results.record.shipped import SHIPPED, dump_recording, load_recording
 from ascend_matrix.results.record.store import load_run
 from ascend_matrix.terminal import say
@@ -21,15 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    readme, docs = bundled() / "README.md", bundled() / "docs"
+    readme, faults = bundled() / "README.md", bundled() / "docs" / "triton-ascend-faults.md"
     if not readme.exists():
         raise UsageError("This verb works on the source. Clone the repository, and run it there through nox.")
     recording = load_recording() if args.pages else recording_of(load_run(args.results or _run_matrix()))
     files = {
         SHIPPED: dump_recording(recording),
-        readme: readme_with_table(readme.read_text(encoding="utf-8"), recording),
-        docs / "features.md": features_page(recording),
-        docs / "triton-ascend-faults.md": faults_page(),
+        readme: with_block(readme.read_text(encoding="utf-8"), stacks_table(recording)),
+        faults.with_name("features.md"): features_page(recording),
+        faults: with_block(faults.read_text(encoding="utf-8"), faults_tables()),
     }
     for path, text in files.items():
         replace_file(path, text)

@@ -97,7 +97,8 @@ def _variant(name: str, table: VariantTable) -> Variant:
     built_in = {variant.name: variant for variant in BUILT_IN}
     if name in built_in and table.model_fields_set:
         raise UsageError(f'variants.{name} is built in. Give yours another name, with extends = "{name}".')
-    if both := sorted(set(table.env) & set(table.unset)):
+    both = sorted(set(table.env) & set(table.unset))
+    if both:
         raise UsageError(f"variants.{name} both sets and unsets {both[0]}. Keep one.")
     base = built_in.get(name) or pick(table.extends, built_in, f"built-in variant in variants.{name}.extends")
     return replace(base, name=name, env={**dict.fromkeys(table.unset), **table.env}, launch=table.launch)

@@ -75,7 +75,8 @@ def _meaning(component: str, version: str) -> str | Version:
 
 def _combinations(axes: dict[str, Any], where: str) -> list[dict[str, Any]]:
     lists = {key: dict.fromkeys(_meaning(key, v) for v in as_list(axes[key])) for key in COMPONENTS if key in axes}
-    if (count := math.prod(map(len, lists.values()))) > MAX_COMBINATIONS:
+    count = math.prod(map(len, lists.values()))
+    if count > MAX_COMBINATIONS:
         raise UsageError(
             f"{where} has {count:,} combinations, and the limit is {MAX_COMBINATIONS:,}. Shorten its lists."
         )
@@ -97,7 +98,8 @@ def _combinations(axes: dict[str, Any], where: str) -> list[dict[str, Any]]:
                 f"{where}.exclude has {rule}, which matches no combination. Mend its versions or remove it."
             )
         excluded.update(itertools.product(*matched.values()))
-    if (count := count - len(excluded)) > MAX_STACKS:
+    count = count - len(excluded)
+    if count > MAX_STACKS:
         raise UsageError(f"{where} expands into {count:,} stacks, and the limit is {MAX_STACKS}. Shorten its lists.")
     settings = {key: value for key, value in axes.items() if key not in (*COMPONENTS, "exclude")}
     spelled = {key: list(map(str, versions)) for key, versions in lists.items()}

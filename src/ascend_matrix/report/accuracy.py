@@ -70,7 +70,8 @@ def functions_of(rows: Sequence[Row]) -> list[Function]:
         tests = ((entry.index, test) for entry in row.entries.values() for test in entry.cell.tests)
         for origin, figure in (((index, test.id), figure) for index, test in tests for figure in test.accuracy):
             key = figure.function, figure.dtype
-            if (held := worst[key][column]) is None or _size(figure.max_ulp) > _size(held.max_ulp):
+            held = worst[key][column]
+            if held is None or _size(figure.max_ulp) > _size(held.max_ulp):
                 worst[key][column], origins[key][column] = figure, origin
     functions = [Function(*key, tuple(figures), tuple(origins[key])) for key, figures in worst.items()]
     return sorted(functions, key=lambda function: (-function.worst, function.name, function.dtype))
@@ -83,7 +84,8 @@ def plots_of(functions: Sequence[Function], rows: Sequence[Row]) -> list[Plot]:
         for row, figure in zip(rows, function.figures, strict=True):
             if figure:
                 curves[tuple(sorted((x, _size(ulp)) for x, ulp in figure.curve if math.isfinite(x)))].append(row.number)
-        if drawable := {curve: numbers for curve, numbers in curves.items() if curve and curve[0][0] < curve[-1][0]}:
+        drawable = {curve: numbers for curve, numbers in curves.items() if curve and curve[0][0] < curve[-1][0]}
+        if drawable:
             plots.append(_plot(function, drawable))
         if len(plots) == PLOTTED:
             break

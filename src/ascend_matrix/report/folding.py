@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from ascend_matrix.report.table import Entry, Row
 from ascend_matrix.report.text import plural, some
-from ascend_matrix.results.record.records import FAILURES, CaseResult, Change, ChangeKind, Outcome, Reason, Verdict
+from ascend_matrix.results.record.records import FAILURES, CaseResult, ChangeKind, Diff, Outcome, Reason, Verdict
 
 _Item = TypeVar("_Item")
 
@@ -63,7 +63,8 @@ def contrast(entry: Entry, reference: Entry) -> Contrast | None:
     if entry is reference or cell.stopped or reference.cell.stopped or not (cell.tests and reference.cell.tests):
         return None
     before, after = ({test.id: test for test in one.cell.tests} for one in (reference, entry))
-    moves = {name: move for name in before | after if (move := _move(before.get(name), after.get(name)))}
+    found = {name: _move(before.get(name), after.get(name)) for name in before | after}
+    moves = {name: move for name, move in found.items() if move}
     counts = Counter(moves.values())
     phrases = {
         "miscompiles": f"miscompiles {plural(counts['miscompiles'], 'test')}",
@@ -126,18 +127,26 @@ def the_rest(left_out: Sequence[Statement]) -> str:
     return f"and {len(left_out):,} more" + (f", about {some(features, 300)}" if features else "")
 
 
-def _kind(item: Change | Reason) -> str:
+def what_differs(diff: Diff) -> list[str]:
+    lines = list(diff.components)
+    for build in diff.builds:
+        files = {"changed": build.changed, "added": build.added, "removed": build.removed}
+        lines += [f"Files {word}: {some(names, 20)}" for word, names in files.items() if names]
+    return lines
+
+
+def _kind(item: Reason) -> str:
     lost = item.kind == ChangeKind.REGRESSED and item.outcome is Outcome.UNAVAILABLE
     return "now_unavailable" if lost else str(item.kind)
 
 
-def by_urgency(items: Iterable[Change | Reason]) -> list[Change | Reason]:
+def by_urgency(items: Iterable[Reason]) -> list[Reason]:
     """Tests that now fail come first, above those that became unavailable. Otherwise the kinds keep their order."""
     groups = sorted(fold(items, _kind), key=lambda group: _kind(group[0]) not in _NOW_FAILING)
     return [item for group in groups for item in sorted(group, key=lambda item: item.message)]
 
 
-def statements(items: Iterable[Change | Reason]) -> dict[str, list[Statement]]:
+def statements(items: Iterable[Reason]) -> dict[str, list[Statement]]:
     """Group by kind, then by message."""
     groups: dict[str, list[Statement]] = defaultdict(list)
     for alike in fold(by_urgency(items), lambda item: (_kind(item), item.message)):

@@ -8,7 +8,7 @@ from ascend_matrix.report.files.junit import render_junit
 from ascend_matrix.report.files.markdown import render_markdown
 from ascend_matrix.report.html.index import render_html
 from ascend_matrix.report.html.log_pages import write_log_pages
-from ascend_matrix.report.html.page_kernels import kernel_data
+from ascend_matrix.report.html.page_data import kernel_data
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.results.record.records import Cell, Run
 from ascend_matrix.results.record.store import save_run

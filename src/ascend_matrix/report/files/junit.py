@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from junitparser import Error, Failure, Skipped, TestCase, TestSuite
 
-from ascend_matrix.report.answer import Stack
 from ascend_matrix.report.failures import facts_of
-from ascend_matrix.report.overview import Overview
+from ascend_matrix.report.overview import Overview, Stack
 from ascend_matrix.report.text import shorten, some, visible
 from ascend_matrix.results.judge.merge import missing_cells
 from ascend_matrix.results.record.records import CaseResult, Cell, Outcome, Status, Verdict
@@ -77,7 +76,8 @@ def _cell_suite(cell: Cell, stack: Stack) -> TestSuite:
     for test in cell.tests:
         cases.append(_case(name, test.id, _result(test), "" if test.verdict is Verdict.KNOWN else test.detail))
         cases[-1].time = round(test.duration, 3)
-        if notes := facts_of(test):
+        notes = facts_of(test)
+        if notes:
             cases[-1].system_out = visible("\n".join(f"{key}: {shorten(text, 2_000)}" for key, text in notes.items()))
     if not cell.tests or (cell.status is Status.FAIL and cell.reason):
         result = Skipped if cell.status is Status.NOT_RUN else Error

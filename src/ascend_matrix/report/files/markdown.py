@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ascend_matrix.report.accuracy import figure_text
-from ascend_matrix.report.answer import Stack
 from ascend_matrix.report.failures import details_of, reach_of
-from ascend_matrix.report.folding import Statement, fold, statements, the_rest
-from ascend_matrix.report.overview import Column, Overview
+from ascend_matrix.report.folding import Statement, fold, statements, the_rest, what_differs
+from ascend_matrix.report.overview import Column, Overview, Stack
 from ascend_matrix.report.table import Entry, Row
 from ascend_matrix.report.text import counted, one_line, plural, shorten, some, spaced, visible
 from ascend_matrix.results.advise.advice import Use
 from ascend_matrix.results.advise.support import MARKS, Support
-from ascend_matrix.results.record.records import Accuracy, Change, Reason
+from ascend_matrix.results.record.records import Accuracy, Reason
 
 # A job summary may hold 1 MiB, and a reader less; index.html has the rest.
 MAX_FINDINGS = 60
@@ -45,7 +44,7 @@ def _code(text: str) -> str:
     return f"{fence} {' '.join(visible(text).splitlines())} {fence}"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
@@ -54,19 +53,20 @@ def _bullets(items: Iterable[str]) -> str:
 
 
 def _verdict(overview: Overview) -> Iterator[str]:
-    if gate := overview.run.gate:
+    gate, diff = overview.run.gate, overview.run.diff
+    if gate:
         yield f"**{_text(gate.headline)}**"
     yield from (f"**{_text(alert)}**" for alert in (overview.failure, *overview.gaps) if alert)
     yield _bullets(map(_text, overview.wheels))
     if gate:
         yield from _statements(gate.reasons, "Blocks the release: ")
         yield from _statements(gate.warnings, "Warning: ")
-    elif diff := overview.run.diff:
+    elif diff:
         yield f"From {_text(diff.before)} to {_text(diff.after)}{'.' if diff.changes else ', no result changed.'}"
         yield from _statements(diff.changes, "Changes: ")
 
 
-def _statements(items: Iterable[Change | Reason], prefix: str) -> Iterator[str]:
+def _statements(items: Iterable[Reason], prefix: str) -> Iterator[str]:
     for kind, group in statements(items).items():
         yield f"## {prefix}{_text(spaced(kind))}"
         yield _listed(group, MAX_STATEMENTS)
@@ -112,14 +112,15 @@ def _matrix(overview: Overview) -> Iterator[str]:
 
     def line(row: Row) -> list[str]:
         stack = overview.answer.of(row)
-        if twin := twins.get(row.number):
+        twin = twins.get(row.number)
+        if twin:
             cells = [f"as {twin.number}{_harm(overview, row.entries.get(variant))}" for variant in variants]
         else:
             cells = [_cell(overview, row.entries.get(variant)) for variant in variants]
         return [str(row.number), _text(row.label), f"**{stack.verdict}**: {_text(stack.advice.reason)}", *cells]
 
     yield "## Stacks by variants"
-    yield _table(["", "Stack", "Verdict", *map(_text, variants)], map(line, overview.rows))
+    yield table(["", "Stack", "Verdict", *map(_text, variants)], map(line, overview.rows))
     yield " ".join(map(_text, (*overview.folded_variants, overview.executors))).strip()
 
 
@@ -132,7 +133,8 @@ def _cell(overview: Overview, entry: Entry | None) -> str:
     if entry is None:
         return ""
     summary = f"{entry.cell.status} ({entry.cell.evidence})"
-    if contrast := overview.contrasts[entry.index]:
+    contrast = overview.contrasts[entry.index]
+    if contrast:
         first, *others = contrast.phrases
         words = ", ".join([f"**{first}**" if contrast.tone == "worse" else first, *others])
         remarks = [remark for remark in entry.remarks if remark not in contrast.phrases]
@@ -152,15 +154,10 @@ def _install(overview: Overview) -> Iterator[str]:
 
 
 def _changes(overview: Overview) -> Iterator[str]:
-    if (diff := overview.run.diff) and (diff.components or diff.builds):
+    diff = overview.run.diff
+    if diff and (diff.components or diff.builds):
         yield f"## What differs from {_text(diff.before)} to {_text(diff.after)}"
-        files = (
-            f"Files {word}: {some(names, 20)}"
-            for build in diff.builds
-            for word, names in (("changed", build.changed), ("added", build.added), ("removed", build.removed))
-            if names
-        )
-        yield _bullets(map(_text, (*diff.components, *files)))
+        yield _bullets(map(_text, what_differs(diff)))
 
 
 def _caveats(overview: Overview) -> Iterator[str]:
@@ -191,7 +188,7 @@ def _features(overview: Overview) -> Iterator[str]:
     if not features:
         return
     yield "## Features by stacks"
-    yield _table(
+    yield table(
         ["Feature", *_headings(overview, columns), "Note"],
         (
             [_text(one.name), *(_support(one.support[position]) for position, _ in columns), _text(one.note)]
@@ -217,7 +214,7 @@ def _accuracy(overview: Overview) -> Iterator[str]:
     if not functions:
         return
     yield "## The least accurate functions"
-    yield _table(
+    yield table(
         ["Function", "Type", *_headings(overview, columns)],
         (
             [_text(one.name), _text(one.dtype), *(_ulp(one.figures[position]) for position, _ in columns)]
@@ -238,7 +235,7 @@ def _ulp(figure: Accuracy | None) -> str:
 
 def _settings(overview: Overview) -> Iterator[str]:
     yield "## What was measured"
-    yield _table(
+    yield table(
         ["", "Measured on", "The vendor declares", "Warnings"],
         (
             [

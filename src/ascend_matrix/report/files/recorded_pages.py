@@ -1,10 +1,12 @@
 """The README's table and the page of features, from the recorded results, and the page of the catalogue's faults."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import product
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.declared import LABELS
+from ascend_matrix.report.files.markdown import table
 from ascend_matrix.results.advise.advice import Advice, advise
 from ascend_matrix.results.advise.support import MARKS, Support
 from ascend_matrix.results.judge.catalogue import Fault, Harm, catalogue
@@ -12,36 +14,7 @@ from ascend_matrix.results.record.shipped import Recording
 
 START, END = "<!-- recorded:start -->", "<!-- recorded:end -->"
 _SHOWN = ("triton_ascend", "torch", "torch_npu", "cann")
-_FAULTS_HEAD = """# Faults found in triton-ascend and its compilers
-
-`nox -s record` writes this page from the catalogue, `src/ascend_matrix/results/judge/faults.toml`.
-
-The suite found these for an Ascend910B4, with `host` evidence: **we have run none on an NPU**. Some link to another
-project's report from a chip, or to the vendor's fix. The causes and those pairings are model-labelled: a language model
-read them in the source, the IR or the compiler's message, and no person checked them. A workaround is not tested.
-
-A reproducer is a word that selects bundled tests. A failing test prints its kernel and its worst value.
-
-```sh
-ascend-matrix matrix --stack ID --full --variant baseline -- -k WORD   # anywhere; or the variant that the fault names
-pytest tests --full -k WORD                                            # on an NPU
-ascend-matrix kernels --test TEST --export FOLDER                      # its IR, for a vendor's issue
-```"""
-_LAYERS = {
-    "compiler": """## In the Ascend compiler
-
-These kernels are right in the compiler's input, so their layer is `compiler`: report them to AscendNPU-IR. CANN 8.5.0,
-9.0.0 and 9.1.0 have the compilers 1.0.0, 1.1.0 and 1.2.0. Older ones are not public.""",
-    "lowering": """## In triton-ascend
-
-These are wrong before the compiler sees them, so their layer is `lowering`, under every compiler. 3.2.1, 3.2.2 and 3.6
-were [built from source](releases.md), and ran the default size only.""",
-}
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = ("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in (header, *rows))
-    return "\n".join((next(lines), "|---" * len(header) + "|", *lines))
+_LAYERS = {"compiler": "In the Ascend compiler", "lowering": "In triton-ascend"}
 
 
 def _origin(recording: Recording) -> str:
@@ -49,16 +22,20 @@ def _origin(recording: Recording) -> str:
     return f"Recorded on {recording.date} with `{cell.evidence}` evidence, for the {cell.chip}"
 
 
-def readme_with_table(readme: str, recording: Recording) -> str:
-    before, start, rest = readme.partition(START)
+def with_block(page: str, block: str) -> str:
+    before, start, rest = page.partition(START)
     _, end, after = rest.partition(END)
     if not (start and end):
-        raise UsageError(f"README.md lacks the lines {START} and {END}. Put them where the table belongs.")
+        raise UsageError(f"The README and the page of faults need the lines {START} and {END}. Put them back.")
+    return f"{before}{START}\n\n{block}\n\n{END}{after}"
+
+
+def stacks_table(recording: Recording) -> str:
     ranked = advise(recording.cells)
     header = ["Verdict", *(LABELS[name] for name in _SHOWN), "Tests passed", "Silent faults", "Leave off", "Note"]
-    table = _table(header, (_stack_row(one, one is ranked[0] and one.usable) for one in ranked))
+    stacks = table(header, (_stack_row(one, one is ranked[0] and one.usable) for one in ranked))
     legend = "Silent faults are known causes of a wrong result with no error. A flag to leave off adds more."
-    return f"{before}{START}\n\n{table}\n\n{_origin(recording)}. {legend}\n\n{END}{after}"
+    return f"{stacks}\n\n{_origin(recording)}. {legend}"
 
 
 def _stack_row(advice: Advice, is_best: bool) -> list[str]:
@@ -86,12 +63,12 @@ def features_page(recording: Recording) -> str:
         rows[row].append(name)
     header = ["Features", *("<br>".join(stacks) for stacks in columns.values())]
     ordered = sorted(rows, key=lambda row: [list(MARKS).index(mark.split()[0]) for mark in row], reverse=True)
-    table = _table(header, ([_names(rows[marks]), *marks] for marks in ordered))
-    legend = "\n".join(f"- **{mark}**: {meaning}." for mark, meaning in MARKS.items() if f"| {mark} " in table)
+    features = table(header, ([_names(rows[marks]), *marks] for marks in ordered))
+    legend = "\n".join(f"- **{mark}**: {meaning}." for mark, meaning in MARKS.items() if f"| {mark} " in features)
     return (
         f"# Features by stacks\n\n{_origin(recording)}, under `baseline`. `nox -s record` writes this page.\n"
         f"`suggest --needs FEATURE` gives the counts and the faults.\n\n{legend}\n"
-        f"- *stand-in*: our code stood in for a part of the stack.\n\n{table}\n"
+        f"- *stand-in*: our code stood in for a part of the stack.\n\n{features}\n"
     )
 
 
@@ -118,22 +95,19 @@ def _names(features: Sequence[str]) -> str:
     )
 
 
-def faults_page() -> str:
-    blocks = [_FAULTS_HEAD]
-    for layer, introduction in _LAYERS.items():
-        blocks.append(introduction)
-        for harm in Harm:
-            rows = [_fault_row(fault) for fault in catalogue().values() if (fault.layer, fault.harm) == (layer, harm)]
-            if rows:
-                header = ["Id", "Stacks", "Fault", "It strikes when", "Way round", "Reproducer"]
-                blocks += [f"### {harm.value.capitalize()}", _table(header, rows)]
-    return "\n\n".join(blocks) + "\n"
+def faults_tables() -> str:
+    header = ["Id", "Stacks", "Fault", "It strikes when", "Way round", "Reproducer"]
+    blocks = []
+    for (layer, place), harm in product(_LAYERS.items(), Harm):
+        rows = [_fault_row(fault) for fault in catalogue().values() if (fault.layer, fault.harm) == (layer, harm)]
+        blocks += [f"## {place}: {harm.value}", table(header, rows)]
+    return "\n\n".join(blocks)
 
 
 def _fault_row(fault: Fault) -> list[str]:
     ranges = [f"{LABELS[name]} `{getattr(fault, name)}`" for name in _SHOWN if getattr(fault, name)]
     scope = ", ".join([*ranges, *(f"`{name}`" for name in (*fault.variants, *fault.chips))])
     links = [f"[Confirmed]({address})." for address in fault.confirmed_by]
-    what = " ".join([f"{fault.title}.".replace("*", "\\*"), fault.example, *links]).strip()
+    what = " ".join([f"{fault.title}.".replace("*", "\\*").replace("|", "\\|"), fault.example, *links]).strip()
     reproducer = ", ".join(f"`{word}`" for word in fault.reproducer) or "None"
     return [f"`{fault.id}`", scope or "All", what, fault.condition, fault.remedy, reproducer]

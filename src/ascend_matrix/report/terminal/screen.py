@@ -92,7 +92,8 @@ class Screen:
             for index, section in ranked:
                 room = min(limit - sum(heights) + heights[index], section.share if within_share else limit)
                 for count in range(min(len(section.blocks), limit), counts[index], -1):
-                    if (height := self._height(_lines(section, count))) <= room:
+                    height = self._height(_lines(section, count))
+                    if height <= room:
                         counts[index], heights[index] = count, height
                         break
         return counts

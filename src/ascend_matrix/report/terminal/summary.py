@@ -6,17 +6,18 @@ from functools import partial
 from rich.console import Console
 from rich.text import Text
 
-from ascend_matrix.report.answer import Answer, Stack
 from ascend_matrix.report.caveats import Caveat
 from ascend_matrix.report.failures import details_of, reach_of
-from ascend_matrix.report.folding import Statement, fold, reach, statements
-from ascend_matrix.report.overview import Overview
+from ascend_matrix.report.features import Feature
+from ascend_matrix.report.folding import Statement, fold, reach, statements, what_differs
+from ascend_matrix.report.overview import Answer, Overview, Stack
 from ascend_matrix.report.table import Row
 from ascend_matrix.report.terminal.screen import Block, Screen, Section, show
-from ascend_matrix.report.terminal.tables import STYLES, feature_table, stack_table
-from ascend_matrix.report.text import counted, plural, some, spaced
+from ascend_matrix.report.text import counted, plural, some, spaced, visible
 from ascend_matrix.results.advise.advice import Use, advise_stack
 from ascend_matrix.results.advise.findings import Finding
+from ascend_matrix.results.advise.support import MARKS
+from ascend_matrix.results.judge.verdicts import TALLY_WORDS
 from ascend_matrix.results.record.records import Cell, Change, Diff, Reason, Run, Severity
 
 # With the lines of progress before it, a run prints at most 60.
@@ -27,6 +28,18 @@ _LABEL_WIDTH = 11
 _MINOR = ("warning", "compiled", "stand_in", "unavailable")
 # More statements than this are first summed up by their features.
 _FEW_STATEMENTS = 5
+STYLES = {
+    **dict.fromkeys(("pass", "works", "use", "better"), "green"),
+    **dict.fromkeys(("use with care", "known", "faults", "flaky", "warning"), "yellow"),
+    **dict.fromkeys(("fail", "fails", "broken", "unexpected", "incompatible", "avoid", "worse"), "bold red"),
+    "same": "dim",
+}
+MAX_PASSING_NAMES = 24
+_GAP = 2
+_WIDEST_COLUMN = 22
+_MARK_WIDTH = 10
+_NAME_WIDTH = 30
+_SHORT = {"unavailable": "n/a", None: "-"}
 
 
 def verdict_line(cells: Sequence[Cell]) -> str:
@@ -77,7 +90,8 @@ def _answer(screen: Screen, answer: Answer, title: str) -> Iterator[Section]:
         return screen.say(f"{_named(group)}: {reason}", label=label, most=1 + len(group[:3]))
 
     use = []
-    if best := answer.best:
+    best = answer.best
+    if best:
         care = ", with care" * (best.advice.verdict is Use.WITH_CARE)
         use = [point("Use", "use", _named([best]) + care, best.advice.reason, best.worst_faults)]
     elif answer.none_to_use:
@@ -96,16 +110,13 @@ def _named(stacks: Sequence[Stack]) -> str:
 
 
 def _comparison(screen: Screen, diff: Diff, changes: Sequence[Change]) -> Iterator[Section]:
-    lines = [*diff.components, *([] if diff.changes else ["No result changed."])]
-    for build in diff.builds:
-        files = {"changed": build.changed, "added": build.added, "removed": build.removed}
-        lines += [f"Files {word}: {some(names, 20)}" for word, names in files.items() if names]
+    lines = what_differs(diff) + ([] if diff.changes else ["No result changed."])
     sides = f"from {diff.before} to {diff.after}"
     yield Section(f"Changes {sides}", _statements(screen, changes), 24)
     yield Section(f"What differs {sides}", [screen.say(line, label="- ") for line in lines], 6, rank=2)
 
 
-def _statements(screen: Screen, items: Iterable[Change | Reason]) -> list[Block]:
+def _statements(screen: Screen, items: Iterable[Reason]) -> list[Block]:
     groups = statements(items)
     singly = [(kind, one) for kind, group in groups.items() for one in group]
     sums = [_summed_up(screen, kind, group) for kind, group in groups.items() if len(singly) > _FEW_STATEMENTS]
@@ -186,7 +197,8 @@ def _row(screen: Screen, overview: Overview, row: Row) -> Iterator[Block]:
         word = "reason" if note.severity is Severity.BROKEN else note.severity.value
         yield screen.say(note.message, label=_label(f"{word}:"))
         yield from (screen.verbatim(f"  {remedy}") for remedy in note.remedy)
-    if (stack := overview.answer.of(row)).row is row and stack.install:
+    stack = overview.answer.of(row)
+    if stack.row is row and stack.install:
         yield screen.verbatim("\n  ".join(("install:", *stack.install)))
 
 
@@ -223,3 +235,105 @@ def _caveat(screen: Screen, caveat: Caveat) -> Block:
         return screen.say(_counted(caveat), style=style) + [line for block in lines for line in block]
     examples = "; ".join(one.message for one in caveat.statements[:20])
     return screen.say(f"{_counted(caveat)}: {examples}".rstrip(": "), style=style, most=1 + (caveat.kind not in _MINOR))
+
+
+def _styled(word: str, tone: str = "") -> Text:
+    return Text(visible(word), STYLES.get(tone or word, ""))
+
+
+def _numbers(rows: Sequence[Row]) -> str:
+    return some((str(row.number) for row in rows), 4)
+
+
+def stack_table(screen: Screen, overview: Overview) -> tuple[str, list[Block]]:
+    """Its title, and a line for each group of equal stacks: the counts, and then what each variant changes."""
+    groups = overview.row_groups
+    entries = [group[0].reference for group in groups]
+    facts = {
+        "CANN": [some(dict.fromkeys(overview.answer.of(row).cann for row in group), 2) for group in groups],
+        "status": [entry.cell.status.value for entry in entries],
+        "evidence": [entry.cell.evidence.value for entry in entries],
+    }
+    # What is the same for all is said once, in the title.
+    common = [values[0] for name, values in facts.items() if name != "CANN" and len(set(values)) == 1]
+    common += ["a part of the suite"] * any(cell.filtered for cell in overview.run.cells)
+    columns = [[Text(name), *map(_styled, values)] for name, values in facts.items() if len(set(values)) > 1]
+    for word in (word for word in TALLY_WORDS if any(word in entry.counts for entry in entries)):
+        heading = _SHORT.get(word, word)
+        counts = ((f"{entry.counts[word]:,}" if word in entry.counts else "-").rjust(len(heading)) for entry in entries)
+        columns.append([Text(heading), *(_styled(count, word * (word == "unexpected")) for count in counts)])
+    variants = [
+        [Text(visible(variant)), *(_against_reference(overview, group[0], variant) for group in groups)]
+        for variant, *_ in overview.variant_groups
+        if any(group[0].entries.get(variant) is not group[0].reference for group in groups)
+    ]
+    # Where there is no room for all of them, those that do harm are seen first.
+    variants.sort(key=lambda column: not any(text.style == STYLES["worse"] for text in column))
+    numbers = [Text("stack"), *(Text(_numbers(group)) for group in groups)]
+    title = f"Tests under {entries[0].cell.variant}" + f" ({', '.join(common)})" * bool(common)
+    return title + ", and what a variant changes" * bool(variants), list(_lines(screen, numbers, columns + variants))
+
+
+def _lines(screen: Screen, first: list[Text], columns: Sequence[list[Text]]) -> Iterator[Block]:
+    for batch in _batches(screen, first, columns):
+        widths = list(map(_width, batch[:-1]))
+        widths.append(screen.width - sum(widths) - _GAP * len(widths))
+        top, *lines = (screen.columns(widths, cells) for cells in zip(*batch, strict=True))
+        for line in top:
+            line.stylize("dim")
+        yield top + lines[0]
+        yield from lines[1:]
+
+
+def _against_reference(overview: Overview, row: Row, variant: str) -> Text:
+    entry = row.entries.get(variant)
+    if entry is None:
+        return Text("-")
+    contrast = overview.contrasts[entry.index]
+    if contrast:
+        return _styled(contrast.phrases[0] + ", the default" * entry.cell.default_variant, contrast.tone)
+    return Text("as counted") if entry is row.reference and entry.counts else _styled(entry.cell.status.value)
+
+
+def _width(column: Sequence[Text]) -> int:
+    return min(max(text.cell_len for text in column), _WIDEST_COLUMN)
+
+
+def _batches(screen: Screen, first: list[Text], columns: Sequence[list[Text]]) -> Iterator[list[list[Text]]]:
+    """As many columns at a time as the terminal has room for, each time after `first`."""
+    batch = [first]
+    for column in columns:
+        if len(batch) > 1 and sum(_width(one) + _GAP for one in batch) + _width(column) > screen.width:
+            yield batch
+            batch = [first]
+        batch.append(column)
+    yield batch
+
+
+def feature_table(screen: Screen, overview: Overview) -> Iterator[Block]:
+    """Features with the same results share a line."""
+    if not overview.features:
+        return
+    alike = fold(overview.features, lambda feature: (feature.marks, feature.note, bool(feature.stand_ins)))
+    at_a_time = max((screen.width - _NAME_WIDTH) // (_MARK_WIDTH + _GAP), 1)
+    for start in range(0, len(overview.feature_columns), at_a_time):
+        columns = overview.feature_columns[start : start + at_a_time]
+        widths = [min(screen.width, 120) - (_MARK_WIDTH + _GAP) * len(columns), *[_MARK_WIDTH] * len(columns)]
+        yield screen.columns(widths, [Text("stack", "dim"), *(Text(_numbers(rows), "dim") for _, rows in columns)])
+        for features in alike:
+            marks = (features[0].marks[position] for position, _ in columns)
+            yield screen.columns(widths, [_names(features), *(_styled(_SHORT.get(mark, str(mark))) for mark in marks)])
+    used = {mark for feature in overview.features for mark in feature.marks}
+    yield screen.say(
+        " ".join(f"{_SHORT.get(mark, mark)}: {meaning}." for mark, meaning in MARKS.items() if mark in used)
+    )
+
+
+def _names(features: Sequence[Feature]) -> Text:
+    first = features[0]
+    if first.passes_everywhere and not first.stand_ins and len(features) > MAX_PASSING_NAMES:
+        return Text(f"{len(features):,} features (see table.md)")
+    stand_ins = ", ".join(sorted({name for feature in features for name in feature.stand_ins}))
+    note = "; ".join(filter(None, (first.note, stand_ins and f"our code stood in for {stand_ins}")))
+    names = ", ".join(feature.name for feature in features)
+    return Text.assemble(visible(names), (f" ({visible(note)})" if note else "", "cyan"))

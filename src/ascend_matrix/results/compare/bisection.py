@@ -82,7 +82,8 @@ class Bisection:
 
     def _runs(self, index: int) -> bool:
         run = self.runs[index] = self.measure(index, self.sought)
-        if why := next(filter(None, map(_why_unusable, run.cells)), None):
+        why = next(filter(None, map(_why_unusable, run.cells)), None)
+        if why:
             self.skipped[index] = why
             self.say(index, f"stepped over: {why}")
         return not why

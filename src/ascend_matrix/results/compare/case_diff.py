@@ -40,9 +40,11 @@ class CasePair:
         before, after = self.before, self.after
         kind = _classify(before, after)
         told = f"was {_state(before)}, now {_state(after)}"
-        if before and after and (unlike := self._unlike(before, after, kind)):
+        unlike = before and after and self._unlike(before, after, kind)
+        worse = before and after and kind is ChangeKind.STILL_FAILING and self._fails_otherwise(before, after)
+        if unlike:
             yield ChangeKind.NOT_COMPARABLE, f"{told}; {unlike}"
-        elif before and after and kind is ChangeKind.STILL_FAILING and (worse := self._fails_otherwise(before, after)):
+        elif worse:
             yield worse
         elif kind:
             yield kind, told
@@ -167,7 +169,8 @@ def _compare_failures(before: CaseResult, after: CaseResult, repeatable: bool) -
     old, new = figures(was), figures(now)
     # Only our own comparers give a digest, and their inputs are seeded.
     exact = repeatable and bool(was.digest and now.digest)
-    if grown := list(_grown(was, now, 1 if exact else GROWTH)):
+    grown = list(_grown(was, now, 1 if exact else GROWTH))
+    if grown:
         return ChangeKind.WORSENED, f"fails worse: {'; '.join(grown)}"
     if (before.layer, after.layer) == ("compiler", "lowering"):
         return ChangeKind.WORSENED, "failed only in the compiler's output, and now in its input too"
@@ -213,7 +216,8 @@ def _figure_changes(before: CaseResult, after: CaseResult) -> Iterator[Differenc
     for new in after.accuracy if alike or before.launches is None else ():
         old = earlier.get((new.function, new.dtype))
         comparable = old and (same_stand_ins or not (old.stand_in or new.stand_in))
-        if old and comparable and (loss := _loss_of_accuracy(old, new, after.outcome is Outcome.PASSED)):
+        loss = old and comparable and _loss_of_accuracy(old, new, after.outcome is Outcome.PASSED)
+        if loss:
             yield ChangeKind.LESS_ACCURATE, f"{new.function} in {new.dtype}: {loss}"
     if before.ub_bits and after.ub_bits and after.ub_bits > before.ub_bits:
         yield ChangeKind.MORE_BUFFER, f"took {before.ub_bits:,} bits of the unified buffer, now {after.ub_bits:,}"

@@ -1,19 +1,20 @@
 """The release gate: "ship" or "do not ship", with its reasons."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ascend_matrix.plan.policy import Policy
-from ascend_matrix.results.compare.coverage import CAVEATS, caveats, coverage, is_default_size, limits
+from ascend_matrix.results.compare.case_diff import MEASURED, depth
 from ascend_matrix.results.compare.diff import diff_pairs
 from ascend_matrix.results.compare.pairing import Pair, pair_cells
-from ascend_matrix.results.judge.merge import inconsistencies, missing_cells
+from ascend_matrix.results.judge.merge import code_that_differs, inconsistencies, missing_cells
 from ascend_matrix.results.judge.patterns import compile_patterns
 from ascend_matrix.results.judge.reasons import about, gather
 from ascend_matrix.results.judge.verdicts import launched_nothing
 from ascend_matrix.results.record.records import (
     OWN_FAULT,
+    CaseResult,
     Cell,
     Change,
     ChangeKind,
@@ -27,6 +28,7 @@ from ascend_matrix.results.record.records import (
     Status,
     Verdict,
     Wheel,
+    fields_of,
 )
 
 _BLOCKING = {
@@ -39,6 +41,14 @@ _BLOCKING = {
 }
 # These block for a test. For a whole cell, the policy decides.
 _BLOCKING_FOR_A_TEST = {ChangeKind.VANISHED, ChangeKind.WEAKER_EVIDENCE}
+# Each kind of warning that limits a verdict, as the headline says it.
+CAVEATS = {
+    "filtered": "Only a part of the suite was selected",
+    "default_size": "The suite ran at its default size",
+    "same_build": "Both sides ran the same build",
+    "other_suite": "The sides ran different revisions of the suite or the project",
+    "failing_cell": "The run fails on both sides",
+}
 # All that `gate.warnings` can hold, and so all that a policy can turn into a block.
 WARNING_KINDS = (
     *("fixed", "still_failing", "not_comparable", "less_accurate", "more_buffer", "stale_expectation"),
@@ -78,13 +88,12 @@ def qualify(candidate: Side, baseline: Side, policy: Policy, matrix: Sequence[st
     ]
     refused = {*policy.block, *(("filtered", "default_size") if policy.full else ())}
     reasons = gather(reason for blocks, reason in rulings if blocks or reason.kind in refused)
-    extent = coverage(pairs, left_out)
     sides = f"{candidate.label} against {baseline.label}"
     gate = Gate(
         ship=not reasons,
         reasons=reasons,
         warnings=gather(reason for blocks, reason in rulings if not blocks and reason.kind not in refused),
-        headline=" ".join((_verdict(reasons, sides, pairs), str(extent), *caveats(warnings, extent.cells))),
+        headline=" ".join((_verdict(reasons, sides, pairs), *coverage(pairs, left_out, warnings))),
         wheels=(*_wheels(candidate, "candidate"), *_wheels(baseline, "baseline")),
     )
     return replace(candidate.run, gate=gate, diff=diff)
@@ -102,8 +111,7 @@ def rule_on_changes(diff: Diff, cells: Sequence[Cell]) -> Iterator[tuple[Change,
 
 
 def _as_reason(change: Change) -> Reason:
-    shared = ("test", "feature", "message", "cells", "before", "after", "outcome")
-    return Reason(kind=change.kind.value, **{name: getattr(change, name) for name in shared})
+    return replace(Reason(**fields_of(change, Reason)), kind=change.kind.value)
 
 
 def _wheels(side: Side, role: str) -> Iterator[Wheel]:
@@ -137,7 +145,8 @@ def _rule_on_cells(pairs: Sequence[Pair], left_out: Sequence[str], policy: Polic
     for pair in pairs:
         for kind, message in _shortfalls(pair, Evidence(policy.min_evidence)):
             yield _is_required(policy, pair.cell.name), about(pair.cell, kind, message)
-        if pair.before and 0 < (earlier := pair.before[0].evidence).strength < pair.cell.evidence.strength:
+        earlier = pair.before[0].evidence if pair.before else Evidence.NONE
+        if 0 < earlier.strength < pair.cell.evidence.strength:
             message = f"the baseline has only {earlier} evidence, so the two sides are not alike"
             # Against results that no Ascend kernel gave, a regression would read as a test that is new.
             blind = earlier.strength < Evidence.HOST.strength and _is_required(policy, pair.cell.name)
@@ -149,7 +158,8 @@ def _shortfalls(pair: Pair, least: Evidence) -> Iterator[tuple[str, str]]:
     if not pair.before or pair.before[0].status is not Status.BROKEN:
         yield from _unfinished(pair.before, "baseline")
     yield from _unfinished(pair.after, "candidate")
-    if pair.after and (cell := pair.after[0]).tests:
+    cell = pair.cell
+    if pair.after and cell.tests:
         passes = [test for test in cell.tests if test.outcome is Outcome.PASSED]
         if cell.evidence.strength < least.strength:
             yield "evidence", f"the policy asks for {least} evidence, and the candidate has {cell.evidence}"
@@ -218,3 +228,56 @@ def _verdict(reasons: Sequence[Reason], sides: str, pairs: Sequence[Pair]) -> st
     incompatible = {cell.stack for cell in cells for check in cell.checks if check.severity is Severity.INCOMPATIBLE}
     caveat = f" Known to be incompatible: {', '.join(sorted(incompatible))}." if incompatible else ""
     return f"Verdict: ship {sides}, {basis}.{caveat}"
+
+
+def coverage(pairs: Sequence[Pair], left_out: Collection[str], warnings: Sequence[Reason]) -> Iterator[str]:
+    """The headline's sentences."""
+    by_cell = [[test for both in pair.comparisons() for test in _measured_in_both(*both)] for pair in pairs]
+    compared, cells = [test for tests in by_cell for test in tests], sum(map(bool, by_cell))
+    every = {test.id for pair in pairs for cell in (*pair.before, *pair.after) for test in cell.tests}
+    on_output = {test.id for test in compared if test.launches and test.executor != "linalg"}
+    lesser = {
+        "passed with no kernel": {test.id for test in compared if test.passed_without_kernel},
+        "ran only the compiler's input": {test.id for test in compared if test.executor == "linalg"} - on_output,
+    }
+    told = "".join(f"; {len(tests):,} of them {what}" for what, tests in lesser.items() if tests)
+    tests = f"{len({test.id for test in compared}):,} of {len(every):,} tests"
+    yield f"Compared {tests} in {cells:,} of {len(pairs) + len(left_out):,} cells{told}."
+    for kind, text in CAVEATS.items():
+        count = len({warning.cells for warning in warnings if warning.kind == kind})
+        if count:
+            yield f"{text}, in {count:,} of those cells." if count < cells else f"{text}."
+
+
+def _measured_in_both(old: Cell, new: Cell) -> list[CaseResult]:
+    earlier = {test.id for test in old.tests if depth(test) == MEASURED}
+    return [test for test in new.tests if test.id in earlier and depth(test) == MEASURED]
+
+
+def is_default_size(cell: Cell) -> bool:
+    return cell.provenance.suite == "bundled" and not cell.provenance.full
+
+
+def limits(pairs: Sequence[Pair], left_out: Collection[str]) -> Iterator[Reason]:
+    if left_out:
+        yield Reason(
+            kind="partial_matrix", message="the cell is in the matrix, and was left out", cells=tuple(left_out)
+        )
+    for old, new in (both for pair in pairs for both in pair.comparisons() if both[0].tests and both[1].tests):
+        for side, cell in (("candidate", new), ("baseline", old)):
+            if cell.filtered:
+                yield about(new, "filtered", f"only a part of the suite was selected for the {side}")
+            if is_default_size(cell):
+                yield about(new, "default_size", f"the {side} ran the suite at its default size, not with --full")
+        if _is_same_build(old, new):
+            yield about(new, "same_build", "both sides ran the same build of triton-ascend, so no change was tested")
+        changed = code_that_differs(old, new)
+        if changed:
+            yield about(new, "other_suite", f"the sides ran different revisions of {changed}")
+        if old.status is new.status is Status.FAIL:
+            yield about(new, "failing_cell", "the cell is `fail` on both sides")
+
+
+def _is_same_build(old: Cell, new: Cell) -> bool:
+    was, now = (cell.provenance.wheel_hashes.get("triton-ascend") for cell in (old, new))
+    return was == now and (was is not None or old == new)

@@ -88,7 +88,8 @@ def join_runs(runs: Mapping[str, Run]) -> Run:
         key = (*cell.key, cell.status if cell.evidence is Evidence.NONE else cell.evidence)
         first_source, first = kept.setdefault(key, (source, cell))
         repeats = cell.provenance.only_failed and first is not cell
-        if difference := _other_subject(first, cell) or (None if repeats else _other_results(first, cell)):
+        difference = _other_subject(first, cell) or (None if repeats else _other_results(first, cell))
+        if difference:
             raise UsageError(
                 f"{first_source} and {source} conflict: both hold {cell.name} with {cell.evidence} evidence, "
                 f"and {difference}. Leave one of them out."

@@ -336,7 +336,7 @@ class Cell(CellFacts):
         )
 
 
-def fields_of(record: object, base: type[RawCase] | type[CellFacts]) -> dict[str, Any]:
+def fields_of(record: object, base: "type[RawCase | CellFacts | Reason]") -> dict[str, Any]:
     """The fields that a record has from its base class."""
     return {entry.name: getattr(record, entry.name) for entry in fields(base)}
 
@@ -389,19 +389,26 @@ class Wheel:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Change:
-    """One difference, and the cells that show it. Without a test, it is about those cells as a whole."""
+class Reason:
+    """One statement, and the cells that it holds for. Without a test, it is about those cells as a whole."""
 
-    kind: ChangeKind
+    kind: str
     test: str | None = None
     feature: str | None = None
     message: str
     cells: tuple[str, ...] = ()
-    # The test on each side in the first of those cells: its outcome, and how it failed.
+    # In a comparison, the test on each side in the first of those cells: its outcome, and how it failed.
     before: str = ""
     after: str = ""
     # The outcome that `after` tells of.
     outcome: Outcome | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change(Reason):
+    """One difference between two sides."""
+
+    kind: ChangeKind
     ir: IrChange | None = None
 
 
@@ -413,19 +420,6 @@ class Diff:
     components: tuple[str, ...] = ()
     builds: tuple[BuildChange, ...] = ()
     changes: tuple[Change, ...] = ()
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Reason:
-    kind: str
-    test: str | None = None
-    feature: str | None = None
-    message: str
-    cells: tuple[str, ...] = ()
-    # As in the `Change` that it comes from, if any.
-    before: str = ""
-    after: str = ""
-    outcome: Outcome | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,7 +8,6 @@ from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.host.mlir.reader import read_module
 
 # Each of these registers the operations that it emits.
-from . import arith, atomics, calls, linalg, mathematics, matmul, reductions, tiles  # noqa: F401
 from .abi import ENTRY_POINT, Header, Interface
 from .arrays import View
 from .control import inline
