@@ -15,7 +15,7 @@ from ascend_matrix.results.judge.expectations import load_expectations
 from ascend_matrix.results.judge.verdicts import judge
 from ascend_matrix.results.record import store
 from ascend_matrix.results.record.records import Verdict
-from ascend_matrix.results.record.store import results_schema
+from ascend_matrix.results.record.store import results_schema, save_run
 from selftests.support.records import HOSTILE, case, cell, run
 from selftests.support.sample_run import ASIN, run_saying, sample_run
 

@@ -108,6 +108,6 @@ def _fault_row(fault: Fault) -> list[str]:
     ranges = [f"{LABELS[name]} `{getattr(fault, name)}`" for name in _SHOWN if getattr(fault, name)]
     scope = ", ".join([*ranges, *(f"`{name}`" for name in (*fault.variants, *fault.chips))])
     links = [f"[Confirmed]({address})." for address in fault.confirmed_by]
-    what = " ".join([f"{fault.title}.".replace("*", "\\*").replace("|", "\\|"), fault.example, *links]).strip()
+    what = " ".join([f"{fault.title}.".replace("*", "\\*").replace("|", "\\|"), *filter(None, [fault.example, *links])])
     reproducer = ", ".join(f"`{word}`" for word in fault.reproducer) or "None"
     return [f"`{fault.id}`", scope or "All", what, fault.condition, fault.remedy, reproducer]
