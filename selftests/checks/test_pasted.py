@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from ascend_matrix.checks.pasted import read_pasted
-from ascend_matrix.checks.pasted_versions import versions_in
+from ascend_matrix.checks.pasted import read_pasted, versions_in
 from ascend_matrix.cli import main
 from ascend_matrix.commands.doctor import MAX_LOG_BYTES
 
@@ -52,7 +51,7 @@ WHEELS = {"triton_ascend": "3.2.0", "torch_npu": "2.7.1.post2", "torch": "2.7.1"
         ),
         ("I have cann 8.3.rc1 and torch/torch_npu 2.6.0.", {"cann": "8.3.RC1", "torch": "2.6.0", "torch_npu": "2.6.0"}),
         (
-            "| Triton-Ascend | 3.2.0RC4 |\n- CANN 版本\uff1a9.0.0-beta.2",
+            "| Triton-Ascend | 3.2.0RC4 |\n- CANN 版本:9.0.0-beta.2",
             {"triton_ascend": "3.2.0rc4", "cann": "9.0.0-beta.2"},
         ),
         (
@@ -138,6 +137,34 @@ def test_only_what_cannot_work_exits_1(doctor, text, status, said):
 def test_a_file_as_people_save_it_reads_the_same(doctor):
     saved = b"\xef\xbb\xbf" + COLLECT_ENV.upper().replace("\n", "\r\n").encode() + b"\xff\xfe"
     assert doctor(saved, "--json") == doctor(COLLECT_ENV, "--json")
+
+
+ERROR = "ModuleNotFoundError: No module named 'triton.language.target_info'\n"
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {" ": "\u00a0"},
+        {" ": "\u202f", "-": "\u2011"},
+        {" ": "\u3000", ":": "\uff1a", "=": "\uff1d"},
+        {" ": "&nbsp;", "'": "&#39;"},
+        {".": ".\u200b", "ton": "\u00adton", "\n": "\u200e\u2028"},
+        {"'": "\u2019", "-": "\u2013"},
+        {"_": "\\_", "\n": "\n> "},
+    ],
+    ids=ascii,
+)
+def test_text_from_a_web_page_or_a_chat_reads_the_same(doctor, changes):
+    text = clean = ERROR + COLLECT_ENV + "I tried torch 2.5.1 too."
+    for plain, fancy in changes.items():
+        text = text.replace(plain, fancy)
+    status, output = doctor(text, "--json")
+    assert (status, output) == doctor(clean, "--json") and "later Triton" in output
+
+
+def test_no_break_spaces_saved_in_a_windows_code_page_read_the_same(doctor):
+    assert doctor(ERROR.replace(" ", "\u00a0").encode("cp1252")) == doctor(ERROR)
 
 
 def test_a_dash_reads_standard_input():

@@ -8,9 +8,15 @@ import pytest
 from ascend_matrix.checks.all_checks import check_installed
 from ascend_matrix.checks.environment import inspect_environment
 from ascend_matrix.checks.imports import check_imports
-from ascend_matrix.checks.machine import check_cann, check_devices
+from ascend_matrix.checks.machine import (
+    check_builds,
+    check_cann,
+    check_compiler,
+    check_devices,
+    check_numpy,
+    check_torch_build,
+)
 from ascend_matrix.checks.symbols import check_cann_symbols
-from ascend_matrix.checks.toolchain import check_builds, check_compiler, check_numpy, check_torch_build
 from ascend_matrix.lab.cann import find_installs
 from ascend_matrix.results.record.records import Severity
 from selftests.support.fake_host import changed_release, container, install_cann, set_health, write

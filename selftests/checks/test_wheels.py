@@ -9,12 +9,10 @@ from dataclasses import replace
 
 import pytest
 
-from ascend_matrix.checks.elf import readable
 from ascend_matrix.checks.environment import inspect_environment, wheel_hashes
-from ascend_matrix.checks.imports import check_imports
+from ascend_matrix.checks.imports import check_imports, referred_to
 from ascend_matrix.checks.ownership import check_files
-from ascend_matrix.checks.symbols import check_torch_symbols
-from ascend_matrix.checks.triton_names import referred_to
+from ascend_matrix.checks.symbols import check_torch_symbols, readable
 from ascend_matrix.envs.uv import uv
 from ascend_matrix.errors import UsageError
 from ascend_matrix.index import own_index

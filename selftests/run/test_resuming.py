@@ -1,5 +1,6 @@
 """Retries, --failed and --run-skipped."""
 
+from ascend_matrix.plan.suite import Suite
 from selftests.support.projects import FIRST, by_id, cells_in, one_cell, write_suite
 
 SUITE = """
@@ -78,3 +79,11 @@ def test_a_file_that_met_a_full_disk_is_shown_and_resumed(cli, stack_python, tmp
     header.write_text(header.read_text().replace(build, "another"))
     assert cli("matrix", "--resume", f"--out={out}").returncode == 1
     assert "the build of triton-ascend was 'another'" in cells_in(out)[0]["reason"]
+
+
+def test_a_suite_with_no_python_file_has_a_revision_that_follows_it(tmp_path):
+    file = tmp_path / "test_a.txt"
+    file.write_text(">>> 1\n1")
+    before = Suite(path=file, project=tmp_path).revision()
+    file.write_text(">>> 2\n2")
+    assert Suite(path=file, project=tmp_path).revision() != before

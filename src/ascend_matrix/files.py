@@ -28,7 +28,7 @@ def bundled() -> Path:
 def home() -> Path:
     """The folder of environments, tools and caches, which all runs of one user share."""
     cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("ASCEND_MATRIX_HOME") or Path(cache, "ascend-matrix")).expanduser().absolute()
+    return user_path(os.environ.get("ASCEND_MATRIX_HOME") or f"{cache}/ascend-matrix").absolute()
 
 
 def user_path(text: str) -> Path:

@@ -9,10 +9,10 @@ from pathlib import Path
 from ascend_matrix.checks.declarations import check_declared
 from ascend_matrix.checks.environment import Environment
 from ascend_matrix.checks.imports import check_imports
+from ascend_matrix.checks.machine import check_builds, check_compiler, check_numpy, check_torch_build
 from ascend_matrix.checks.ownership import check_files
 from ascend_matrix.checks.remedies import Installer, fitting_torch_npu, needs
 from ascend_matrix.checks.symbols import check_cann_symbols, check_torch_symbols
-from ascend_matrix.checks.toolchain import check_builds, check_compiler, check_numpy, check_torch_build
 from ascend_matrix.lab.cann import ActiveCann, without_cann
 from ascend_matrix.lab.chips import driver_version
 from ascend_matrix.plan.declared import triton_ascend_for

@@ -1,19 +1,23 @@
-"""What an existing Python environment holds, read from its metadata alone."""
+"""An existing Python environment: what its metadata says, and steps that its own interpreter tries."""
 
 import csv
 import hashlib
 import json
+import re
 import shutil
 import subprocess
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.declared import public_version
 from ascend_matrix.plan.pins import Pins
+from ascend_matrix_plugin.shared import probe
 
 STACK_DISTRIBUTIONS = ("triton-ascend", "torch", "torch-npu")
 _DESCRIBE = (
@@ -21,6 +25,8 @@ _DESCRIBE = (
     "print(json.dumps(['%d.%d' % sys.version_info[:2], sysconfig.get_path('purelib'), sys.path[1:]]))"
 )
 _START_SECONDS = 60
+_STEPS_SECONDS = 600
+_LONGEST_LINE = 400
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,8 +66,7 @@ class Environment:
 
 def inspect_environment(python: Path) -> Environment:
     """`python` is an interpreter, its name on PATH, or the folder of a virtual environment."""
-    named = python.expanduser()
-    found = shutil.which(named / "bin" / "python" if named.is_dir() else named)
+    found = shutil.which(python / "bin" / "python" if python.is_dir() else python)
     if found is None:
         raise UsageError(f"{python} is not a Python interpreter. Name one, such as .venv/bin/python.")
     # Not resolved: a virtual environment's interpreter is a link to one that knows nothing of it.
@@ -103,3 +108,43 @@ def wheel_hashes(environment: Environment) -> dict[str, str]:
         for name in STACK_DISTRIBUTIONS
         if name in environment.distributions
     }
+
+
+class Step(NamedTuple):
+    action: Literal["import", "resolve", "build"]
+    subject: str
+
+
+def run_steps(
+    environment: Environment, steps: Sequence[Step], environ: Mapping[str, str], scratch: Path
+) -> dict[Step, str | None]:
+    """Each step's error, or None where it worked. Steps after one that ends the interpreter are left out."""
+    answers = scratch / "answers.jsonl"
+    answers.write_text("")
+    variables = {**environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "TRITON_CACHE_DIR": str(scratch / "triton")}
+    if not variables.get("PYTHONPYCACHEPREFIX"):
+        variables["PYTHONDONTWRITEBYTECODE"] = "1"
+    try:
+        done = subprocess.run(
+            [environment.python, probe.__file__, json.dumps(steps), answers],
+            env=variables,
+            cwd=scratch,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_STEPS_SECONDS,
+        )
+        output = done.stderr
+        ending = f"Python ended with status {done.returncode}. {' '.join(output.splitlines()[-3:])}".strip()
+    except subprocess.TimeoutExpired:
+        output, ending = "", f"No answer within {_STEPS_SECONDS} s"
+    failures = [json.loads(line) for line in answers.read_text(encoding="utf-8").splitlines()]
+    # Some releases let the compiler print its errors, and raise only its exit status.
+    failures = [f"{error}\n{output}" if error and "CalledProcessError" in error else error for error in failures]
+    return dict(zip(steps, [*failures, ending], strict=False))
+
+
+def key_line(failure: str) -> str:
+    """The compiler's first error, where there is one; else the first line."""
+    found = re.search(r"[\w.+-]+:\d+:\d+: (?:fatal )?error: .*|\bld: .*", failure)
+    return (found[0] if found else failure.partition("\n")[0])[:_LONGEST_LINE].rstrip(". ")

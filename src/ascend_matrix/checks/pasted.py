@@ -1,23 +1,51 @@
 """What can be learnt from a pasted text alone: which versions it names, whether they fit, and what its error means."""
 
+import html
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 
 from packaging.version import Version
 
 from ascend_matrix.checks.declarations import check_declared
-from ascend_matrix.checks.pasted_versions import versions_in
 from ascend_matrix.index import without_secrets
-from ascend_matrix.plan.declared import LABELS
+from ascend_matrix.plan.declared import LABELS, public_version
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.results.advise.diagnosis import diagnoses
 from ascend_matrix.results.record.records import Check, Severity
 from ascend_matrix_plugin.shared import releases
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# Curly quotes and dashes. A no-break space that was not saved as UTF-8 comes as U+FFFD.
+_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2012\u2013\u2212\ufffd", "''\"\"---- ") | {0x2014: "--"}
 _ERROR_LINE = re.compile(r"\b[A-Z]\w{0,60}(?:Error|Exception): .{0,300}|\b(?:error|ERROR): .{0,300}|Segmentation fault")
 _LABELS = LABELS | {"triton": "upstream triton"}
+# The patterns for versions are for text in lower case.
+_WHEEL = r"\d{1,2}\.\d{1,3}(?:\.\d{1,3})?(?:[.-]?rc\d{1,3})?(?:[.-]?post\d{1,3})?(?:[.-]?dev\d{1,14})?"
+_CANN = r"\d{1,2}\.\d(?:\.?(?:rc|t)\d{1,3}|\.\d{1,2})?(?:\.\d{1,2})?(?:[.-]?(?:alpha|beta)\.?\d{1,3})?"
+# By the names of `Pins`, with upstream triton beside them. Two may share a version: "torch/torch_npu 2.5".
+_COMPONENTS = {
+    "triton_ascend": (r"triton[-_ ]ascend", _WHEEL),
+    "torch_npu": (r"torch[-_ ]?npu", _WHEEL),
+    "torch": (r"torch(?:(?:[/,&] ?| and )torch[-_]npu)?", _WHEEL),
+    "triton": (r"triton", _WHEEL),
+    "cann": (r"(?:cann(?:[-_ ]toolkit)?|ascend-toolkit)", _CANN),
+    "python": (r"python", r"3\.\d{1,2}"),
+}
+# Between a name and its version: padding and punctuation, the next line of a record, a wheel's address, a dash.
+_BETWEEN = r"""(?:(?:[ \t|:=,*`"']|\n?version|\u7248\u672c){1,120}v?| @ \S{0,300}?[a-z]-|[-/]?)"""
+_MENTIONS = {name: re.compile(f"{word}{_BETWEEN}({version})") for name, (word, version) in _COMPONENTS.items()}
+# These look at what stands before the name, in its line.
+_LOOK_BACK = 500
+_ANOTHER_PACKAGE = re.compile(r"[a-z0-9](?<!ascend)[-_]\Z|[a-z0-9]\Z")
+_START_OF_AN_ENTRY = re.compile(r"[ \t|*`-]*(?:\[(?:pip3?|conda|uv)\] |name: |package_name=ascend-)?")
+# These name what was asked for or removed, which need not be what is installed.
+_NOT_INSTALLED = (
+    *("require", "depends on", "collecting ", "downloading ", "using cached ", "uninstall", "found existing "),
+    *("no matching distribution", "no version of ", "pip install ", "pip3 install "),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,12 +61,21 @@ class Reading:
 
 
 def read_pasted(text: str) -> Reading:
-    text = _COLOUR.sub("", "\n".join(text.splitlines()))
+    text = _as_printed(text)
     versions = versions_in(text)
     certain = {name: found[0] for name, found in versions.items() if len(found) == 1}
     pins = Pins(**{name: certain.get(name, "") for name in LABELS})
     checks = (*_errors(text), *_ambiguities(versions), *_clashes(pins, versions))
     return Reading(pins=pins, versions=versions, checks=checks)
+
+
+def _as_printed(text: str) -> str:
+    """Undo what terminals, web pages, chat programs and word processors have done to a program's output."""
+    text = unicodedata.normalize("NFKC", html.unescape(_COLOUR.sub("", text))).translate(_PLAIN)
+    # Zero-width spaces, soft hyphens and marks of direction.
+    text = "".join(char for char in text if unicodedata.category(char) != "Cf")
+    # Markdown's escapes and quotations.
+    return "\n".join(line.removeprefix("> ") for line in text.replace("\\_", "_").splitlines())
 
 
 def _errors(text: str) -> Iterator[Check]:
@@ -81,3 +118,32 @@ def _clashes(pins: Pins, versions: dict[str, list[str]]) -> Iterator[Check]:
         yield Check(name="installed", severity=Severity.WARNING, message=message, remedy=suggest)
     if pins.triton_ascend or pins.torch_npu:
         yield from check_declared(pins)
+
+
+class _Trust(IntEnum):
+    PATH = 1
+    SENTENCE = 2
+    LISTING = 3
+
+
+def versions_in(text: str) -> dict[str, list[str]]:
+    """For each component that the text names, its most trustworthy versions. More than one is ambiguous."""
+    text, found = text.lower(), {}
+    for name in _COMPONENTS:
+        if mentions := dict.fromkeys(_mentions(name, text)):
+            most = max(trust for trust, _ in mentions)
+            found[name] = list(dict.fromkeys(public_version(name, one) for trust, one in mentions if trust is most))
+    return found
+
+
+def _mentions(name: str, text: str) -> Iterator[tuple[_Trust, str]]:
+    for found in _MENTIONS[name].finditer(text):
+        before = text[max(0, found.start() - _LOOK_BACK) : found.start()].rpartition("\n")[2].removesuffix("py")
+        if _ANOTHER_PACKAGE.search(before[-10:]):
+            continue
+        if before.endswith("/") and not before.endswith("torch/"):
+            yield _Trust.PATH, found[1]
+        elif _START_OF_AN_ENTRY.fullmatch(before) or before.endswith('"') or "successfully installed" in before:
+            yield _Trust.LISTING, found[1]
+        elif not any(words in before for words in _NOT_INSTALLED):
+            yield _Trust.SENTENCE, found[1]

@@ -15,7 +15,9 @@ from ascend_matrix.checks.all_checks import check_declared, check_installed, is_
 from ascend_matrix.checks.environment import inspect_environment
 from ascend_matrix.checks.machine import check_cann, check_devices
 from ascend_matrix.checks.pasted import read_pasted
+from ascend_matrix.commands import options
 from ascend_matrix.errors import UsageError
+from ascend_matrix.files import user_path
 from ascend_matrix.lab.cann import find_installs
 from ascend_matrix.plan.declared import described
 from ascend_matrix.results.record.records import Check, Severity
@@ -26,21 +28,11 @@ _INDENT = " " * 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    subject = parser.add_mutually_exclusive_group()
-    subject.add_argument(
-        "--log", metavar="FILE", help="read a traceback, a build log, `pip list` or collect_env; - for standard input"
-    )
-    subject.add_argument(
-        "--python",
-        type=Path,
-        default=Path("python3"),
-        metavar="PATH",
-        help="the environment's interpreter or folder (default: python3 on PATH)",
-    )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--log", metavar="FILE", help="read a traceback, a build log, `pip list` or collect_env; - for standard input")
+    add("--python", type=Path, metavar="PATH", help="an interpreter, or its environment (default: python3 on PATH)")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
-    parser.add_argument(
-        "--cann-prefix", type=Path, action="append", default=[], metavar="DIR", help="where CANN is installed"
-    )
+    options.add_options(parser, "cann_prefix")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -48,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_environment(args: argparse.Namespace) -> int:
-    environment = inspect_environment(args.python)
+    environment = inspect_environment(args.python or Path("python3"))
     cann, cann_check = check_cann(environment, os.environ, find_installs(args.cann_prefix))
     pins = environment.pins(str(cann.version) if cann else "")
     checks = (cann_check, check_devices(os.environ), *check_installed(environment, cann), *check_declared(pins))
@@ -88,7 +80,7 @@ def _check_log(file: str, as_json: bool) -> int:
 def _read(file: str) -> str:
     name = "The standard input" if file == "-" else file
     try:
-        with contextlib.nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as stream:
+        with contextlib.nullcontext(sys.stdin.buffer) if file == "-" else user_path(file).open("rb") as stream:
             content = stream.read(MAX_LOG_BYTES + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {file}: {error.strerror}. Name a text file, or - for standard input.") from error

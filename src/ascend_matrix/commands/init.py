@@ -49,7 +49,8 @@ def _settings(suite: Path | None) -> dict[str, Any]:
         raise UsageError(f"The suite {suite} does not exist. Name a folder of tests with --suite.")
     pyproject = read_toml(Path("pyproject.toml")) if Path("pyproject.toml").exists() else {}
     shipped = load_config(bundled() / "matrix.toml")
-    if not (suite := suite or find_tests(Path(), pyproject)):
+    suite = suite or find_tests(Path(), pyproject)
+    if not suite:
         say("Found no tests here. Until you set `path` in matrix.toml, the bundled suite runs.")
     needs = find_needs(Path(), pyproject)
     if not is_package(Path(), pyproject):

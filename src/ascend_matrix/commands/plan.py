@@ -6,8 +6,7 @@ import os
 from dataclasses import asdict
 
 from ascend_matrix.commands import options
-from ascend_matrix.fleet.docker import docker_lines
-from ascend_matrix.fleet.jobs import plan_jobs
+from ascend_matrix.fleet.jobs import docker_lines, plan_jobs
 from ascend_matrix.fleet.placement import labels_for
 from ascend_matrix.lab.cann import find_installs
 from ascend_matrix.lab.chips import Chip, find_chips

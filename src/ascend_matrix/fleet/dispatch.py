@@ -1,9 +1,15 @@
-"""Run a request's cells as Ray tasks, and keep their folders here up to date."""
+"""`--ray`: join a running cluster, run the cells as its tasks, and keep their folders here up to date."""
 
+import contextlib
+import importlib.metadata
+import logging
 import os
+import platform
 import shutil
+import socket
 import time
-from collections.abc import Callable, Sequence
+import urllib.parse
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +17,8 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
-from ascend_matrix.fleet import cluster
+from ascend_matrix.envs.own_wheel import NAME
+from ascend_matrix.errors import UsageError
 from ascend_matrix.fleet.node import NODE_LOG, Order, Update, changed_files, run_cell, write_files
 from ascend_matrix.fleet.placement import Node, Placement, place
 from ascend_matrix.fleet.shipment import pack
@@ -24,11 +31,15 @@ from ascend_matrix.run.matrix import run_matrix
 from ascend_matrix.run.progress import note
 from ascend_matrix.run.request import RunRequest, dump_request, store_request
 from ascend_matrix.run.stack_cells import give_up
+from ascend_matrix.terminal import say
 
 # A cell may itself be what takes its nodes down, and must not be passed on until none is left.
 MAX_ATTEMPTS = 3
 _SECONDS_BETWEEN_ROLL_CALLS = 2
 _SECONDS_TO_CLEAN_UP = 5
+_SECONDS_TO_CONNECT = 10
+_SECONDS_TO_ANSWER = 120
+_HOW = "Run this on a machine where `ray start` has run, with the HOST:PORT that it printed, or with `auto`."
 
 
 @dataclass(kw_only=True)
@@ -53,7 +64,7 @@ def run_on_ray(request: RunRequest, address: str, most: int | None) -> Run:
         store_request(request, out)
         _Dispatch(nodes, most, request, out).run(keep_going)
 
-    with cluster.joined(address) as nodes:
+    with _joined(address) as nodes:
         return run_matrix(replace(request, cpus=sum(node.cpus for node in nodes)), execute)
 
 
@@ -83,8 +94,8 @@ class _Dispatch:
             ray.wait(ends, num_returns=len(ends), timeout=_SECONDS_TO_CLEAN_UP)
 
     def _placed(self) -> dict[str, Placement]:
-        alive = cluster.alive()
-        nodes = [node for node in self._nodes if node.id in alive]
+        living = _alive()
+        nodes = [node for node in self._nodes if node.id in living]
         return place(self._request.cells, self._request.evidence, nodes, self._most)
 
     def _say_once(self, text: str) -> None:
@@ -113,7 +124,7 @@ class _Dispatch:
         stream = self._task.options(
             num_cpus=placement.workers,
             resources={"NPU": placement.workers} if placement.on_npu else {},
-            **cluster.on_one_of(node.id for node in placement.nodes),
+            **_on_one_of(node.id for node in placement.nodes),
         ).remote(self._shipment, order)
         self._streams[stream] = _Attempt(cell=cell, number=number, placement=placement, earlier=earlier)
 
@@ -163,8 +174,67 @@ class _Dispatch:
 
     def _call_the_roll(self) -> None:
         """Ray queues a task for ever once its nodes have gone, and waits on a worker that outlives its node."""
-        alive = cluster.alive()
+        living = _alive()
         for stream, attempt in list(self._streams.items()):
-            if not any(node.id in alive for node in ([attempt.node] if attempt.node else attempt.placement.nodes)):
+            if not any(node.id in living for node in ([attempt.node] if attempt.node else attempt.placement.nodes)):
                 ray.cancel(stream)
                 self._start_again(self._streams.pop(stream), "the node has left the cluster")
+
+
+@contextlib.contextmanager
+def _joined(address: str) -> Iterator[tuple[Node, ...]]:
+    """The nodes that can run cells, while the connection lasts. Leaving it ends whatever still runs."""
+    address = address.strip()
+    try:
+        if address != "auto":
+            _knock(address)
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, RuntimeError, RayError) as error:
+        raise UsageError(f"Cannot join Ray at {address}: {str(error).rstrip('.')}. {_HOW}") from error
+    try:
+        yield tuple(_surveyed())
+    finally:
+        ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray takes minutes to give up on a wrong address, and starts a new cluster for the address `local`."""
+    if "://" in address:
+        raise ValueError("Ray Client and the dashboard cannot stream results back")
+    parts = urllib.parse.urlsplit(f"//{address}")
+    if not parts.hostname or not parts.port:
+        raise ValueError("that is not HOST:PORT")
+    socket.create_connection((parts.hostname, parts.port), _SECONDS_TO_CONNECT).close()
+
+
+def _alive() -> dict[str, dict[str, Any]]:
+    """Ray's entry for each living node, by its id."""
+    entries: Callable[[], list[dict[str, Any]]] = ray.nodes
+    return {entry["NodeID"]: entry for entry in entries() if entry["Alive"]}
+
+
+def _on_one_of(ids: Iterable[str]) -> dict[str, Any]:
+    """Task options. Ray must not retry, as only we know what is left of an attempt."""
+    return {"label_selector": {"ray.io/node-id": f"in({','.join(ids)})"}, "max_retries": 0}
+
+
+def _surveyed() -> Iterator[Node]:
+    # A nested function travels whole, so it runs even on a node that lacks this package.
+    def describe() -> tuple[str, str]:
+        return platform.machine(), next((found.version for found in importlib.metadata.distributions(name=NAME)), "")
+
+    ours = importlib.metadata.version(NAME)
+    entries = [entry for entry in _alive().values() if entry["Resources"].get("CPU", 0) >= 1]
+    asked = [ray.remote(describe).options(num_cpus=0, **_on_one_of([entry["NodeID"]])).remote() for entry in entries]
+    for entry, answer in zip(entries, asked, strict=True):
+        name, resources = entry["NodeManagerHostname"], entry["Resources"]
+        try:
+            arch, theirs = ray.get(answer, timeout=_SECONDS_TO_ANSWER)
+        except RayError as error:
+            say(f"{name} is left out, as it runs no task: {error}")
+            continue
+        if theirs != ours:
+            say(f"{name} is left out: its Ray environment needs {NAME} {ours}, and has {theirs or 'none'}.")
+            continue
+        cpus, chips = int(resources["CPU"]), int(resources.get("NPU", 0))
+        yield Node(id=entry["NodeID"], name=name, arch=arch, cpus=cpus, chips=chips, labels=entry["Labels"])

@@ -76,7 +76,8 @@ def changed_files(folder: Path, sent: dict[Path, int]) -> dict[str, bytes]:
     """The files that differ from the stamps in `sent`, which is brought up to date."""
     files = {}
     for path in sorted([*folder.glob("[!.]*"), *folder.glob("pass-*/[!.]*")]):
-        if path.is_file() and sent.get(path) != (stamp := path.stat().st_mtime_ns + path.stat().st_size):
+        stamp = path.stat().st_mtime_ns + path.stat().st_size if path.is_file() else None
+        if stamp and stamp != sent.get(path):
             sent[path] = stamp
             files[str(path.relative_to(folder))] = path.read_bytes()
     return files

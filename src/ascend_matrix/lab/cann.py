@@ -46,12 +46,12 @@ class ActiveCann:
 def find_installs(prefixes: Sequence[Path] = ()) -> tuple[CannInstall, ...]:
     """The installs under `prefixes`, oldest first. With none named: the usual two, and the CANN that is sourced."""
     for prefix in prefixes:
-        if not prefix.expanduser().is_dir():
+        if not prefix.is_dir():
             raise UsageError(f"The CANN prefix {prefix} is not a folder. Name one like /usr/local/Ascend.")
     usual = [Path("/usr/local/Ascend"), Path.home() / "Ascend"]
     if sourced := os.environ.get("ASCEND_HOME_PATH"):
         usual.append(Path(sourced))
-    roots = dict.fromkeys(root for prefix in prefixes or usual for root in _roots_under(prefix.expanduser()))
+    roots = dict.fromkeys(root for prefix in prefixes or usual for root in _roots_under(prefix))
     installs = [CannInstall(version, root) for root in roots if (version := _version_in(root))]
     return tuple(sorted(installs, key=lambda install: install.version))
 

@@ -64,9 +64,8 @@ def lease(
                 if len(held) < most and _try_to_lock(chip, folder, locks):
                     held.append(chip)
             if held:
-                yield Lease(
-                    held, [f"Fault of the lab: {state}, and was not used." for state in health_of(chips, states)]
-                )
+                faults = [f"Fault of the lab: {state}, and was not used." for state in health_of(chips, states)]
+                yield Lease(held, faults)
                 return
         if not announced:
             say(f"waiting for a free chip: other cells hold the locks in {folder}")

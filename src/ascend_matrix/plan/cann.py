@@ -25,11 +25,8 @@ class CannVersion:
             raise ValueError(f"{text!r} is not a CANN version. Write it like 8.5.0, 8.3.RC1 or 9.0.0-beta.2")
         series, stage = (found["series"] or "").lower(), (found["stage"] or "").lower()
         major, minor = int(found["major"]), int(found["minor"])
-        number, fix, build = (
-            int(found["number"] or found["patch"] or 0),
-            int(found["fix"] or 0),
-            int(found["build"] or 0),
-        )
+        number = int(found["number"] or found["patch"] or 0)
+        fix, build = int(found["fix"] or 0), int(found["build"] or 0)
         suffix = {"alpha": f".alpha{build:03}", "beta": f"-beta.{build}", "": ""}[stage]
         return cls(
             (major, minor, _SERIES_ORDER[series], number, fix, _STAGE_ORDER[stage], build),

@@ -82,9 +82,8 @@ def find_needs(project: Path, pyproject: Mapping[str, Any]) -> list[str]:
 
 def _extras(project: Path, pyproject: Mapping[str, Any]) -> list[str]:
     names = [name for table in _TABLES_OF_EXTRAS for name in _table(pyproject, table)]
-    if "project" in pyproject and "optional-dependencies" not in as_list(
-        _table(pyproject, "project").get("dynamic", [])
-    ):
+    dynamic = as_list(_table(pyproject, "project").get("dynamic", []))
+    if "project" in pyproject and "optional-dependencies" not in dynamic:
         return names
     return [*names, *_section(project / "setup.cfg", "options.extras_require"), *_keys_in_setup(project / "setup.py")]
 

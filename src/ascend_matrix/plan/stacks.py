@@ -6,6 +6,7 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 
 from ascend_matrix.errors import UsageError
+from ascend_matrix.files import user_path
 from ascend_matrix.plan.document import release_or_wheel
 from ascend_matrix.plan.pins import Pins
 
@@ -32,7 +33,7 @@ class Stack:
             raise UsageError(
                 f"{version_or_wheel} is neither a version nor a wheel of triton-ascend. {error}."
             ) from None
-        wheel = Path(release).expanduser().absolute() if release.endswith(".whl") else None
+        wheel = user_path(release).absolute() if release.endswith(".whl") else None
         if wheel and not wheel.is_file():
             raise UsageError(f"The wheel {wheel} does not exist. Check the path.")
         version = str(parse_wheel_filename(wheel.name)[1]) if wheel else release

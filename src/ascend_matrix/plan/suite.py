@@ -46,6 +46,9 @@ class Suite:
         # The folder of a lone file may be anything, such as a home folder, so only its top level counts.
         paths = _python_files(self.root) if self.is_bundled or self.path.is_dir() else self.root.glob("*.py")
         files = {str(path.relative_to(self.root)): path for path in paths if path.is_file()}
+        if self.path.is_file():
+            # A file of doctests is no Python file.
+            files[str(self.path.relative_to(self.root))] = self.path
         if self.is_bundled:
             files["../test_common.py"] = bundled() / "test_common.py"
         for name, path in sorted(files.items()):

@@ -35,12 +35,10 @@ def find_hardware(request: RunRequest, stack: Stack, chip: str | None) -> Hardwa
         raise
     except LabError as error:
         return Hardware(cann=cann, lacking=str(error))
-    if not chips:
-        return Hardware(cann=cann)
     fitting = tuple(one for one in chips if one.soc == (chip or chips[0].soc))
-    return Hardware(
-        cann=cann, chips=fitting, lacking="" if fitting else f"The chips here are {chips[0].soc}, not {chip}."
-    )
+    if chips and not fitting:
+        return Hardware(cann=cann, lacking=f"The chips here are {chips[0].soc}, not {chip}.")
+    return Hardware(cann=cann, chips=fitting)
 
 
 def _cann_of(request: RunRequest, stack: Stack) -> ActiveCann:

@@ -74,9 +74,8 @@ def refuse_bad_input(request: RunRequest) -> None:
 def _stop_signals() -> Iterator[list[int]]:
     """Note a request to stop instead of dying of it, so that the reports are still written."""
     received: list[int] = []
-    kinds = [
-        kind for kind in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(kind) != signal.SIG_IGN
-    ]
+    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    kinds = [kind for kind in stops if signal.getsignal(kind) != signal.SIG_IGN]
     before = {kind: signal.signal(kind, lambda number, _: received.append(number)) for kind in kinds}
     try:
         yield received
@@ -99,9 +98,8 @@ class LoggedRun:
     def run(self, interrupted: bool = True) -> Run:
         """`interrupted` says why a cell has no result: else its session ended by itself."""
         request = self._request
-        cells = judge_together(
-            (self.cell(planned, interrupted) for planned in request.cells), shard=bool(request.shard)
-        )
+        apart = [self.cell(planned, interrupted) for planned in request.cells]
+        cells = judge_together(apart, shard=bool(request.shard))
         return Run(
             cells=cells,
             started=self._started,
@@ -116,8 +114,10 @@ class LoggedRun:
     def _unjudged(self, planned: PlannedCell, interrupted: bool) -> RawCell:
         folder = CellFolder(self._out, planned)
         cell = folder.read()
-        if cell and (folder.done.exists() or cell.tests or cell.evidence is Evidence.NONE):
-            if folder.done.exists() or cell.evidence is Evidence.NONE or folder.tally().collected is not None:
+        if cell and (folder.done.exists() or cell.evidence is Evidence.NONE):
+            return cell
+        if cell and cell.tests:
+            if folder.tally().collected is not None:
                 return cell
             return replace(cell, stopped=Status.FAIL, reason="the run ended before all tests were collected")
         cause = "the run was interrupted" if interrupted else f"its session ended early (see {NOX_LOG})"

@@ -48,17 +48,17 @@ def claimed(out: Path | None, resume: bool = False) -> Iterator[Path]:
     folder = (out or new_results_folder()).resolve()
     folder.mkdir(parents=True, exist_ok=True)
     is_ours = any((folder / name).exists() for name in (".lock", "results.json", "logs/request.json"))
-    if not is_ours and (foreign := [name for name in _OURS if (folder / name).exists()]):
-        raise UsageError(
-            f"{folder} has a {foreign[0]} that no run wrote, and a run needs that name. Name another --out."
-        )
+    taken = [name for name in _OURS if (folder / name).exists()]
+    if taken and not is_ours:
+        raise UsageError(f"{folder} has a {taken[0]} that no run wrote, and a run needs that name. Name another --out.")
     lock = FileLock(folder / ".lock", timeout=0)
     try:
         lock.acquire()
     except Timeout:
         raise UsageError(f"Another run is writing to {folder}. Wait for it, or name another --out.") from None
     try:
-        if not resume and (earlier := [folder / name for name in _OURS if (folder / name).exists()]):
+        earlier = [folder / name for name in _OURS if (folder / name).exists()]
+        if earlier and not resume:
             aside = _new_folder(folder / "earlier")
             for path in earlier:
                 path.rename(aside / path.name)

@@ -47,9 +47,8 @@ def _builds(environment: Environment) -> dict[str, str]:
     """The stack's wheels, and copies of a local project, which can change under one version."""
     origins = {name: found.read_text("direct_url.json") or "" for name, found in environment.metadata.items()}
     copies = [name for name, origin in origins.items() if '"file://' in origin and '"editable"' not in origin]
-    return {name: digest_of(sorted(environment.wheel_files(name).items())) for name in copies} | wheel_hashes(
-        environment
-    )
+    digests = {name: digest_of(sorted(environment.wheel_files(name).items())) for name in copies}
+    return digests | wheel_hashes(environment)
 
 
 def unstarted(request: RunRequest, cell: PlannedCell, reason: str, status: Status = Status.NOT_RUN) -> RawCell:

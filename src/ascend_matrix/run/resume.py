@@ -13,6 +13,7 @@ from ascend_matrix_plugin.shared.project_files import fingerprint
 
 # The first release did not record these.
 _ADDED_LATER = ("the wheel's sha256", "the executor")
+_HOW = "Restore it, or start a new run without --resume."
 
 
 def _asked(cell: RawCell) -> dict[str, object]:
@@ -44,12 +45,12 @@ def _found(cell: RawCell) -> dict[str, object]:
 
 
 def _difference(cell: RawCell, before: dict[str, object], now: dict[str, object]) -> str | None:
-    unrecorded = [what for what in _ADDED_LATER if before.get(what) is None]
-    what = next((what for what in before if before[what] != now.get(what) and what not in unrecorded), None)
-    return what and (
-        f"Cannot resume {cell.stack}/{cell.variant}: {what} was {before[what]!r} and is now {now.get(what)!r}. "
-        "Restore it, or start a new run without --resume."
-    )
+    for what, value in before.items():
+        if value != now.get(what) and not (value is None and what in _ADDED_LATER):
+            return (
+                f"Cannot resume {cell.stack}/{cell.variant}: {what} was {value!r} and is now {now.get(what)!r}. {_HOW}"
+            )
+    return None
 
 
 def refusal(earlier: RawCell, now: RawCell) -> str | None:
@@ -61,10 +62,7 @@ def _refuse_changed_project(request: RunRequest, folder: CellFolder) -> None:
     for name, content in cell.provenance.project_files.items() if cell else ():
         path = Path(os.path.normpath(request.suite.root / name))
         if fingerprint(path) != content:
-            raise UsageError(
-                f"Cannot resume: the tests that have run used {path}, which has changed since. "
-                "Restore it, or start a new run without --resume."
-            )
+            raise UsageError(f"Cannot resume: the tests that have run used {path}, which has changed since. {_HOW}")
 
 
 def reopen(request: RunRequest, out: Path) -> None:
