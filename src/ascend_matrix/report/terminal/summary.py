@@ -87,7 +87,7 @@ def _answer(screen: Screen, answer: Answer, title: str) -> Iterator[Section]:
         advice, best = group[0].advice, answer.best
         reason = f"as [{best.row.number}]." if best and best.advice.reason == advice.reason else advice.reason
         label = _label(_LABELS[advice.verdict], advice.verdict.value, _LABEL_WIDTH)
-        return screen.say(f"{_named(group)}: {reason}", label=label, most=1 + len(group[:3]))
+        return screen.say(f"{_named(group)}: {reason}", label=label, most=len(group[:3]) + (1 if advice.usable else 3))
 
     use = []
     best = answer.best
