@@ -101,7 +101,7 @@ def _answer(screen: Screen, answer: Answer, title: str) -> Iterator[Section]:
     if title:
         yield Section(title, [*use, *avoid, *flags, *others], 6, rank=2)
     else:
-        yield from (Section("", blocks, share) for blocks, share in ((use, 6), (avoid, 7), (flags, 5)))
+        yield from (Section("", blocks, share) for blocks, share in ((use, 6), (avoid, 9), (flags, 5)))
         yield Section("", others, 6, rank=3)
 
 
