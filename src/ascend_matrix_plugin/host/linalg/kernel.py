@@ -5,9 +5,11 @@ from typing import Any
 from llvmlite import binding, ir
 
 from ascend_matrix_plugin.host.contract import Unsupported
-from ascend_matrix_plugin.host.mlir.reader import read_module
 
 # Each of these registers the operations that it emits.
+from ascend_matrix_plugin.host.linalg import arith, atomics, calls, linalg, mathematics, matmul, reductions, tiles  # noqa: F401
+from ascend_matrix_plugin.host.mlir.reader import read_module
+
 from .abi import ENTRY_POINT, Header, Interface
 from .arrays import View
 from .control import inline
