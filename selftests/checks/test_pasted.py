@@ -171,3 +171,7 @@ def test_a_dash_reads_standard_input():
     command = [sys.executable, "-m", "ascend_matrix", "doctor", "--json", "--log", "-"]
     done = subprocess.run(command, input=PIP_LIST + "CANN 9.1.0", capture_output=True, text=True)
     assert (done.returncode, json.loads(done.stdout)["pins"]["cann"]) == (1, "9.1.0")
+
+
+def test_digits_of_another_script_are_no_version():
+    assert read_pasted("torch \u0662.\u0667.\u0661\ntorch_npu 2.7.1").versions == {"torch_npu": ["2.7.1"]}

@@ -8,7 +8,7 @@ from ascend_matrix.errors import UsageError
 from ascend_matrix.fleet.shipment import MAX_BYTES, pack, relocated, under, unpacked
 from ascend_matrix.plan.suite import Suite, bundled_suite
 from ascend_matrix.plan.variants import BUILT_IN
-from ascend_matrix.run.request import RunRequest, dump_request
+from ascend_matrix.run.request import RunRequest
 from benchmarks.stack import first_stack
 from selftests.support.fake_host import write
 
@@ -57,7 +57,7 @@ def test_a_node_finds_the_candidate_wheel_and_the_same_suite(project):
     with unpacked(pack(request)) as root:
         # A node has nothing at the sender's paths.
         away = project.rename(project.with_name("away"))
-        there = relocated(dump_request(request), root)
+        there = relocated(request, root)
         away.rename(project)
     assert there.stacks[0].wheel == under(root, wheel)
     assert there.stacks[0].wheel.read_text() == "candidate"

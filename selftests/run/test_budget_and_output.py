@@ -18,3 +18,11 @@ def test_a_users_own_files_are_not_moved(tmp_path):
     with pytest.raises(UsageError, match=r"index\.html that no run wrote"), claimed(tmp_path):
         pass
     assert [path.name for path in tmp_path.iterdir()] == ["index.html"]
+
+
+def test_a_copy_that_made_a_folder_of_the_latest_link_is_explained(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "results/latest").mkdir(parents=True)
+    with pytest.raises(UsageError, match="results/latest is a folder"), claimed(None):
+        pass
+    assert [path.name for path in (tmp_path / "results").iterdir()] == ["latest"]

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -88,6 +89,21 @@ def test_a_candidate_comes_back(project):
     request = asked("matrix", *CHOICES, "--triton-ascend=3.2.1")
     assert request.stacks[0].pins.triton_ascend == "3.2.1"
     assert asked("matrix", *command_words(request, Use.JOB)) == resumed(request, project / "run") == request
+
+
+def test_a_candidate_in_the_newest_stacks_is_still_a_candidate(project):
+    request = asked("qualify", "--newest").with_triton_ascend("3.2.1")
+    assert all(map(request.is_candidate, request.stacks))
+    assert "--triton-ascend=3.2.1" in command_words(request, Use.RERUN_ON_CPU)
+
+
+def test_a_killed_run_is_drawn_without_its_suite_but_not_resumed(project, capsys):
+    store_request(asked("matrix", *CHOICES), project / "my run")
+    shutil.rmtree(project / "my tests")
+    assert command_line.main(["report", "my run"]) == 0
+    assert "--resume --out 'my run'" in capsys.readouterr().err
+    assert command_line.main(["matrix", "--resume", "--out=my run"]) == 2
+    assert "my tests does not exist" in capsys.readouterr().err
 
 
 def test_a_request_that_an_earlier_release_stored_resumes(project):

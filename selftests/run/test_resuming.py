@@ -1,5 +1,8 @@
 """Retries, --failed and --run-skipped."""
 
+import pytest
+
+from ascend_matrix.files import replace_file
 from ascend_matrix.plan.suite import Suite
 from selftests.support.projects import FIRST, by_id, cells_in, one_cell, write_suite
 
@@ -81,9 +84,12 @@ def test_a_file_that_met_a_full_disk_is_shown_and_resumed(cli, stack_python, tmp
     assert "the build of triton-ascend was 'another'" in cells_in(out)[0]["reason"]
 
 
-def test_a_suite_with_no_python_file_has_a_revision_that_follows_it(tmp_path):
-    file = tmp_path / "test_a.txt"
+@pytest.mark.parametrize("named", ["test_a.txt", "."])
+def test_a_suite_with_no_python_file_has_a_revision_that_follows_it(tmp_path, named):
+    file, suite = tmp_path / "test_a.txt", Suite(path=tmp_path / named, project=tmp_path)
     file.write_text(">>> 1\n1")
-    before = Suite(path=file, project=tmp_path).revision()
+    before = suite.revision()
+    replace_file(tmp_path / "results/1/logs/notes.log", "a run's output is no part of the suite")
+    assert suite.revision() == before
     file.write_text(">>> 2\n2")
-    assert Suite(path=file, project=tmp_path).revision() != before
+    assert suite.revision() != before

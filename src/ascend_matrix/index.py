@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from ascend_matrix.errors import UsageError
 from ascend_matrix.files import read_toml
 
 VENDOR_INDEX = "ASCEND_MATRIX_VENDOR_INDEX"
@@ -20,9 +21,14 @@ def own_index() -> dict[str, str]:
     if uv_is_set_up or any(_chooses_an_index(Path(folder, "uv", "uv.toml")) for folder in folders):
         return {}
     pip = configparser.RawConfigParser(strict=False)
+    pip.optionxform = lambda optionstr: optionstr.lower().replace("_", "-")  # type: ignore[method-assign]
     files = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", Path.home() / ".pip/pip.conf", config / "pip/pip.conf"]
-    pip.read(map(str, [*files, os.environ.get("PIP_CONFIG_FILE", "")]), encoding="utf-8-sig")
-    index = os.environ.get("PIP_INDEX_URL") or pip.get("global", "index-url", fallback=None)
+    try:
+        pip.read(map(str, [*files, os.environ.get("PIP_CONFIG_FILE", "")]), encoding="utf-8-sig")
+    except (configparser.Error, UnicodeDecodeError) as error:
+        raise UsageError(f"pip's settings cannot be read: {without_secrets(str(error))}. Mend pip.conf.") from None
+    named = (pip.get(section, "index-url", fallback="") for section in ("install", "global"))
+    index = os.environ.get("PIP_INDEX_URL") or next(filter(None, named), None)
     return {"UV_DEFAULT_INDEX": index} if index else {}
 
 

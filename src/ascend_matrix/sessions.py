@@ -41,12 +41,12 @@ def _stack_ids(folder: Path) -> list[str]:
 
 def _add(name: str, words: list[str], summary: str, in_checkout: bool) -> None:
     def call(session: nox.Session) -> None:
+        with_extras = words[0] in _NEED_EXTRAS or any(word.startswith("--ray") for word in session.posargs)
         try:
             refuse_windows()
+            python = _runner(session, with_extras) if in_checkout else sys.executable
         except UsageError as error:
             session.error(error)
-        with_extras = words[0] in _NEED_EXTRAS or any(word.startswith("--ray") for word in session.posargs)
-        python = _runner(session, with_extras) if in_checkout else sys.executable
         # After Ctrl-C the runner needs a moment to write its reports.
         session.run(python, "-m", "ascend_matrix", *words, *session.posargs, env={VIA_NOX: "1"}, interrupt_timeout=120)
 

@@ -2,17 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from ascend_matrix.plan.declared import (
-    DOWNSTREAM,
-    INCOMPATIBILITIES,
-    LABELS,
-    Declaration,
-    VendorSource,
-    compatible_rows,
-    declarations,
-    fits_cann,
-    vendor_rows,
-)
+from ascend_matrix.plan import declared
+from ascend_matrix.plan.declared import LABELS, Declaration
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.results.record.records import Check, Severity
 from ascend_matrix_plugin.shared import releases
@@ -29,11 +20,11 @@ def _declared(pins: Pins) -> Check:
     sentences, sources, backed = [], [], []
     for component in ("triton_ascend", "torch_npu"):
         if version := getattr(pins, component):
-            rows = [row for row in vendor_rows(component) if row.names(component, version)]
+            rows = [row for row in declared.vendor_rows(component) if row.names(component, version)]
             agreeing = [row for row in rows if set(row.differences(pins)).isdisjoint(_POINTS)]
             others = [row for row in rows if row not in agreeing]
             if not agreeing:
-                listed = [row for row in compatible_rows(component) if row.names(component, version)]
+                listed = [row for row in declared.compatible_rows(component) if row.names(component, version)]
                 agreeing = [row for row in listed if set(row.differences(pins)).isdisjoint(_POINTS)]
             sentences.append(_sentence(f"{LABELS[component]} {version}", agreeing, others, pins))
             sources += [row.source for row in (*rows, *agreeing)]
@@ -62,7 +53,7 @@ def _sentence(subject: str, agreeing: Sequence[Declaration], others: Sequence[De
 
 
 def _quoted(rows: Iterable[Declaration], pins: Pins) -> str:
-    quotes: dict[VendorSource, list[str]] = {}
+    quotes: dict[declared.VendorSource, list[str]] = {}
     for row in rows:
         points = [
             name for name in _POINTS if name in row.versions and (name != "python" or name in row.differences(pins))
@@ -73,9 +64,9 @@ def _quoted(rows: Iterable[Declaration], pins: Pins) -> str:
 
 
 def used_downstream(pins: Pins) -> Declaration | None:
-    rows = (row for row in declarations() if row.document in DOWNSTREAM and not row.differences(pins))
+    rows = (row for row in declared.declarations() if row.document in declared.DOWNSTREAM and not row.differences(pins))
     # A requirements file names no CANN, so it speaks only for the one that its wheels are made for.
-    rows = (row for row in rows if pins.cann and ("cann" in row.versions or fits_cann(pins)))
+    rows = (row for row in rows if pins.cann and ("cann" in row.versions or declared.fits_cann(pins)))
     return next((row for row in rows if row.names("triton_ascend", pins.triton_ascend)), None)
 
 
@@ -90,7 +81,7 @@ def known_incompatibilities(pins: Pins) -> list[Check]:
             f"{known.effect}.",
             sources=known.sources,
         )
-        for known in INCOMPATIBILITIES
+        for known in declared.INCOMPATIBILITIES
         if known.applies_to(pins)
     ]
 

@@ -116,8 +116,8 @@ def _names_in(source: bytes) -> list[str]:
     names, modules = [], {}
     for node in nodes:
         if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
             for alias in node.names:
+                names.append(alias.name)
                 top = alias.name.partition(".")[0]
                 modules[alias.asname or top] = alias.name if alias.asname else top
         elif isinstance(node, ast.ImportFrom) and not node.level:

@@ -70,14 +70,14 @@ def check_compiler(cann: ActiveCann) -> Check:
     named = cann.environ.get("CC")
     candidates = ("clang++", "g++") if named is None else (named,)
     found = next(filter(None, (shutil.which(name, path=cann.environ.get("PATH")) for name in candidates)), None)
-    remedy = "unset CC"
-    if found is None and named is None:
+    if found:
+        return Check(name="c++", severity=Severity.OK, message=f"The C++ compiler is {found}.")
+    if named is None:
         cause = "Neither clang++ nor g++ is on PATH, and triton-ascend compiles C++ at its first launch."
         remedy = "apt-get install g++ || dnf install gcc-c++"
-    elif found is None:
-        cause = f"triton-ascend takes CC as its C++ compiler, and CC is {named!r}, which is not a program."
     else:
-        return Check(name="c++", severity=Severity.OK, message=f"The C++ compiler is {found}.")
+        cause = f"triton-ascend takes CC as its C++ compiler, and CC is {named!r}, which is not a program."
+        remedy = "unset CC"
     return Check(name="c++", severity=Severity.BROKEN, message=cause, remedy=(remedy,))
 
 

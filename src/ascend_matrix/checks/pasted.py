@@ -36,7 +36,7 @@ _COMPONENTS = {
 }
 # Between a name and its version: padding and punctuation, the next line of a record, a wheel's address, a dash.
 _BETWEEN = r"""(?:(?:[ \t|:=,*`"']|\n?version|\u7248\u672c){1,120}v?| @ \S{0,300}?[a-z]-|[-/]?)"""
-_MENTIONS = {name: re.compile(f"{word}{_BETWEEN}({version})") for name, (word, version) in _COMPONENTS.items()}
+_MENTIONS = {name: re.compile(f"(?a){word}{_BETWEEN}({version})") for name, (word, version) in _COMPONENTS.items()}
 # These look at what stands before the name, in its line.
 _LOOK_BACK = 500
 _ANOTHER_PACKAGE = re.compile(r"[a-z0-9](?<!ascend)[-_]\Z|[a-z0-9]\Z")

@@ -41,11 +41,11 @@ def check_torch_symbols(environment: Environment, cann: ActiveCann | None) -> Ch
         message = f"torch {torch} exports every torch symbol that torch_npu {torch_npu} needs."
         return Check(name="symbols", severity=Severity.OK, message=message)
     fitting = torch_npu_for(environment.pins(str(cann.version) if cann else ""))
-    if torch_of(torch_npu) == public_version("torch", torch):
-        cause, remedy = "It was built for another build of that torch", installer.install_cpu_torch(torch_of(torch_npu))
-    else:
-        cause = f"It was built for torch {torch_of(torch_npu)}, and works with no other"
-        remedy = installer.install_torch_npu(fitting) if fitting else installer.install_cpu_torch(torch_of(torch_npu))
+    built_for = torch_of(torch_npu)
+    cause, remedy = "It was built for another build of that torch", installer.install_cpu_torch(built_for)
+    if built_for != public_version("torch", torch):
+        cause = f"It was built for torch {built_for}, and works with no other"
+        remedy = installer.install_torch_npu(fitting) if fitting else remedy
     return Check(
         name="symbols",
         severity=Severity.BROKEN,

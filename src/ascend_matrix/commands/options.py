@@ -73,9 +73,12 @@ def config_from(args: argparse.Namespace) -> Config:
 
 
 def suite_from(config: Config, path: Path | None, extra: Sequence[str] = ()) -> Suite:
+    path = (path or config.suite or bundled_suite()).resolve()
+    if not path.exists():
+        raise UsageError(f"The suite {path} does not exist. Name a folder of tests with --suite or suite.path.")
     own_project = config.suite is not None or bool(config.install)
     return Suite(
-        path=(path or config.suite or bundled_suite()).resolve(),
+        path=path,
         project=config.path.parent.resolve() if own_project else Path.cwd(),
         install=config.install,
         extra=tuple(str(user_path(entry)) if entry.startswith("~") else entry for entry in extra),

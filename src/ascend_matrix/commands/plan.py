@@ -11,6 +11,7 @@ from ascend_matrix.fleet.placement import labels_for
 from ascend_matrix.lab.cann import find_installs
 from ascend_matrix.lab.chips import Chip, find_chips
 from ascend_matrix.lab.errors import LabError
+from ascend_matrix.report.text import plural
 from ascend_matrix.results.record.records import Run
 from ascend_matrix.results.record.store import save_run
 from ascend_matrix.run.matrix import refuse_bad_input
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     if args.out:
         with claimed(args.out / "plan") as folder:
             save_run(Run(cells=(), planned=tuple(cell.name for cell in request.planned)), folder)
-    say(f"{len(request.cells)} cells" + (f", of {len(request.planned)} in all shards" if request.shard else ""))
+    say(plural(len(request.cells), "cell") + (f", of {len(request.planned)} in all shards" if request.shard else ""))
     return 0
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -64,7 +65,7 @@ def series(args: argparse.Namespace) -> Iterator[Path]:
         try:
             yield out
         except Interrupted:
-            say(f"`ascend-matrix {args.verb} --resume --out {out}` continues from here.")
+            say(f"`ascend-matrix {args.verb} --resume --out {shlex.quote(str(out))}` continues from here.")
             raise
 
 
@@ -124,7 +125,7 @@ def _prepare(given: Sequence[str], args: argparse.Namespace, config: Config, pai
     left_out = [cell.name for cell in request.planned if cell.stack.id not in {stack.id for stack in stacks}]
 
     def run_side(out: Path, folder: str) -> Side:
-        result = run_in_series(replace(request, stacks=stacks), args, out, folder)
+        result = run_in_series(replace(request, stacks=stacks, newest=False), args, out, folder)
         return Side(label, replace(result, planned=(*result.planned, *left_out)), untested)
 
     return run_side

@@ -1,6 +1,7 @@
 """`report`: draw the reports of a results folder again."""
 
 import argparse
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from ascend_matrix.terminal import say
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("results", nargs="?", type=Path, help=f"a results folder; default: --out, else {LATEST}")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: the results folder itself")
-    options.add_verbose_option(parser)
+    options.add_options(parser, "verbose")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -45,7 +46,9 @@ def _recover(folder: Path) -> None:
     with claimed(folder, resume=True):
         request = stored_request(folder)
         save_run(LoggedRun(request, folder).run(), folder)
-    say(f"This run was cut short. `ascend-matrix {request.verb} --resume --out {folder}` finishes it.")
+    say(
+        f"This run was cut short. `ascend-matrix {request.verb} --resume --out {shlex.quote(str(folder))}` finishes it."
+    )
 
 
 def publish(result: Run, out: Path, verbose: bool = False, before: Sequence[Cell] = ()) -> None:

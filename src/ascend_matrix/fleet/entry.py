@@ -6,12 +6,12 @@ from pathlib import Path
 from ascend_matrix.fleet.shipment import relocated
 from ascend_matrix.run import provenance
 from ascend_matrix.run.cell_folder import CellFolder
-from ascend_matrix.run.request import REQUEST_FILE
+from ascend_matrix.run.request import stored_request
 from ascend_matrix.run.stack_cells import run_stack
 
 if __name__ == "__main__":
     root, out = map(Path, sys.argv[1:])
-    request = relocated((out / REQUEST_FILE).read_bytes(), root)
+    request = relocated(stored_request(out), root)
     (cell,) = request.cells
     folder = CellFolder(out, cell)
     if earlier := folder.header():

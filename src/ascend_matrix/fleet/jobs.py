@@ -112,7 +112,9 @@ def docker_lines(jobs: Sequence[Job], request: RunRequest, chips: Sequence[Chip]
     shared = ["-w", str(Path.cwd()), *(word for volume in volumes for word in ("-v", volume))]
     shared += [word for name in _SETTINGS for word in ("-e", name)]
     lines = []
-    for job, own in zip(jobs, _dealt(chips, jobs), strict=True):
+    for number, job in enumerate(jobs):
+        # An equal share of the chips for each job. Where there are too few, jobs take turns on one.
+        own = chips[number % len(chips) :: len(jobs)] if chips else ()
         rest = shlex.join([*shared, *_inside(job, wheel, out / job.name)])
         run = f"{_RUN} {rest}" if request.on_cpu else _on_chips(job, own, locks, rest)
         # Docker would make a missing folder itself, for root alone.
@@ -128,12 +130,6 @@ def _runner_wheel() -> Path:
     wheel = home() / "wheels" / digest_of(content) / draft.name
     replace_file(wheel, content)
     return wheel
-
-
-def _dealt(chips: Sequence[Chip], jobs: Sequence[Job]) -> Iterator[Sequence[Chip]]:
-    """An equal share of the chips for each job. Where there are too few, jobs take turns on one."""
-    for number in range(len(jobs)):
-        yield chips[number % len(chips) :: len(jobs)] if chips else ()
 
 
 def _on_chips(job: Job, chips: Sequence[Chip], locks: Path, rest: str) -> str:

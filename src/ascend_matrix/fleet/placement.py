@@ -62,8 +62,8 @@ class Node:
 @dataclass(frozen=True, kw_only=True)
 class Placement:
     # Empty where no node can serve the cell.
-    nodes: tuple[Node, ...]
-    on_npu: bool
+    nodes: tuple[Node, ...] = ()
+    on_npu: bool = False
     # Why it is not on an NPU, though that was wanted, or why it has no nodes.
     lacking: str = ""
     workers: int = 1
@@ -88,13 +88,13 @@ def _where(cell: PlannedCell, evidence: str, nodes: Sequence[Node]) -> Placement
     able = [node for node in nodes if not wheel or wheel.stem.endswith((node.arch, "-any"))]
     seen = f"The nodes are: {'; '.join(map(str, nodes))}." if nodes else "None is left."
     if not able:
-        return Placement(nodes=(), on_npu=False, lacking=f"No node can run {wheel.name if wheel else 'it'}. {seen}")
+        return Placement(lacking=f"No node can run {wheel.name if wheel else 'it'}. {seen}")
     if evidence != "auto" and Evidence(evidence).on_cpu:
-        return Placement(nodes=_alike(able, on_npu=False), on_npu=False)
+        return Placement(nodes=_alike(able, on_npu=False))
     if fitting := [node for node in able if node.chips and cann in node.canns and cell.chip in (None, node.soc)]:
         return Placement(nodes=_alike(fitting, on_npu=True), on_npu=True)
     lacking = f"No node has the label {_CANN_LABEL}{cann} and an {cell.chip or 'NPU'}. {seen}"
-    return Placement(nodes=_alike(able, on_npu=False) if evidence == "auto" else (), on_npu=False, lacking=lacking)
+    return Placement(nodes=_alike(able, on_npu=False) if evidence == "auto" else (), lacking=lacking)
 
 
 def _alike(nodes: Sequence[Node], on_npu: bool) -> tuple[Node, ...]:

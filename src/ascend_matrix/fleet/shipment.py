@@ -13,21 +13,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import TypeAdapter
 
 from ascend_matrix.envs.own_wheel import own_files
 from ascend_matrix.envs.requirements import local_paths
 from ascend_matrix.envs.trim import in_use_lock
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import PACKAGE, home, replace_file
-from ascend_matrix.plan.suite import Suite
+from ascend_matrix.plan.suite import Suite, is_output
 from ascend_matrix.run.request import RunRequest
 
 MAX_BYTES = 1_000_000_000
 # pytest reads these from the folders above a suite too.
 _PYTEST_FILES = ("conftest.py", "__init__.py", "pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 _SIGNS_OF_A_PROJECT = ("matrix.toml", "pyproject.toml", "setup.py", ".git")
-_SIGNS_OF_OUTPUT = ("pyvenv.cfg", "logs/notes.log", "conda-meta")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,8 +69,7 @@ def _files_of(suite: Suite) -> Iterator[Path]:
 
 def _walk(root: Path, ignored: set[Path]) -> Iterator[Path]:
     def wanted(path: Path) -> bool:
-        made = path.name == "__pycache__" or any((path / sign).exists() for sign in _SIGNS_OF_OUTPUT)
-        return not (path.name.startswith(".") or path in ignored or made)
+        return not (path.name.startswith(".") or path in ignored or is_output(path))
 
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = [name for name in subfolders if wanted(Path(folder, name))]
@@ -130,13 +127,9 @@ def _fill(root: Path, shipment: Shipment, stale: set[str]) -> None:
     under(root, shipment.cwd).mkdir(parents=True, exist_ok=True)
 
 
-def relocated(dumped: bytes, root: Path) -> RunRequest:
+def relocated(request: RunRequest, root: Path) -> RunRequest:
     """The request as a node must read it, with its files under `root`."""
-    fields = json.loads(dumped)
-    # Before anything else: a suite whose path does not exist here cannot even be read.
-    fields["suite"]["path"] = str(under(root, fields["suite"]["path"]))
-    request = TypeAdapter(RunRequest).validate_json(json.dumps(fields))
-    suite = request.suite
+    suite = replace(request.suite, path=under(root, request.suite.path))
 
     def moved(texts: tuple[str, ...], inside: str | Path) -> tuple[str, ...]:
         return tuple(str(under(root, text)) if Path(text).is_relative_to(inside) else text for text in texts)

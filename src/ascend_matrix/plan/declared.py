@@ -39,10 +39,6 @@ _OWN_DOCUMENTS = {
     "triton_ascend": (VendorSource.TRITON_ASCEND, VendorSource.TRITON_ASCEND_GUIDE),
     "torch_npu": (VendorSource.TORCH_NPU,),
 }
-_COMPATIBILITY_LISTS = {
-    "triton_ascend": VendorSource.TRITON_ASCEND_COMPATIBLE,
-    "torch_npu": VendorSource.TORCH_NPU_COMPATIBLE,
-}
 DOWNSTREAM = (VendorSource.VLLM_ASCEND, VendorSource.VERL)
 _USUAL_PYTHON = "3.11"
 
@@ -194,7 +190,7 @@ def vendor_rows(component: str) -> list[Declaration]:
 
 @cache
 def compatible_rows(component: str) -> list[Declaration]:
-    return [row for row in declarations() if row.document is _COMPATIBILITY_LISTS[component]]
+    return [row for row in declarations() if row.document is VendorSource[f"{component.upper()}_COMPATIBLE"]]
 
 
 def fits_cann(pins: Pins) -> int:

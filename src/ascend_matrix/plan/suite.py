@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled
 
 
@@ -24,12 +23,6 @@ class Suite:
     # Modules that need a native NPU library, which the host executor replaces.
     stand_in_modules: tuple[str, ...] = ()
 
-    def __post_init__(self) -> None:
-        if not self.path.exists():
-            raise UsageError(
-                f"The suite {self.path} does not exist. Name a folder of tests with --suite or suite.path."
-            )
-
     @property
     def root(self) -> Path:
         """Test ids are relative to this folder."""
@@ -41,14 +34,13 @@ class Suite:
         return self.root == bundled_suite()
 
     def revision(self) -> str:
-        """A hash of the suite's Python files, the same on every machine."""
+        """A hash of the suite's Python files, or of all its files if it has none. It is the same on every machine."""
         digest = hashlib.sha256()
         # The folder of a lone file may be anything, such as a home folder, so only its top level counts.
-        paths = _python_files(self.root) if self.is_bundled or self.path.is_dir() else self.root.glob("*.py")
+        found = list(_files_in(self.root) if self.is_bundled or self.path.is_dir() else self.root.glob("*.py"))
+        # Doctests and notebooks are no Python files.
+        paths = [self.path, *([path for path in found if path.suffix == ".py"] or found)]
         files = {str(path.relative_to(self.root)): path for path in paths if path.is_file()}
-        if self.path.is_file():
-            # A file of doctests is no Python file.
-            files[str(self.path.relative_to(self.root))] = self.path
         if self.is_bundled:
             files["../test_common.py"] = bundled() / "test_common.py"
         for name, path in sorted(files.items()):
@@ -66,7 +58,13 @@ def bundled_suite() -> Path:
     return (bundled() / "tests").resolve()
 
 
-def _python_files(root: Path) -> Iterator[Path]:
+def _files_in(root: Path) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(root, followlinks=True):
-        subfolders[:] = [n for n in subfolders if not n.startswith(".") and not Path(folder, n, "pyvenv.cfg").exists()]
-        yield from (Path(folder, name) for name in names if name.endswith(".py"))
+        subfolders[:] = [name for name in subfolders if not (name.startswith(".") or is_output(Path(folder, name)))]
+        yield from (Path(folder, name) for name in names)
+
+
+def is_output(folder: Path) -> bool:
+    """Bytecode, an environment or a run's results, which lie among a project's files but are none of them."""
+    signs = ("pyvenv.cfg", "conda-meta", "logs/notes.log")
+    return folder.name == "__pycache__" or any((folder / sign).exists() for sign in signs)

@@ -28,6 +28,8 @@ def _new_folder(parent: Path) -> Path:
 
 
 def new_results_folder() -> Path:
+    if LATEST.is_dir() and not LATEST.is_symlink():
+        raise UsageError(f"{LATEST} is a folder, where a run puts its link. Rename it, or name a folder with --out.")
     RESULTS.mkdir(exist_ok=True)
     folder = _new_folder(RESULTS)
     link = RESULTS / f".latest-{uuid.uuid4().hex}"
@@ -51,12 +53,11 @@ def claimed(out: Path | None, resume: bool = False) -> Iterator[Path]:
     taken = [name for name in _OURS if (folder / name).exists()]
     if taken and not is_ours:
         raise UsageError(f"{folder} has a {taken[0]} that no run wrote, and a run needs that name. Name another --out.")
-    lock = FileLock(folder / ".lock", timeout=0)
     try:
-        lock.acquire()
+        held = FileLock(folder / ".lock", timeout=0).acquire()
     except Timeout:
         raise UsageError(f"Another run is writing to {folder}. Wait for it, or name another --out.") from None
-    try:
+    with held:
         earlier = [folder / name for name in _OURS if (folder / name).exists()]
         if earlier and not resume:
             aside = _new_folder(folder / "earlier")
@@ -65,5 +66,3 @@ def claimed(out: Path | None, resume: bool = False) -> Iterator[Path]:
             say(f"The earlier results of {folder} are now in {aside}")
         (folder / "logs").mkdir(exist_ok=True)
         yield folder
-    finally:
-        lock.release()

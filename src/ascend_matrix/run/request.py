@@ -152,7 +152,8 @@ class RunRequest:
         )
 
     def with_triton_ascend(self, version_or_wheel: str | Path) -> "RunRequest":
-        return replace(self, stacks=tuple(stack.with_triton_ascend(version_or_wheel) for stack in self.stacks))
+        stacks = tuple(stack.with_triton_ascend(version_or_wheel) for stack in self.stacks)
+        return replace(self, stacks=stacks, newest=False)
 
     def is_candidate(self, stack: Stack) -> bool:
         """Another triton-ascend has taken the place of the stack's own."""

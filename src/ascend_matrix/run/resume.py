@@ -57,30 +57,28 @@ def refusal(earlier: RawCell, now: RawCell) -> str | None:
     return _difference(earlier, _asked(earlier) | _found(earlier), _asked(now) | _found(now))
 
 
-def _refuse_changed_project(request: RunRequest, folder: CellFolder) -> None:
-    cell = folder.read()
-    for name, content in cell.provenance.project_files.items() if cell else ():
-        path = Path(os.path.normpath(request.suite.root / name))
-        if fingerprint(path) != content:
-            raise UsageError(f"Cannot resume: the tests that have run used {path}, which has changed since. {_HOW}")
-
-
 def reopen(request: RunRequest, out: Path) -> None:
     """Refuse before anything is installed or changed, as far as that can be known by then."""
     revision = request.suite.revision()
-    folders = {cell.name: CellFolder(out, cell) for cell in request.cells}
-    for cell in request.cells:
-        earlier = folders[cell.name].header() if folders[cell.name].passes() else None
+    folders = [CellFolder(out, cell) for cell in request.cells]
+    for cell, folder in zip(request.cells, folders, strict=True):
+        earlier = folder.read() if folder.passes() else None
+        if earlier is None:
+            continue
         now = provenance.unstarted(request, cell, "")
         now = replace(now, provenance=replace(now.provenance, suite_revision=revision))
-        if earlier and (why := _difference(earlier, _asked(earlier), _asked(now))):
+        why = _difference(earlier, _asked(earlier), _asked(now))
+        if why:
             raise UsageError(why)
-        _refuse_changed_project(request, folders[cell.name])
-    ours = {folder.path for folder in folders.values()}
+        for name, content in earlier.provenance.project_files.items():
+            path = Path(os.path.normpath(request.suite.root / name))
+            if fingerprint(path) != content:
+                raise UsageError(f"Cannot resume: the tests that have run used {path}, which has changed since. {_HOW}")
+    ours = {folder.path for folder in folders}
     if stray := sorted({path.parent for path in out.glob("logs/*/*/pass-*")} - ours):
         raise UsageError(
             f"Cannot resume: {stray[0]} holds results of a cell that this run does not have. "
             "Resume without --stack, --variant and --chip, or start a new run without --resume."
         )
-    for folder in folders.values():
+    for folder in folders:
         folder.done.unlink(missing_ok=True)
