@@ -61,10 +61,12 @@ def is_broken(checks: Iterable[Check]) -> bool:
 
 def _check_presence(environment: Environment, cann: ActiveCann | None) -> Iterator[Check]:
     installed = environment.distributions
-    if absent := [name for name in ("triton-ascend", "torch") if name not in installed]:
+    absent = [name for name in ("triton-ascend", "torch") if name not in installed]
+    if absent:
         message = f"The environment of {environment.python} has no {' and no '.join(absent)}."
         remedy: tuple[str, ...] = (f"ascend-matrix suggest --python {environment.python_version}",)
-        if cann and "torch" in installed and (fitting := triton_ascend_for(str(cann.version))):
+        fitting = triton_ascend_for(str(cann.version)) if cann else None
+        if fitting and "torch" in installed:
             installer = Installer.of(environment)
             remedy = (installer.uninstall("triton"), *installer.install_triton_ascend(fitting))
         elif cann:
@@ -81,7 +83,8 @@ def _check_presence(environment: Environment, cann: ActiveCann | None) -> Iterat
 
 
 def _check_needs(environment: Environment) -> Iterator[Check]:
-    if absent := [name for name in _IMPORTED_UNDECLARED if name not in environment.distributions]:
+    absent = [name for name in _IMPORTED_UNDECLARED if name not in environment.distributions]
+    if absent:
         yield Check(
             name="dependencies",
             # The others are imported later, and only for some work.

@@ -19,7 +19,8 @@ def check_declared(pins: Pins) -> tuple[Check, ...]:
 def _declared(pins: Pins) -> Check:
     sentences, sources, backed = [], [], []
     for component in ("triton_ascend", "torch_npu"):
-        if version := getattr(pins, component):
+        version = getattr(pins, component)
+        if version:
             rows = [row for row in declared.vendor_rows(component) if row.names(component, version)]
             agreeing = [row for row in rows if set(row.differences(pins)).isdisjoint(_POINTS)]
             others = [row for row in rows if row not in agreeing]
@@ -29,9 +30,10 @@ def _declared(pins: Pins) -> Check:
             sentences.append(_sentence(f"{LABELS[component]} {version}", agreeing, others, pins))
             sources += [row.source for row in (*rows, *agreeing)]
             backed.append(bool(agreeing))
+    used = used_downstream(pins)
     if not backed:
         sentences.append("There is neither a triton-ascend nor a torch_npu to look up in the vendor's documents.")
-    elif not all(backed) and (used := used_downstream(pins)):
+    elif not all(backed) and used:
         sentences.append(f"{used.document.value} pins this combination, which is no promise of the vendor.")
         sources.append(used.source)
     return Check(

@@ -30,14 +30,15 @@ def check_imports(
     essential = [_TORCH, *([_TORCH_NPU] if with_torch_npu else []), _TRITON]
     steps = [*essential, *(Step("resolve", name) for name in names), *(Step("import", name) for name in modules)]
     failures = {step: error for step, error in run_steps(environment, steps, environ, scratch).items() if error}
-    if failed := next((step for step in essential if step in failures), None):
+    failed = next((step for step in essential if step in failures), None)
+    if failed:
         yield _failed_import(environment, failed, failures[failed], with_torch_npu)
         return
     *others, last = (step.subject for step in essential)
     yield Check(name="imports", severity=Severity.OK, message=f"{', '.join(others)} and {last} import.")
     if names:
         yield _triton_names(environment, names, [step.subject for step in failures if step.action == "resolve"])
-    failed_modules = {name: error for name in modules if (error := failures.get(Step("import", name)))}
+    failed_modules = {step.subject: error for step, error in failures.items() if step.action == "import"}
     errors = [
         f"{name} ({key_line(failed_modules[name])})"
         for name in _outermost(failed_modules)

@@ -54,7 +54,8 @@ def check_devices(environ: Mapping[str, str]) -> Check:
         return Check(name="devices", severity=Severity.WARNING, message=str(error))
     counts = ", ".join(f"{count} x {soc}" for soc, count in Counter(chip.soc for chip in chips).items())
     message = f"{counts}, driver {driver_version() or 'unknown'}."
-    if faults := health_of(chips, npu_smi.unhealthy(environ, [chip.slot for chip in chips])):
+    faults = health_of(chips, npu_smi.unhealthy(environ, [chip.slot for chip in chips]))
+    if faults:
         return Check(name="devices", severity=Severity.WARNING, message=f"{message} But {'; '.join(faults)}.")
     return Check(name="devices", severity=Severity.OK, message=message)
 

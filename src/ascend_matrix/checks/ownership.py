@@ -19,11 +19,8 @@ def check_files(environment: Environment) -> Check:
     if not own:
         message = f"triton-ascend {version} has no record of its files, as in a source install, so none was verified."
         return Check(name="files", severity=Severity.WARNING, message=message)
-    rivals = {
-        name: files
-        for name in environment.distributions
-        if name != "triton-ascend" and (files := _in_triton(environment, name))
-    }
+    others = {name: _in_triton(environment, name) for name in environment.distributions if name != "triton-ascend"}
+    rivals = {name: files for name, files in others.items() if files}
     missing = [path for path in own if not (folder / path).is_file()]
     changed = [path for path in own if path not in missing and not _matches(folder / path, own[path])]
     # Triton loads every backend that it finds, and these need a native library that is no longer there.

@@ -83,7 +83,8 @@ def _errors(text: str) -> Iterator[Check]:
     for diagnosis in [one for one in found if not one.wrapper] or found[:1]:
         message = f"{without_secrets(diagnosis.key_line)}\nCause: {diagnosis.cause}\nRemedy: {diagnosis.remedy}"
         yield Check(name="error", severity=Severity.BROKEN, message=message)
-    if not found and (lines := _ERROR_LINE.findall(text)):
+    lines = [] if found else _ERROR_LINE.findall(text)
+    if lines:
         message = f"ascend-matrix does not know this error:\n{without_secrets(lines[-1])}"
         yield Check(name="unknown-error", severity=Severity.WARNING, message=message)
 
@@ -130,7 +131,8 @@ def versions_in(text: str) -> dict[str, list[str]]:
     """For each component that the text names, its most trustworthy versions. More than one is ambiguous."""
     text, found = text.lower(), {}
     for name in _COMPONENTS:
-        if mentions := dict.fromkeys(_mentions(name, text)):
+        mentions = dict.fromkeys(_mentions(name, text))
+        if mentions:
             most = max(trust for trust, _ in mentions)
             found[name] = list(dict.fromkeys(public_version(name, one) for trust, one in mentions if trust is most))
     return found

@@ -71,7 +71,8 @@ def check_cann_symbols(environment: Environment, cann: ActiveCann, built: Sequen
     missing = sorted(wanted.difference(*(library.exports for library in offered.values())))
     torch_npu = environment.distributions["torch-npu"]
     remedy: tuple[str, ...] = ()
-    if absent := [name for name, path in paths.items() if path is None]:
+    absent = [name for name, path in paths.items() if path is None]
+    if absent:
         cause = (
             f"CANN {cann.version} in {cann.root} lacks {', '.join(absent)}, which torch_npu {torch_npu} loads. "
             "Install the toolkit again, and the operator package for your chip."

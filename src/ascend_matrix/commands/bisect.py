@@ -64,7 +64,8 @@ def run(args: argparse.Namespace) -> int:
 def _blockers(verdict: Path) -> Sought:
     result = load_run(verdict)
     rulings = rule_on_changes(result.diff, result.cells) if result.diff else ()
-    if sought := sought_in([change for change, blocks in rulings if blocks]):
+    sought = sought_in([change for change, blocks in rulings if blocks])
+    if sought:
         return sought
     raise UsageError(f"No test regressed in {verdict}. Give the folder of a `qualify` that a test blocked.")
 
@@ -117,7 +118,8 @@ def _conclude(bisection: Bisection, builds: Sequence[str], out: Path, verbose: b
             print("Nothing was found: no test regressed between the first and the last build that could be run.")
         return 1
     print(visible(f"First bad: {builds[bad]}\nLast good: {builds[good]}"))
-    if between := builds[good + 1 : bad]:
+    between = builds[good + 1 : bad]
+    if between:
         print(visible(f"The fault may have come with a build that could not be run: {', '.join(between)}"))
     old, new = (narrowed(bisection.runs[index], bisection.sought) for index in (good, bad))
     diff = diff_pairs(pair_cells(old, new, {}), before=builds[good], after=builds[bad])

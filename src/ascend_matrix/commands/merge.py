@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     joined = join_runs({str(path): load_source(path, args.out) for path in args.results})
-    if conflicts := inconsistencies(joined.cells):
+    conflicts = inconsistencies(joined.cells)
+    if conflicts:
         told = "; ".join(f"{conflict.message} (compare {' and '.join(conflict.cells)})" for conflict in conflicts)
         raise UsageError(f"The folders conflict: {told}. Leave one out, or run it again.")
     joined = replace(joined, strict=joined.strict or args.strict)

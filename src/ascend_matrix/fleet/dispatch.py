@@ -90,7 +90,8 @@ class _Dispatch:
         # Leaving the cluster kills what still runs, which then cannot remove its temporary files.
         for stream in self._streams:
             ray.cancel(stream)
-        if ends := [stream.completed() for stream in self._streams]:
+        ends = [stream.completed() for stream in self._streams]
+        if ends:
             ray.wait(ends, num_returns=len(ends), timeout=_SECONDS_TO_CLEAN_UP)
 
     def _placed(self) -> dict[str, Placement]:
@@ -147,7 +148,8 @@ class _Dispatch:
         for line in update.notes:
             self._say_once(f"{attempt.where}: {line}")
         write_files(folder.path, update.files)
-        if "cell.json" in update.files and (header := folder.header()):
+        header = folder.header() if "cell.json" in update.files else None
+        if header:
             folder.write_header(provenance.with_paths_of(self._request, attempt.cell, header))
 
     def _finish(self, attempt: _Attempt) -> None:

@@ -14,6 +14,7 @@ if __name__ == "__main__":
     request = relocated(stored_request(out), root)
     (cell,) = request.cells
     folder = CellFolder(out, cell)
-    if earlier := folder.header():
+    earlier = folder.header()
+    if earlier:
         folder.write_header(provenance.with_paths_of(request, cell, earlier))
     run_stack(request, cell.stack, out)

@@ -91,7 +91,8 @@ def _where(cell: PlannedCell, evidence: str, nodes: Sequence[Node]) -> Placement
         return Placement(lacking=f"No node can run {wheel.name if wheel else 'it'}. {seen}")
     if evidence != "auto" and Evidence(evidence).on_cpu:
         return Placement(nodes=_alike(able, on_npu=False))
-    if fitting := [node for node in able if node.chips and cann in node.canns and cell.chip in (None, node.soc)]:
+    fitting = [node for node in able if node.chips and cann in node.canns and cell.chip in (None, node.soc)]
+    if fitting:
         return Placement(nodes=_alike(fitting, on_npu=True), on_npu=True)
     lacking = f"No node has the label {_CANN_LABEL}{cann} and an {cell.chip or 'NPU'}. {seen}"
     return Placement(nodes=_alike(able, on_npu=False) if evidence == "auto" else (), lacking=lacking)

@@ -49,10 +49,11 @@ def find_installs(prefixes: Sequence[Path] = ()) -> tuple[CannInstall, ...]:
         if not prefix.is_dir():
             raise UsageError(f"The CANN prefix {prefix} is not a folder. Name one like /usr/local/Ascend.")
     usual = [Path("/usr/local/Ascend"), Path.home() / "Ascend"]
-    if sourced := os.environ.get("ASCEND_HOME_PATH"):
+    sourced = os.environ.get("ASCEND_HOME_PATH")
+    if sourced:
         usual.append(Path(sourced))
-    roots = dict.fromkeys(root for prefix in prefixes or usual for root in _roots_under(prefix))
-    installs = [CannInstall(version, root) for root in roots if (version := _version_in(root))]
+    versions = {root: _version_in(root) for prefix in prefixes or usual for root in _roots_under(prefix)}
+    installs = [CannInstall(version, root) for root, version in versions.items() if version]
     return tuple(sorted(installs, key=lambda install: install.version))
 
 
@@ -102,7 +103,7 @@ def active_in(environ: Mapping[str, str]) -> ActiveCann | None:
 def _roots_under(prefix: Path) -> list[Path]:
     folders = [prefix, *(folder for pattern in _ROOTS for folder in prefix.glob(pattern))]
     # In the old layout `latest` is a folder of links, so the file's real place names the root.
-    return sorted(info.resolve().parents[1] for folder in folders if (info := _install_info(folder)))
+    return sorted(info.resolve().parents[1] for info in map(_install_info, folders) if info)
 
 
 def _install_info(root: Path) -> Path | None:

@@ -125,7 +125,8 @@ def _chip(logical_id: int, physical_id: int, row: Mapping[str, str], environ: Ma
         # These name only their family; the board has the rest. A 950 takes no -c.
         on_card = ("-c", row["Chip ID"]) if soc == "Ascend910" else ()
         board = npu_smi.ask(environ, "-t", "board", "-i", row["NPU ID"], *on_card)
-        if model := re.search(r"^\s*NPU Name\s*:\s*(\w+)", board, re.MULTILINE):
+        model = re.search(r"^\s*NPU Name\s*:\s*(\w+)", board, re.MULTILINE)
+        if model:
             soc = f"{soc}_{model[1].lower()}"
     return Chip(logical_id=logical_id, physical_id=physical_id, soc=soc, slot=_slot(row))
 

@@ -72,7 +72,8 @@ def read_pass(folder: Path) -> Pass:
             if kind in _OF_A_TEST:
                 unfinished = event if kind == "start" else None
         found.a_process_died |= kind != "finished" or unfinished is not None
-        if unfinished and (death := _death(unfinished, path, found.ending)):
+        death = _death(unfinished, path, found.ending) if unfinished else None
+        if death:
             found.results.setdefault(death.id, death)
     return found
 
@@ -92,9 +93,10 @@ def _text(log: Path) -> str:
 def _death(start: dict[str, Any], events: Path, ending: str | None) -> RawCase | None:
     trace = _text(events.with_suffix(".fault")).partition("\nExtension modules:")[0]
     last_words = _text(events.with_suffix(".stderr")).strip()[-_LAST_WORDS:]
+    fatal = re.match(r"Fatal Python error: (.*)", trace)
     if trace.startswith("Timeout ("):
         outcome, kind, message = Outcome.TIMEOUT, "timeout", f"ended at the limit of {start['limit']:g} s for a test"
-    elif fatal := re.match(r"Fatal Python error: (.*)", trace):
+    elif fatal:
         outcome, kind, message = Outcome.CRASHED, "crash", f"the worker died: {fatal[1]}"
     elif ending == DEADLINE:
         outcome, kind, message = Outcome.TIMEOUT, "timeout", "ended at the cell's deadline"

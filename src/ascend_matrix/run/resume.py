@@ -75,7 +75,8 @@ def reopen(request: RunRequest, out: Path) -> None:
             if fingerprint(path) != content:
                 raise UsageError(f"Cannot resume: the tests that have run used {path}, which has changed since. {_HOW}")
     ours = {folder.path for folder in folders}
-    if stray := sorted({path.parent for path in out.glob("logs/*/*/pass-*")} - ours):
+    stray = sorted({path.parent for path in out.glob("logs/*/*/pass-*")} - ours)
+    if stray:
         raise UsageError(
             f"Cannot resume: {stray[0]} holds results of a cell that this run does not have. "
             "Resume without --stack, --variant and --chip, or start a new run without --resume."
