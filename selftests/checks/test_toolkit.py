@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import pytest
 
-from ascend_matrix.checks.all_checks import check_installed
-from ascend_matrix.checks.environment import inspect_environment
-from ascend_matrix.checks.imports import check_imports
-from ascend_matrix.checks.machine import (
+from ascend_matrix.checks.all_checks import (
     check_builds,
     check_cann,
     check_compiler,
     check_devices,
+    check_installed,
     check_numpy,
     check_torch_build,
 )
+from ascend_matrix.checks.environment import inspect_environment
+from ascend_matrix.checks.imports import check_imports
 from ascend_matrix.checks.symbols import check_cann_symbols
 from ascend_matrix.lab.cann import find_installs
 from ascend_matrix.results.record.records import Severity

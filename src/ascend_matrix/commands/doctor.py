@@ -11,9 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from ascend_matrix.checks.all_checks import check_declared, check_installed, is_broken
+from ascend_matrix.checks.all_checks import check_cann, check_declared, check_devices, check_installed, is_broken
 from ascend_matrix.checks.environment import inspect_environment
-from ascend_matrix.checks.machine import check_cann, check_devices
 from ascend_matrix.checks.pasted import read_pasted
 from ascend_matrix.commands import options
 from ascend_matrix.errors import UsageError
