@@ -86,6 +86,8 @@ def test_own_variants_extend_the_built_in_ones(load):
 @pytest.mark.parametrize(
     ("content", "parts"),
     [
+        (stack_toml() + "[variants.v]\nlaunch = { scale = inf }", ["launch", "inf or nan"]),
+        (stack_toml() + "[variants.v]\nlaunch = { day = 2026-01-01 }", ["launch", "a date"]),
         (stack_toml(python=3.1), ["python = 3.1", "quotes"]),
         (stack_toml(torch=">=2.7"), ['torch = ">=2.7"', "exact version"]),
         (stack_toml(cann="latest"), ['cann = "latest"', "8.3.RC1"]),

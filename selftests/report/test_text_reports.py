@@ -59,7 +59,8 @@ def test_the_terminal_opens_with_the_answer():
     assert lines[0].split() == ["Use", "[1]", f"{BEST},", "with", "care"]
     assert re.search(rf"^Avoid .*{AVOIDED}", first_screen, re.MULTILINE)
     assert f"Leave off  {FLAG}: leave TRITON_ALL_BLOCKS_PARALLEL unset" in first_screen
-    assert "Worst (refused): the compiler refuses to sort integers." in first_screen
+    assert "Worst (refused): the compiler refuses to sort integers." in " ".join(first_screen.split())
+    assert not any(line.endswith("...") for line in lines)
     assert any("pip install --no-deps torch-npu==2.7.1.post2" in line for line in lines)
     assert all(len(line) <= 80 for line in lines if "pip install" not in line)
 

@@ -3,6 +3,7 @@ import shlex
 
 import pytest
 
+from ascend_matrix.report.failures import rerun_of
 from ascend_matrix.results.advise.diagnosis import diagnose, diagnose_test
 from ascend_matrix.results.advise.findings import find_causes, harm_of
 from ascend_matrix.results.judge.expectations import Expectation
@@ -45,7 +46,7 @@ def test_300_tests_with_one_cause_are_one_finding():
     ]
     (finding,) = find_causes([cell(*tests), cell(*tests, variant="other")])
     assert (len(finding.members), len(finding.tests), finding.cells) == (300, 150, [0, 1])
-    assert shlex.split(finding.rerun)[-2:] == ["--", "t.py::a[0 x]"]
+    assert shlex.split(rerun_of(finding))[-2:] == ["--", "t.py::a[0 x]"]
 
 
 def test_without_a_signature_the_words_decide_and_not_the_figures():

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -28,6 +27,7 @@ from ascend_matrix.plan.pins import Pins
 from ascend_matrix.plan.tables import torch_of
 from ascend_matrix.results.advise.advice import Advice, Use, advise, advise_stack
 from ascend_matrix.results.advise.support import Support
+from ascend_matrix.results.record.grouping import grouped
 from ascend_matrix.results.record.records import Cell, Check, Evidence, Severity
 from ascend_matrix.results.record.shipped import Recording
 
@@ -63,13 +63,11 @@ def measurements(cells: Iterable[Cell], recording: Recording) -> dict[Pins, Sugg
     for advice in advise(recording.cells):
         if advice.cell.pins:
             stacks[advice.cell.pins] = Suggestion(pins=advice.cell.pins, measured=advice, recorded=recording.date)
-    own = defaultdict(list)
-    for cell in cells:
-        # A candidate wheel is not the release that an install command would fetch.
-        if cell.pins and not cell.provenance.wheel:
-            own[_public(cell.pins)].append(cell)
-    for pins, advice in zip(own, map(advise_stack, own.values()), strict=True):
-        if advice.verdict is not Use.NOT_MEASURED:
+    # A candidate wheel is not the release that an install command would fetch.
+    released = (cell for cell in cells if not cell.provenance.wheel)
+    for pins, own in grouped(released, lambda cell: cell.pins and _public(cell.pins)).items():
+        advice = advise_stack(own)
+        if pins and advice.verdict is not Use.NOT_MEASURED:
             stacks[pins] = Suggestion(pins=pins, measured=advice)
     return stacks
 

@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,8 +11,10 @@ from typing import Any
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import replace_file
 from ascend_matrix.plan.names import file_name, pick
+from ascend_matrix.report.kernels import assignments, phrases
 from ascend_matrix.report.text import plural, some
 from ascend_matrix.results.record.folders import load_source
+from ascend_matrix.results.record.grouping import grouped
 from ascend_matrix.results.record.kernels import (
     FILE_NAMES,
     Compiled,
@@ -146,13 +147,10 @@ def _lines(view: KernelView, cells: Sequence[Cell], limit: int) -> Iterator[str]
 
 def _row(row: KernelRow, cells: Sequence[Cell]) -> Iterator[str]:
     kernel = row.kernel
-    yield f"{kernel.name}  {kernel.place}  {_listed(kernel.constants)}".rstrip()
+    yield f"{kernel.name}  {kernel.place}  {assignments(kernel.constants)}".rstrip()
     yield f"    types: {', '.join(kernel.signature.values()) or 'none'}; tests: {some(row.tests, 2) or 'none'}"
-    alike: dict[str, list[Cell]] = defaultdict(list)
-    for one in row.cells:
-        alike[_result(one, cells[one.cell])].append(cells[one.cell])
-    for result, where in alike.items():
-        yield f"    {_where(where, cells)}: {result}"
+    for result, alike in grouped(row.cells, lambda one: "; ".join(phrases(one, cells[one.cell]))).items():
+        yield f"    {_where([cells[one.cell] for one in alike], cells)}: {result}"
 
 
 def _where(some_cells: Sequence[Cell], cells: Sequence[Cell]) -> str:
@@ -162,27 +160,3 @@ def _where(some_cells: Sequence[Cell], cells: Sequence[Cell]) -> str:
     if len(some_cells) == sum(cell.stack in stacks for cell in cells):
         return some(stacks, 3)
     return some((cell.name for cell in some_cells), 3)
-
-
-def _result(one: Compiled, cell: Cell) -> str:
-    kernel = one.kernel
-    in_buffer = kernel.overflow and kernel.memory in (None, "UB")
-    parts = ["accepted" if kernel.accepted else "refused" if in_buffer else f"refused: {kernel.why_refused}"]
-    if kernel.accepted and cell.evidence.on_cpu and cell.compiler is None:
-        parts = ["lowered, but no Ascend compiler checked it"]
-    if kernel.ub_bits and kernel.ub_capacity_bits:
-        share = (
-            f"{kernel.ub_bits:,} of {kernel.ub_capacity_bits:,} bits ({kernel.ub_bits / kernel.ub_capacity_bits:.0%})"
-        )
-        parts.append(f"it overflows the unified buffer with {share}" if in_buffer else f"unified buffer {share}")
-    if kernel.fitting:
-        parts.append(f"it compiles with {_listed(kernel.fitting.constants)}")
-    if kernel.traffic:
-        parts.append("bytes moved: " + ", ".join(f"{pipe} {moved:,}" for pipe, moved in kernel.traffic.items()))
-    if one.changes:
-        parts.append(f"changed: {', '.join(one.changes)}")
-    return "; ".join(parts)
-
-
-def _listed(constants: dict[str, str]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in constants.items())

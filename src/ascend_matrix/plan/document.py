@@ -1,5 +1,6 @@
 """The shape of matrix.toml."""
 
+import json
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -50,6 +51,14 @@ def _few_chips(names: tuple[str, ...]) -> tuple[str, ...]:
     if len(distinct) > MAX_CHIPS:
         raise ValueError(f"That is {len(distinct):,} chips, and the limit is {MAX_CHIPS}. Shorten the list")
     return distinct
+
+
+def _storable(options: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(options, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("An option cannot be a date, inf or nan. Write it as text, in quotes") from None
+    return options
 
 
 def _module(name: str) -> str:
@@ -104,7 +113,9 @@ class VariantTable(Table):
     extends: str = Field(default="baseline", description="The built-in variant to start from")
     env: dict[Variable, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = Field(default={})
     unset: OneOrMore[Variable] = ()
-    launch: dict[str, Any] = Field(default={}, description="Options added to every kernel launch")
+    launch: Annotated[dict[str, Any], AfterValidator(_storable)] = Field(
+        default={}, description="Options added to every kernel launch"
+    )
 
 
 class SuiteTable(Table):

@@ -6,7 +6,6 @@
 import collections
 import itertools
 import math
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -80,19 +79,17 @@ def _combinations(axes: dict[str, Any], where: str) -> list[dict[str, Any]]:
         raise UsageError(
             f"{where} has {count:,} combinations, and the limit is {MAX_COMBINATIONS:,}. Shorten its lists."
         )
-    # For each component, the places on its axis that a version stands for.
-    places = {key: {version: {place} for place, version in enumerate(versions)} for key, versions in lists.items()}
-    if "torch" not in lists:
-        places["torch"] = collections.defaultdict(set)
-        for place, version in enumerate(lists["torch-npu"]):
-            places["torch"][Version(torch_of(str(version)))].add(place)
-    excluded: set[tuple[int, ...]] = set()
+    # Each version, with all that an exclusion can name it by.
+    named = {key: [{key: version} for version in versions] for key, versions in lists.items()}
+    for names in () if "torch" in lists else named["torch-npu"]:
+        names["torch"] = Version(torch_of(str(names["torch-npu"])))
+    excluded: set[tuple[str | Version, ...]] = set()
     for rule in axes.get("exclude", []):
-        matched: dict[str, Collection[int]] = {key: range(len(versions)) for key, versions in lists.items()}
-        for key, value in rule.items():
-            axis = key if key in lists else "torch-npu"
-            named = (place for version in as_list(value) for place in places[key].get(_meaning(key, version), ()))
-            matched[axis] = {place for place in named if place in matched[axis]}
+        wanted = {key: {_meaning(key, version) for version in as_list(value)} for key, value in rule.items()}
+        matched = {
+            axis: [names[axis] for names in own if all(names[key] in wanted[key] for key in names.keys() & wanted)]
+            for axis, own in named.items()
+        }
         if not all(matched.values()):
             raise UsageError(
                 f"{where}.exclude has {rule}, which matches no combination. Mend its versions or remove it."
@@ -102,12 +99,8 @@ def _combinations(axes: dict[str, Any], where: str) -> list[dict[str, Any]]:
     if count > MAX_STACKS:
         raise UsageError(f"{where} expands into {count:,} stacks, and the limit is {MAX_STACKS}. Shorten its lists.")
     settings = {key: value for key, value in axes.items() if key not in (*COMPONENTS, "exclude")}
-    spelled = {key: list(map(str, versions)) for key, versions in lists.items()}
-    tables = [
-        {key: spelled[key][place] for key, place in zip(lists, combination, strict=True)}
-        for combination in itertools.product(*(range(len(versions)) for versions in lists.values()))
-        if combination not in excluded
-    ]
+    kept = (combination for combination in itertools.product(*lists.values()) if combination not in excluded)
+    tables = (dict(zip(lists, map(str, combination), strict=True)) for combination in kept)
     return [{"torch": torch_of(table["torch-npu"])} | table | settings for table in tables]
 
 

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ascend_matrix.report.table import Row
 from ascend_matrix.results.record.records import Accuracy
@@ -19,9 +19,9 @@ class Function:
     name: str
     dtype: str
     # For each row, the worst figure over its tests and variants.
-    figures: tuple[Accuracy | None, ...]
+    figures: list[Accuracy | None]
     # For each figure, the index of its cell and the id of its test.
-    origins: tuple[tuple[int, str] | None, ...]
+    origins: dict[int, tuple[int, str]] = field(default_factory=dict)
 
     @property
     def worst(self) -> float:
@@ -64,17 +64,16 @@ def _size(ulp: float) -> float:
 
 def functions_of(rows: Sequence[Row]) -> list[Function]:
     """The least accurate first."""
-    worst: dict[tuple[str, str], list[Accuracy | None]] = defaultdict(lambda: [None] * len(rows))
-    origins: dict[tuple[str, str], list[tuple[int, str] | None]] = defaultdict(lambda: [None] * len(rows))
+    found: dict[tuple[str, str], Function] = {}
     for column, row in enumerate(rows):
         tests = ((entry.index, test) for entry in row.entries.values() for test in entry.cell.tests)
         for origin, figure in (((index, test.id), figure) for index, test in tests for figure in test.accuracy):
             key = figure.function, figure.dtype
-            held = worst[key][column]
+            function = found.setdefault(key, Function(*key, [None] * len(rows)))
+            held = function.figures[column]
             if held is None or _size(figure.max_ulp) > _size(held.max_ulp):
-                worst[key][column], origins[key][column] = figure, origin
-    functions = [Function(*key, tuple(figures), tuple(origins[key])) for key, figures in worst.items()]
-    return sorted(functions, key=lambda function: (-function.worst, function.name, function.dtype))
+                function.figures[column], function.origins[column] = figure, origin
+    return sorted(found.values(), key=lambda function: (-function.worst, function.name, function.dtype))
 
 
 def plots_of(functions: Sequence[Function], rows: Sequence[Row]) -> list[Plot]:

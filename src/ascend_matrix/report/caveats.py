@@ -1,13 +1,13 @@
 """What a run left unchecked, and what its passes rest on."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ascend_matrix.report.folding import Statement, reach, statements
 from ascend_matrix.report.text import spaced
-from ascend_matrix.results.judge.reasons import exit_reasons, unchecked
-from ascend_matrix.results.record.records import CaseResult, Cell, Outcome, Run
+from ascend_matrix.results.judge.reasons import about, exit_reasons, unchecked
+from ascend_matrix.results.record.records import CaseResult, Cell, Outcome, Reason, Run
 
 # The gravest first.
 TITLES = {
@@ -50,8 +50,8 @@ class Caveat:
 def caveats_of(run: Run) -> list[Caveat]:
     found = [
         Caveat(kind, refused, sorted(group, key=lambda statement: -len(statement.tests)))
-        for refused, groups in ((True, statements(unchecked(run))), (False, _remarks(run.cells)))
-        for kind, group in groups.items()
+        for refused, reasons in ((True, unchecked(run)), (False, _remarks(run.cells)))
+        for kind, group in statements(reasons).items()
     ]
     order = list(TITLES)
     return sorted(found, key=lambda caveat: order.index(caveat.kind) if caveat.kind in order else -1)
@@ -72,18 +72,8 @@ def remarks_on(test: CaseResult) -> Iterator[tuple[str, str]]:
         yield "stand_in", name
 
 
-def _remarks(cells: Sequence[Cell]) -> dict[str, list[Statement]]:
-    found: dict[tuple[str, str], tuple[dict[str, None], dict[str, None]]] = defaultdict(lambda: ({}, {}))
-    for cell in cells:
-        name = cell.name
-        for test in cell.tests:
-            for remark in remarks_on(test):
-                tests, names = found[remark]
-                tests[test.id] = names[name] = None
-    groups: dict[str, list[Statement]] = defaultdict(list)
-    for (kind, message), (tests, names) in found.items():
-        groups[kind].append(Statement(message, list(tests), list(names)))
-    return groups
+def _remarks(cells: Sequence[Cell]) -> Iterator[Reason]:
+    return (about(cell, *remark, test) for cell in cells for test in cell.tests for remark in remarks_on(test))
 
 
 def why_it_fails(run: Run) -> str:

@@ -1,5 +1,6 @@
 """The findings of a run in the order in which they matter, and what is said of each."""
 
+import shlex
 from collections.abc import Sequence
 
 from ascend_matrix.report.text import plural, some
@@ -73,10 +74,15 @@ def details_of(finding: Finding) -> dict[str, str]:
         "Measured": worst and measured(worst),
         "Bound": worst and worst.bound,
         "Warning": worst and " ".join(worst.warnings),
-        "Stacks": some(finding.stacks, 8),
+        "Stacks": some(dict.fromkeys(member.cell.stack_label for member in finding.members), 8),
         "Remedy": finding.diagnosis.remedy,
     }
     return {name: text for name, text in details.items() if text}
+
+
+def rerun_of(finding: Finding) -> str:
+    cell, _, test = finding.members[0]
+    return cell.provenance.rerun + (f" -- {shlex.quote(test.id)}" if cell.provenance.rerun and test else "")
 
 
 def findings_of(cells: Sequence[Cell], ranked: Sequence[Advice]) -> list[Finding]:

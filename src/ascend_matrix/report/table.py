@@ -1,14 +1,75 @@
 """The compatibility table, stacks by variants, before any report gives it a form."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ascend_matrix.checks.remedies import fresh_install
+from ascend_matrix.plan.declared import described
 from ascend_matrix.report.text import counted, plural, some
+from ascend_matrix.results.advise.advice import Advice, advise
 from ascend_matrix.results.judge.merge import inconsistencies, missing_cells
 from ascend_matrix.results.judge.verdicts import tally
-from ascend_matrix.results.record.records import BASELINE, Cell, Check, Evidence, Outcome, Run, Severity, Status
+from ascend_matrix.results.record.grouping import fold
+from ascend_matrix.results.record.records import (
+    BASELINE,
+    FAILURES,
+    CaseResult,
+    Cell,
+    Check,
+    Evidence,
+    Outcome,
+    Run,
+    Severity,
+    Status,
+    Verdict,
+)
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """How a cell differs from the reference of its row."""
+
+    # The gravest first.
+    phrases: list[str]
+    # worse, other, better or same.
+    tone: str
+    # The ids of the tests that ended differently.
+    tests: frozenset[str] = frozenset()
+
+
+def _contrast(cell: Cell, reference: Cell) -> Contrast | None:
+    """None for the reference itself, and where one of the two has no tests to compare."""
+    if cell is reference or cell.stopped or reference.stopped or not (cell.tests and reference.tests):
+        return None
+    before, after = ({test.id: test for test in one.tests} for one in (reference, cell))
+    found = {name: _move(before.get(name), after.get(name)) for name in before | after}
+    moves = {name: move for name, move in found.items() if move}
+    counts = Counter(moves.values())
+    phrases = {
+        "miscompiles": f"miscompiles {plural(counts['miscompiles'], 'test')}",
+        "breaks": f"breaks {plural(counts['breaks'], 'test')}",
+        "mends": f"{counts['mends']:,} more passed",
+        "other": plural(counts["other"], "other change" if len(counts) > 1 else "changed result"),
+    }
+    if not moves:
+        return Contrast(["no effect" if cell.effect is False else "same as " + reference.variant], "same")
+    tone = "worse" if counts["miscompiles"] or counts["breaks"] else "better" if counts["mends"] else "other"
+    return Contrast([phrase for move, phrase in phrases.items() if counts[move]], tone, frozenset(moves))
+
+
+def _move(before: CaseResult | None, after: CaseResult | None) -> str | None:
+    if before is None or after is None:
+        return "other"
+    if (before.outcome, before.verdict, before.kind) == (after.outcome, after.verdict, after.kind):
+        return None
+    # A flake, or a test that a busy machine ended at the time limit, says nothing about the variant.
+    if any(test.verdict is Verdict.FLAKY or test.outcome is Outcome.TIMEOUT for test in (before, after)):
+        return "other"
+    if after.outcome in FAILURES and before.outcome is Outcome.PASSED:
+        return "miscompiles" if after.layer == "compiler" else "breaks"
+    return "mends" if after.outcome is Outcome.PASSED and before.outcome is not Outcome.PASSED else "other"
 
 
 @dataclass(frozen=True)
@@ -16,6 +77,7 @@ class Entry:
     # An index into the run's cells.
     index: int
     cell: Cell
+    contrast: Contrast | None
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -53,6 +115,7 @@ class Row:
     # The stack's id, and whatever else tells this row from another of the same stack.
     label: str
     entries: dict[str, Entry]
+    advice: Advice
 
     @cached_property
     def cell(self) -> Cell:
@@ -65,17 +128,20 @@ class Row:
         return self.entries.get(BASELINE) or next(iter(self.entries.values()))
 
     @property
-    def versions(self) -> list[str]:
-        pins = self.cell.pins
-        if pins is None:
-            return []
-        named = {
-            "triton-ascend": pins.triton_ascend,
-            "CANN": pins.cann,
-            "torch": pins.torch,
-            "torch_npu": pins.torch_npu,
-        }
-        return [f"{name} {version}" for name, version in named.items() if version]
+    def verdict(self) -> str:
+        return self.advice.verdict.value
+
+    @property
+    def cann(self) -> str:
+        return self.cell.pins.cann if self.cell.pins else ""
+
+    @property
+    def versions(self) -> str:
+        return described(replace(self.cell.pins, python="")) if self.cell.pins else ""
+
+    @cached_property
+    def install(self) -> str:
+        return "\n".join(fresh_install(self.cell.pins, self.cell.provenance.wheel)) if self.cell.pins else ""
 
     @property
     def setting(self) -> str:
@@ -111,41 +177,32 @@ class Row:
 
 def _unimportable(cell: Cell) -> list[str]:
     """Files that need what the stack lacks. They are no failure, so no finding would say that they never ran."""
-    files: dict[str, list[str]] = defaultdict(list)
-    for test in cell.tests:
-        if test.outcome is Outcome.UNAVAILABLE and "::" not in test.id:
-            files[test.message].append(test.id)
-    return [f"{some(names, 5)} cannot be imported: {reason}" for reason, names in files.items()]
+    files = (test for test in cell.tests if test.outcome is Outcome.UNAVAILABLE and "::" not in test.id)
+    groups = fold(files, lambda test: test.message)
+    return [f"{some((test.id for test in group), 5)} cannot be imported: {group[0].message}" for group in groups]
 
 
-def variants_of(cells: Sequence[Cell]) -> list[str]:
-    return sorted(dict.fromkeys(cell.variant for cell in cells), key=lambda variant: variant != BASELINE)
-
-
-def rows_of(cells: Sequence[Cell], first: Sequence[str] = ()) -> list[Row]:
-    """The stacks in `first` lead, in that order."""
-    stacks = (*first, *(cell.stack for cell in cells))
-    places: dict[str, dict[tuple[str, str, str], dict[str, Entry]]] = {stack: {} for stack in stacks}
+def rows_of(cells: Sequence[Cell]) -> list[Row]:
+    """The best stack first."""
+    ranked = {advice.cell.stack: advice for advice in advise(cells)}
+    places: dict[str, dict[tuple[str, str, str], dict[str, int]]] = {stack: {} for stack in ranked}
     for index, cell in sorted(enumerate(cells), key=lambda item: item[1].evidence is Evidence.NONE):
         rows = places[cell.stack]
         place: tuple[str, str, str] = (cell.chip, cell.arch, cell.evidence)
         if cell.evidence is Evidence.NONE:
             # It has no level of its own, so it fills the gap in a row that ran.
             place = next((at for at in rows if at[:2] == place[:2] and cell.variant not in rows[at]), place)
-        rows.setdefault(place, {})[cell.variant] = Entry(index, cell)
+        rows.setdefault(place, {})[cell.variant] = index
     table: list[Row] = []
-    for rows in places.values():
+    for stack, rows in places.items():
         varying = [part for part in range(3) if len({place[part] for place in rows}) > 1]
-        for place, entries in rows.items():
+        for place, indices in rows.items():
+            reference = cells[indices.get(BASELINE, next(iter(indices.values())))]
+            entries = {name: Entry(at, cells[at], _contrast(cells[at], reference)) for name, at in indices.items()}
             apart = ", ".join(place[part] for part in varying)
-            stack = next(iter(entries.values())).cell.stack_label
-            table.append(Row(len(table) + 1, f"{stack} ({apart})" if apart else stack, entries))
+            label = reference.stack_label + f" ({apart})" * bool(apart)
+            table.append(Row(len(table) + 1, label, entries, ranked[stack]))
     return table
-
-
-def evidence_notes(cells: Sequence[Cell]) -> dict[Evidence, str]:
-    present = {cell.evidence for cell in cells}
-    return {level: level.meaning for level in reversed(Evidence) if level in present}
 
 
 def gaps(run: Run) -> list[str]:

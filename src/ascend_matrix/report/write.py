@@ -7,8 +7,6 @@ from ascend_matrix.files import replace_file
 from ascend_matrix.report.files.junit import render_junit
 from ascend_matrix.report.files.markdown import render_markdown
 from ascend_matrix.report.html.index import render_html
-from ascend_matrix.report.html.log_pages import write_log_pages
-from ascend_matrix.report.html.page_data import kernel_data
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.results.record.records import Cell, Run
 from ascend_matrix.results.record.store import save_run
@@ -25,5 +23,4 @@ def draw_reports(run: Run, folder: Path, before: Sequence[Cell] = ()) -> None:
     overview = Overview(run)
     replace_file(folder / "table.md", render_markdown(overview))
     replace_file(folder / "junit.xml", render_junit(overview))
-    logs = [write_log_pages(cell, folder) for cell in run.cells]
-    replace_file(folder / "index.html", render_html(overview, logs, kernel_data(overview, folder, before)))
+    replace_file(folder / "index.html", render_html(overview, folder, before))

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from junitparser import Error, Failure, Skipped, TestCase, TestSuite
 
+from ascend_matrix.report.caveats import Caveat
 from ascend_matrix.report.failures import facts_of
-from ascend_matrix.report.overview import Overview, Stack
+from ascend_matrix.report.overview import Overview
+from ascend_matrix.report.table import Row
 from ascend_matrix.report.text import shorten, some, visible
 from ascend_matrix.results.judge.merge import missing_cells
 from ascend_matrix.results.record.records import CaseResult, Cell, Outcome, Status, Verdict
@@ -19,32 +21,28 @@ def render_junit(overview: Overview) -> bytes:
 
 def _suites(overview: Overview) -> Iterator[TestSuite]:
     run = overview.run
-    yield from (_cell_suite(cell, overview.answer.stacks[cell.stack]) for cell in run.cells)
+    rows = {entry.index: row for row in overview.rows for entry in row.entries.values()}
+    yield from (_cell_suite(cell, rows.get(index)) for index, cell in enumerate(run.cells))
     if overview.caveats:
-        yield _caveat_suite(overview)
+        yield _suite("unchecked", [_caveat_case(caveat, run.strict) for caveat in overview.caveats])
     for name in missing_cells(run) if run.shard is None else ():
-        yield _lone_case(name, "cell", Error("planned, but has no results", "missing"))
+        yield _suite(name, [_case(name, "cell", Error("planned, but has no results", "missing"))])
     if run.gate:
         refusal = None if run.gate.ship else Failure(visible(run.gate.headline), "gate")
         reasons = "\n".join(f"{reason.kind}: {reason.test or ''} {reason.message}" for reason in run.gate.reasons)
-        yield _lone_case("qualify", "ship", refusal, "\n".join((*overview.wheels, reasons)))
+        yield _suite("qualify", [_case("qualify", "ship", refusal, "\n".join((*overview.wheels, reasons)))])
 
 
-def _caveat_suite(overview: Overview) -> TestSuite:
-    cases = []
-    for caveat in overview.caveats:
-        result = Failure if caveat.refused and overview.run.strict else Skipped
-        lines = (f"{one.message} ({one.reach}: {some(one.tests or one.cells, 5)})" for one in caveat.statements)
-        summary = result(visible(f"{caveat.title}: {caveat.reach}"), caveat.kind)
-        cases.append(_case("unchecked", caveat.kind, summary, "\n".join(lines)))
-    suite = TestSuite("unchecked")
+def _caveat_case(caveat: Caveat, strict: bool) -> TestCase:
+    result = Failure if caveat.refused and strict else Skipped
+    lines = (f"{one.message} ({one.reach}: {some(one.tests or one.cells, 5)})" for one in caveat.statements)
+    summary = result(visible(f"{caveat.title}: {caveat.reach}"), caveat.kind)
+    return _case("unchecked", caveat.kind, summary, "\n".join(lines))
+
+
+def _suite(name: str, cases: list[TestCase]) -> TestSuite:
+    suite = TestSuite(visible(name))
     suite.add_testcases(cases)
-    return suite
-
-
-def _lone_case(group: str, name: str, result: Error | Failure | None, detail: str = "") -> TestSuite:
-    suite = TestSuite(visible(group))
-    suite.add_testcases([_case(group, name, result, detail)])
     return suite
 
 
@@ -56,11 +54,10 @@ def _case(group: str, name: str, result: Error | Failure | Skipped | None, detai
     return case
 
 
-def _cell_suite(cell: Cell, stack: Stack) -> TestSuite:
+def _cell_suite(cell: Cell, row: Row | None) -> TestSuite:
     name = f"{cell.name}/{cell.arch}/{cell.evidence}"
-    suite = TestSuite(visible(name))
     facts = {
-        "verdict": f"{stack.verdict}: {stack.advice.reason}",
+        "verdict": row and f"{row.verdict}: {row.advice.reason}",
         "status": cell.status,
         "evidence": cell.evidence,
         "compiler": cell.compiler or "none",
@@ -69,9 +66,6 @@ def _cell_suite(cell: Cell, stack: Stack) -> TestSuite:
         "passed_without_kernel": sum(test.passed_without_kernel for test in cell.tests),
         "fell_back": sum(bool(test.fallbacks) for test in cell.tests),
     }
-    for key, value in (*facts.items(), *(("warning", warning) for warning in cell.warnings)):
-        if value:
-            suite.add_property(key, visible(str(value)))
     cases = []
     for test in cell.tests:
         cases.append(_case(name, test.id, _result(test), "" if test.verdict is Verdict.KNOWN else test.detail))
@@ -82,6 +76,10 @@ def _cell_suite(cell: Cell, stack: Stack) -> TestSuite:
     if not cell.tests or (cell.status is Status.FAIL and cell.reason):
         result = Skipped if cell.status is Status.NOT_RUN else Error
         cases.append(_case(name, "cell", result(visible(cell.reason or ""), cell.status.value)))
+    suite = _suite(name, [])
+    for key, value in (*facts.items(), *(("warning", warning) for warning in cell.warnings)):
+        if value:
+            suite.add_property(key, visible(str(value)))
     suite.add_testcases(cases)
     return suite
 

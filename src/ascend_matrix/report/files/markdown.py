@@ -4,18 +4,18 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ascend_matrix.report.accuracy import figure_text
-from ascend_matrix.report.failures import details_of, reach_of
-from ascend_matrix.report.folding import Statement, fold, statements, the_rest, what_differs
-from ascend_matrix.report.overview import Column, Overview, Stack
+from ascend_matrix.report.failures import details_of, reach_of, rerun_of
+from ascend_matrix.report.folding import Statement, statements, what_differs
+from ascend_matrix.report.overview import Column, Overview
 from ascend_matrix.report.table import Entry, Row
 from ascend_matrix.report.text import counted, one_line, plural, shorten, some, spaced, visible
-from ascend_matrix.results.advise.advice import Use
-from ascend_matrix.results.advise.support import MARKS, Support
+from ascend_matrix.results.advise.support import Support
+from ascend_matrix.results.record.grouping import fold
 from ascend_matrix.results.record.records import Accuracy, Reason
 
 # A job summary may hold 1 MiB, and a reader less; index.html has the rest.
 MAX_FINDINGS = 60
-MAX_POINTS = 3
+MAX_POINTS = 12
 MAX_CAVEATS = 10
 MAX_STATEMENTS = 50
 MAX_FEATURES = 400
@@ -80,60 +80,41 @@ def _listed(group: Sequence[Statement], limit: int) -> str:
         )
         where = f" ({one.reach}: {some(one.tests or one.cells, 2)})" if one.reach else ""
         lines.append(_text(one.message + where) + sides)
-    return _bullets([*lines, _text(the_rest(group[limit:]), limit=20_000)] if group[limit:] else lines)
+    if group[limit:]:
+        # The features stay in sight, however many statements there are.
+        features = some(dict.fromkeys(one.feature for one in group[limit:] if one.feature), 300)
+        lines.append(_text(f"and {len(group) - limit:,} more" + f", about {features}" * bool(features), limit=20_000))
+    return _bullets(lines)
 
 
 def _answer(overview: Overview) -> Iterator[str]:
-    def named(stacks: Sequence[Stack]) -> str:
-        return _text(some((f"{stack.label} [{stack.row.number}]" for stack in stacks), 3))
-
-    answer, points = overview.answer, []
-    best = answer.best
-    if best:
-        care = ", with care" * (best.advice.verdict is Use.WITH_CARE)
-        points.append(f"**Use** {named([best])}{care}. {_text(f'{best.advice.reason} {best.worst_faults}')}")
-    elif answer.none_to_use:
-        points.append("**Use** none of these stacks.")
-    points += [f"**Avoid** {named(group)}. {_text(group[0].advice.reason)}" for group in answer.avoid[:MAX_POINTS]]
-    more = sum(map(len, answer.avoid[MAX_POINTS:]))
-    if more:
-        points.append(f"**Avoid** {plural(more, 'more stack')}, as the table says.")
-    points += [f"**Leave off** {_text(f'{one.flag.variant}: {one.flag.how}. {one.reason}')}" for one in answer.flags]
-    points = points or [f"**Not measured**: {named(group)}. {_text(group[0].advice.reason)}" for group in answer.others]
+    points = [point for point in overview.points if not point.minor]
     if points and overview.run.diff:
         yield "## The stacks by their own results"
-    yield _bullets(points)
+    yield _bullets(f"**{one.label}** {_text(f'{one.subject}. {one.reason}')}" for one in points[:MAX_POINTS])
     yield " ".join(f"Evidence *{level}*: {note}" for level, note in overview.evidence_notes.items())
 
 
 def _matrix(overview: Overview) -> Iterator[str]:
     variants = [group[0] for group in overview.variant_groups]
-    twins = {row.number: group[0] for group in overview.row_groups for row in group[1:]}
-
-    def line(row: Row) -> list[str]:
-        stack = overview.answer.of(row)
-        twin = twins.get(row.number)
-        if twin:
-            cells = [f"as {twin.number}{_harm(overview, row.entries.get(variant))}" for variant in variants]
-        else:
-            cells = [_cell(overview, row.entries.get(variant)) for variant in variants]
-        return [str(row.number), _text(row.label), f"**{stack.verdict}**: {_text(stack.advice.reason)}", *cells]
-
     yield "## Stacks by variants"
-    yield table(["", "Stack", "Verdict", *map(_text, variants)], map(line, overview.rows))
-    yield " ".join(map(_text, (*overview.folded_variants, overview.executors))).strip()
+    yield table(
+        ["", "Stack", "Verdict", *map(_text, variants)],
+        (_row(row, overview.twins.get(row.number), variants) for row in overview.rows),
+    )
+    yield " ".join(map(_text, (overview.folded_variants, overview.executors))).strip()
 
 
-def _harm(overview: Overview, entry: Entry | None) -> str:
-    contrast = entry and overview.contrasts[entry.index]
-    return f": **{contrast.phrases[0]}**" if contrast and contrast.tone == "worse" else ""
+def _row(row: Row, twin: Row | None, variants: Sequence[str]) -> list[str]:
+    cells = (_cell(row.entries[variant], twin) if variant in row.entries else "" for variant in variants)
+    return [str(row.number), _text(row.label), f"**{row.verdict}**: {_text(row.advice.reason)}", *cells]
 
 
-def _cell(overview: Overview, entry: Entry | None) -> str:
-    if entry is None:
-        return ""
+def _cell(entry: Entry, twin: Row | None) -> str:
+    contrast = entry.contrast
+    if twin:
+        return f"as {twin.number}" + (f": **{contrast.phrases[0]}**" if contrast and contrast.tone == "worse" else "")
     summary = f"{entry.cell.status} ({entry.cell.evidence})"
-    contrast = overview.contrasts[entry.index]
     if contrast:
         first, *others = contrast.phrases
         words = ", ".join([f"**{first}**" if contrast.tone == "worse" else first, *others])
@@ -144,12 +125,12 @@ def _cell(overview: Overview, entry: Entry | None) -> str:
 
 
 def _install(overview: Overview) -> Iterator[str]:
-    stacks = [stack for stack in overview.answer.stacks.values() if stack.install]
+    stacks = [row for row in overview.stacks if row.install]
     if stacks:
         yield "## Install"
-    for alike in fold(stacks, lambda stack: stack.install):
-        commands = visible("\n".join(alike[0].install))
-        yield _text(some((f"{stack.label} ({stack.verdict})" for stack in alike), 8)) + ":"
+    for alike in fold(stacks, lambda row: row.install):
+        commands = visible(alike[0].install)
+        yield _text(some((f"{row.label} ({row.verdict})" for row in alike), 8)) + ":"
         yield f"{_fence(commands, 3)}sh\n{commands}\n{_fence(commands, 3)}"
 
 
@@ -173,14 +154,16 @@ def _findings(overview: Overview) -> Iterator[str]:
         yield f"## {heading}"
         for finding in group:
             yield f"**{finding.verdict}**: {_text(finding.diagnosis.cause)} ({_text(reach_of(finding))})"
-            rerun = [f"Rerun: {_code(finding.rerun)}"] if finding.rerun else []
+            rerun = [f"Rerun: {_code(rerun_of(finding))}"] if rerun_of(finding) else []
             yield _bullets([*(f"{name}: {_text(text)}" for name, text in details_of(finding).items()), *rerun])
     if len(overview.findings) > MAX_FINDINGS:
         yield f"index.html has {plural(len(overview.findings) - MAX_FINDINGS, 'more finding')}."
 
 
-def _headings(overview: Overview, columns: Sequence[Column]) -> list[str]:
-    return [_text(some(map(overview.heading, rows), 8)) for _, rows in columns]
+def _headings(columns: Sequence[Column]) -> Iterator[str]:
+    # The passes of a stack to avoid are not to be read without that word.
+    for _, rows in columns:
+        yield _text(some((row.label if row.advice.usable else f"{row.label} ({row.verdict})" for row in rows), 8))
 
 
 def _features(overview: Overview) -> Iterator[str]:
@@ -189,7 +172,7 @@ def _features(overview: Overview) -> Iterator[str]:
         return
     yield "## Features by stacks"
     yield table(
-        ["Feature", *_headings(overview, columns), "Note"],
+        ["Feature", *_headings(columns), "Note"],
         (
             [_text(one.name), *(_support(one.support[position]) for position, _ in columns), _text(one.note)]
             for one in features[:MAX_FEATURES]
@@ -197,8 +180,7 @@ def _features(overview: Overview) -> Iterator[str]:
     )
     if len(features) > MAX_FEATURES:
         yield f"index.html has {plural(len(features) - MAX_FEATURES, 'more feature')}."
-    used = {mark for feature in features for mark in feature.marks}
-    legend = " ".join(f"*{mark}*: {meaning}." for mark, meaning in MARKS.items() if mark in used)
+    legend = " ".join(f"*{mark}*: {meaning}." for mark, meaning in overview.marks.items())
     yield f"{legend} *stand-in*: our code computed this in place of the stack's. Marks are those of baseline."
 
 
@@ -215,7 +197,7 @@ def _accuracy(overview: Overview) -> Iterator[str]:
         return
     yield "## The least accurate functions"
     yield table(
-        ["Function", "Type", *_headings(overview, columns)],
+        ["Function", "Type", *_headings(columns)],
         (
             [_text(one.name), _text(one.dtype), *(_ulp(one.figures[position]) for position, _ in columns)]
             for one in functions
@@ -240,7 +222,7 @@ def _settings(overview: Overview) -> Iterator[str]:
         (
             [
                 str(row.number),
-                _text(", ".join((*row.versions, row.setting))),
+                _text(f"{row.versions}, {row.setting}"),
                 " ".join(_text(check.message) for check in row.declared),
                 " ".join(_text(" ".join((note.message, *note.remedy))) for note in row.notes),
             ]

@@ -1,6 +1,5 @@
 """The README's table and the page of features, from the recorded results, and the page of the catalogue's faults."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 
@@ -10,6 +9,7 @@ from ascend_matrix.report.files.markdown import table
 from ascend_matrix.results.advise.advice import Advice, advise
 from ascend_matrix.results.advise.support import MARKS, Support
 from ascend_matrix.results.judge.catalogue import Fault, Harm, catalogue
+from ascend_matrix.results.record.grouping import grouped
 from ascend_matrix.results.record.shipped import Recording
 
 START, END = "<!-- recorded:start -->", "<!-- recorded:end -->"
@@ -54,14 +54,9 @@ def _stack_row(advice: Advice, is_best: bool) -> list[str]:
 def features_page(recording: Recording) -> str:
     ranked = advise(recording.cells)
     names = sorted({name for one in ranked for name in one.features})
-    columns: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
-    for one in ranked:
-        marks = tuple(_mark(one.features.get(name, Support())) for name in names)
-        columns[marks][_heading(one)] = None
-    rows: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for name, row in zip(names, zip(*columns, strict=True), strict=True):
-        rows[row].append(name)
-    header = ["Features", *("<br>".join(stacks) for stacks in columns.values())]
+    columns = grouped(ranked, lambda one: tuple(_mark(one.features.get(name, Support())) for name in names))
+    rows = grouped(names, dict(zip(names, zip(*columns, strict=True), strict=True)).__getitem__)
+    header = ["Features", *("<br>".join(dict.fromkeys(map(_heading, stacks))) for stacks in columns.values())]
     ordered = sorted(rows, key=lambda row: [list(MARKS).index(mark.split()[0]) for mark in row], reverse=True)
     features = table(header, ([_names(rows[marks]), *marks] for marks in ordered))
     legend = "\n".join(f"- **{mark}**: {meaning}." for mark, meaning in MARKS.items() if f"| {mark} " in features)
@@ -85,14 +80,9 @@ def _mark(support: Support) -> str:
 
 def _names(features: Sequence[str]) -> str:
     """Such as "`tl.{abs, add}`"."""
-    modules: dict[str, list[str]] = defaultdict(list)
-    for feature in features:
-        module, _, name = feature.rpartition(".")
-        modules[module].append(name)
-    return ", ".join(
-        f"`{module}.{names[0] if len(names) == 1 else '{' + ', '.join(names) + '}'}`"
-        for module, names in modules.items()
-    )
+    modules = grouped(features, lambda feature: feature.rpartition(".")[0])
+    names = {module: ", ".join(one.rpartition(".")[2] for one in own) for module, own in modules.items()}
+    return ", ".join(f"`{module}.{{{own}}}`" if ", " in own else f"`{module}.{own}`" for module, own in names.items())
 
 
 def faults_tables() -> str:

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
 from ascend_matrix.report import accuracy, text
 from ascend_matrix.report.folding import statements
-from ascend_matrix.report.html.log_pages import LogPage
-from ascend_matrix.report.html.page_data import MAX_STATEMENTS, page_data
+from ascend_matrix.report.html.log_pages import write_log_pages
+from ascend_matrix.report.html.page_data import MAX_STATEMENTS, kernel_data, page_data
 from ascend_matrix.report.overview import Overview
-from ascend_matrix.results.advise.support import MARKS
+from ascend_matrix.results.record.records import Cell
 
 PAGE = Path(__file__).with_name("page")
 
@@ -34,16 +33,15 @@ def _template() -> jinja2.Template:
     return environment.get_template("index.html")
 
 
-def render_html(overview: Overview, logs: Sequence[Sequence[LogPage]], kernels: dict[str, Any]) -> str:
+def render_html(overview: Overview, folder: Path, before: Sequence[Cell]) -> str:
+    logs = [write_log_pages(cell, folder) for cell in overview.run.cells]
     return _template().render(
         run=overview.run,
         overview=overview,
-        answer=overview.answer,
-        marks=MARKS,
         max_statements=MAX_STATEMENTS,
         plots=accuracy.plots_of(overview.functions, overview.measured_rows),
         plot_size=(accuracy.PLOT_WIDTH, accuracy.PLOT_HEIGHT),
-        data=_shown(page_data(overview, logs) | {"kernels": kernels}),
+        data=_shown(page_data(overview, logs) | {"kernels": kernel_data(overview, folder, before)}),
     )
 
 

@@ -2,19 +2,19 @@
 
 import html
 import re
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 from ascend_matrix.files import replace_file
 from ascend_matrix.report.text import shorten, visible
+from ascend_matrix.results.record.folders import anchored
+from ascend_matrix.results.record.grouping import grouped
 from ascend_matrix.results.record.records import CaseResult, Cell, Verdict
 
 MAX_CHARACTERS = 10_000_000
 # The line with which pytest opens a failure.
-_HEADING = re.compile(r"^_+ (?:ERROR (?:at \w+ of|collecting) )?([^_\n].*|_\S.*) _+$", re.MULTILINE)
+_HEADING = re.compile(r"^(_+ (?:ERROR (?:at \w+ of|collecting) )?([^_\n].*|_\S.*) _+)$", re.MULTILINE)
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -29,57 +29,35 @@ _PAGE = """<!doctype html>
 """
 
 
-@dataclass(frozen=True)
-class LogPage:
-    # Relative to index.html.
-    address: str
-    # The positions in the cell of the tests that have an anchor, which is "test-" and the position.
-    anchored: list[int]
-
-
-def write_log_pages(cell: Cell, folder: Path) -> list[LogPage]:
-    """The cell's own log, and then those of the reruns that were folded into it."""
-    root = folder.resolve()
-    places = ((root / name).resolve() for name in (cell.logs, *cell.rerun_logs) if name and name.isprintable())
-    # Results come from other machines, and must not make us read or write outside their folder.
-    logs = (place / "pytest.log" for place in places if place.is_relative_to(root))
+def write_log_pages(cell: Cell, folder: Path) -> list[str]:
+    """The addresses, from index.html, of the cell's own log and of those of the reruns that were folded into it."""
+    root, cell = folder.resolve(), anchored(cell, folder)
+    logs = (Path(name, "pytest.log") for name in (cell.logs, *cell.rerun_logs) if name)
     return [_write(cell, log, root) for log in logs if log.is_file() and not log.is_symlink()]
 
 
-def _write(cell: Cell, log: Path, root: Path) -> LogPage:
+def _write(cell: Cell, log: Path, root: Path) -> str:
     parts = _parts(shorten(log.read_text(encoding="utf-8", errors="replace"), MAX_CHARACTERS), cell.tests)
-    blocks = (
-        "<pre{}>{}</pre>".format("" if position is None else f' id="test-{position}"', html.escape(visible(text)))
-        for position, text in parts
-    )
+    blocks = (f'<pre id="{html.escape(visible(test))}">{html.escape(visible(text))}</pre>' for test, text in parts)
     page = log.with_suffix(".html")
     replace_file(page, _PAGE.format(title=html.escape(visible(f"pytest.log of {cell.name}")), parts="".join(blocks)))
-    address = quote(page.relative_to(root).as_posix())
-    return LogPage(f"./{address}", [position for position, _ in parts if position is not None])
+    return "./" + quote(page.relative_to(root).as_posix())
 
 
-def _parts(log: str, tests: Sequence[CaseResult]) -> list[tuple[int | None, str]]:
-    """The log cut at its headings, with the position of the test that each part is the first about."""
-    waiting: dict[str, dict[int, str]] = defaultdict(dict)
-    for position, test in enumerate(tests):
-        if test.verdict is not Verdict.OK:
-            file, _, name = test.id.partition("::")
-            function, bracket, parameters = name.partition("[")
-            # A crash and a file that cannot be imported are headed by the file.
-            by_file = not name or test.kind in ("crash", "timeout")
-            waiting["" if by_file else function.replace("::", ".") + bracket + parameters][position] = (
-                test.id if by_file else PurePosixPath(file).name
-            )
-    headings = list(_HEADING.finditer(log))
-    starts = [heading.start() for heading in headings] + [len(log)]
-    parts: list[tuple[int | None, str]] = [(None, log[: starts[0]])]
-    for heading, end in zip(headings, starts[1:], strict=True):
-        text = log[heading.start() : end]
-        namesakes = waiting.get(heading[1]) or waiting[""]
+def _parts(log: str, tests: Sequence[CaseResult]) -> Iterator[tuple[str, str]]:
+    """The log cut at its headings, with the id of the test that each part is about."""
+    waiting = grouped((test for test in tests if test.verdict is not Verdict.OK), _heading)
+    before, *rest = _HEADING.split(log)
+    yield "", before
+    for line, heading, text in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        namesakes = waiting.get(heading, [])
         # Tests of two files can share a heading, and then only the traceback tells them apart.
-        alone = len(namesakes) == 1 and namesakes is not waiting[""]
-        found = next((position for position, sign in namesakes.items() if alone or sign in text), None)
-        parts.append((found, text))
-        if found is not None:
-            del namesakes[found]
-    return parts
+        fitting = [test for test in namesakes if PurePosixPath(test.id.partition("::")[0]).name in text] or namesakes
+        fitting = fitting or [test for test in waiting.get("", ()) if test.id in line + text]
+        yield fitting[0].id if fitting else "", line + text
+
+
+def _heading(test: CaseResult) -> str:
+    """Empty for a crash and for a file that cannot be imported, which are headed by the file."""
+    function, bracket, parameters = test.id.partition("::")[2].partition("[")
+    return "" if test.kind in ("crash", "timeout") else function.replace("::", ".") + bracket + parameters

@@ -3,7 +3,6 @@
 import itertools
 import json
 import shlex
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
 from operator import attrgetter
@@ -11,16 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from ascend_matrix.report.accuracy import describe_accuracy
-from ascend_matrix.report.caveats import remarks_on
+from ascend_matrix.report.caveats import TITLES, remarks_on
 from ascend_matrix.report.failures import facts_of, heading_of, reach_of
-from ascend_matrix.report.folding import Contrast, by_urgency, fold
-from ascend_matrix.report.html.log_pages import LogPage
-from ascend_matrix.report.overview import Overview, Stack
+from ascend_matrix.report.folding import by_urgency
+from ascend_matrix.report.kernels import assignments, phrases
+from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.table import Entry, Row
 from ascend_matrix.report.text import shorten
 from ascend_matrix.results.advise.findings import Finding
 from ascend_matrix.results.judge.verdicts import tally_word
-from ascend_matrix.results.record.kernels import FILE_NAMES, Compiled, Kernel, KernelRow, kernel_view, stages_of
+from ascend_matrix.results.record.folders import anchored
+from ascend_matrix.results.record.grouping import fold, grouped
+from ascend_matrix.results.record.kernels import FILE_NAMES, STAGES, Compiled, KernelRow, kernel_view, stages_of
 from ascend_matrix.results.record.records import CaseResult, Cell, Reason, Run, Verdict
 
 MAX_STATEMENTS = 50
@@ -37,10 +38,13 @@ MAX_RESULTS = 50_000
 STAGE_BUDGET_CHARACTERS = 4_000_000
 
 
-def page_data(overview: Overview, logs: Sequence[Sequence[LogPage]]) -> dict[str, Any]:
+def page_data(overview: Overview, logs: Sequence[Sequence[str]]) -> dict[str, Any]:
     run, findings = overview.run, overview.findings
     finding_of = {
-        (index, test.id): number for number, finding in enumerate(findings) for index, test in finding.members if test
+        (index, test.id): number
+        for number, finding in enumerate(findings)
+        for _, index, test in finding.members
+        if test
     }
     details = {test.detail for cell in run.cells for test in cell.tests}
     detail_limit = max(min(DETAIL_BUDGET_CHARACTERS // (len(details) + 1), MAX_DETAIL_CHARACTERS), 200)
@@ -58,7 +62,7 @@ def page_data(overview: Overview, logs: Sequence[Sequence[LogPage]]) -> dict[str
         ((entry, row) for row in overview.rows for entry in row.entries.values()), key=lambda e: e[0].index
     )
     cells = [
-        _cell(entry, row, overview.contrasts[entry.index], logs[entry.index])
+        _cell(entry, row, logs[entry.index])
         | {
             "tests": [tests.setdefault((test.id, test.feature), len(tests)) for test in entry.cell.tests],
             "results": [result_number(test, finding_of.get((entry.index, test.id))) for test in entry.cell.tests],
@@ -70,7 +74,9 @@ def page_data(overview: Overview, logs: Sequence[Sequence[LogPage]]) -> dict[str
         "tests": [{"id": name, "feature": feature, "word": shlex.quote(name)} for name, feature in tests],
         "results": results,
         "findings": list(map(_finding, findings)),
-        "rows": {row.number: _row(row, overview.answer.of(row)) for row in overview.rows},
+        "rows": {row.number: _row(row) for row in overview.rows},
+        "marks": {"hivm": "ran on hivm", "linalg": "ran on linalg"}
+        | {kind: text.lower() for kind, text in TITLES.items()},
         "caveats": {one.kind: [item.tests for item in one.statements[:MAX_STATEMENTS]] for one in overview.caveats},
         "changes": _changes(run, run.diff.changes if run.diff else ()),
         "blockers": _changes(run, run.gate.reasons if run.gate else ()),
@@ -118,23 +124,21 @@ def _finding(finding: Finding) -> dict[str, object]:
     }
 
 
-def _row(row: Row, stack: Stack) -> dict[str, object]:
+def _row(row: Row) -> dict[str, object]:
     return {
         "label": row.label,
-        "verdict": stack.verdict,
-        "reason": stack.advice.reason,
-        "install": "\n".join(stack.install),
-        "flags": [[f"Leave off {flag.variant}", f"{flag.how}: {flag.reason}"] for flag in stack.advice.flags],
-        "facts": _pairs({"Versions": ", ".join(row.versions), "Measured on": row.setting}),
+        "verdict": row.verdict,
+        "reason": row.advice.reason,
+        "install": row.install,
+        "flags": [[f"Leave off {flag.variant}", f"{flag.how}: {flag.reason}"] for flag in row.advice.flags],
+        "facts": _pairs({"Versions": row.versions, "Measured on": row.setting}),
         "notes": [asdict(check) | {"message": shorten(check.message, 2_000)} for check in (*row.notes, *row.declared)],
         "cells": list(dict.fromkeys(entry.index for entry in (row.reference, *row.entries.values()))),
     }
 
 
 def _changes(run: Run, items: Iterable[Reason]) -> list[dict[str, object]]:
-    indices = defaultdict(list)
-    for index, cell in enumerate(run.cells):
-        indices[cell.name].append(index)
+    indices = grouped(range(len(run.cells)), lambda index: run.cells[index].name)
     return [
         asdict(item)
         | {
@@ -147,8 +151,8 @@ def _changes(run: Run, items: Iterable[Reason]) -> list[dict[str, object]]:
     ]
 
 
-def _cell(entry: Entry, row: Row, contrast: Contrast | None, logs: Sequence[LogPage]) -> dict[str, object]:
-    cell = entry.cell
+def _cell(entry: Entry, row: Row, logs: Sequence[str]) -> dict[str, object]:
+    cell, contrast = entry.cell, entry.contrast
     hashes = cell.provenance.wheel_hashes
     packages = {name: f"{version} {hashes.get(name, '')}" for name, version in cell.provenance.installed.items()}
     return {
@@ -160,9 +164,9 @@ def _cell(entry: Entry, row: Row, contrast: Contrast | None, logs: Sequence[LogP
         "remarks": entry.qualifiers + entry.remarks,
         "counts": list(entry.counts.items()),
         "contrast": contrast and {"words": ", ".join(contrast.phrases), "tests": sorted(contrast.tests)},
-        "logs": list(map(asdict, logs)),
+        "logs": logs,
         "rerun": cell.provenance.rerun,
-        "facts": _pairs({"Stack": ", ".join(row.versions)} | _provenance(cell)),
+        "facts": _pairs({"Stack": row.versions} | _provenance(cell)),
         "packages": _pairs(packages),
         "checks": _pairs(
             {f"{n}. {check.name}": f"{check.severity}: {check.message}" for n, check in enumerate(cell.checks, 1)}
@@ -197,7 +201,7 @@ def kernel_data(overview: Overview, folder: Path, before: Sequence[Cell]) -> dic
     entries += [entry for row in overview.rows for entry in row.entries.values() if entry is not row.reference]
     sizes = itertools.accumulate(len(entry.cell.tests) for entry in entries)
     chosen = [entry for entry, size in zip(entries, sizes, strict=True) if size <= MAX_RESULTS or entry is entries[0]]
-    view = kernel_view([entry.cell for entry in chosen], folder, before)
+    view = kernel_view([anchored(entry.cell, folder) for entry in chosen], before)
     verdicts = [{test.id: test.verdict for test in entry.cell.tests} for entry in chosen]
     kept = _kept_stages([one for row in view.rows for one in row.cells], verdicts)
 
@@ -206,7 +210,7 @@ def kernel_data(overview: Overview, folder: Path, before: Sequence[Cell]) -> dic
         return {
             "name": row.kernel.name,
             "place": row.kernel.place,
-            "constants": _assignments(row.kernel.constants),
+            "constants": assignments(row.kernel.constants),
             "signature": ", ".join(f"{name}: {kind}" for name, kind in row.kernel.signature.items()),
             "tests": row.tests,
             "builds": [
@@ -218,15 +222,10 @@ def kernel_data(overview: Overview, folder: Path, before: Sequence[Cell]) -> dic
     return {
         "rows": [describe(row) for row in view.rows],
         "texts": kept,
-        "fileNames": FILE_NAMES,
         "unlaunched": [f"{one.name} ({one.file}:{one.line})" for one in view.unlaunched],
-        "gone": [f"{one.name} ({one.place}) {_assignments(one.constants)}" for one in view.gone],
+        "gone": [f"{one.name} ({one.place}) {assignments(one.constants)}" for one in view.gone],
         "leftOut": len(entries) - len(chosen),
     }
-
-
-def _assignments(constants: dict[str, str]) -> str:
-    return shorten(", ".join(f"{name}={value}" for name, value in constants.items()), 1_000)
 
 
 def _build(one: Compiled, cell: Cell, kept: dict[str, str]) -> dict[str, object]:
@@ -237,18 +236,9 @@ def _build(one: Compiled, cell: Cell, kept: dict[str, str]) -> dict[str, object]
         "bits": kernel.ub_bits,
         "capacity": kernel.ub_capacity_bits,
         "changes": one.changes,
-        "refusal": kernel.why_refused,
-        "fitting": _fitting(kernel),
-        "traffic": ", ".join(f"{pipe} {size:,}" for pipe, size in kernel.traffic.items()),
-        "stages": kernel.stages if kept.keys() >= set(kernel.stages.values()) else {},
+        "phrases": list(phrases(one, cell)),
+        "stages": {FILE_NAMES[stage]: kernel.stages[stage] for stage in STAGES if kernel.stages.get(stage) in kept},
     }
-
-
-def _fitting(kernel: Kernel) -> str:
-    if not kernel.fitting:
-        return ""
-    bits = kernel.fitting.ub_bits
-    return _assignments(kernel.fitting.constants) + (f", which takes {bits:,} bits" if bits else "")
 
 
 def _kept_stages(compiled: Sequence[Compiled], verdicts: Sequence[dict[str, Verdict]]) -> dict[str, str]:

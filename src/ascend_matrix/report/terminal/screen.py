@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from ascend_matrix.report.text import one_line, shorten, visible
 
 # Lines that are printed together or not at all.
 Block = list[Text]
-_STRETCH = 4
+# A longer paragraph, such as a whole log in an error, loses its middle.
+_BRIEF_CHARACTERS, _FULL_CHARACTERS = 600, 4_000
 _Item = TypeVar("_Item")
 
 
@@ -27,25 +28,16 @@ class Section:
 
 
 class Screen:
-    def __init__(self, console: Console, limit: int | None, stretch: int = 1) -> None:
-        self.console = console
+    def __init__(self, console: Console | None, limit: int | None) -> None:
+        self.console = console or Console()
         self.limit = limit
-        self._stretch = stretch
         self.width = self.console.width
 
-    def say(self, text: str, *, label: Text | str = "", style: str = "", most: int = 2) -> Block:
-        """A paragraph that hangs from its label. On a limited screen it is cut short after `most` lines."""
-        if not text:
-            return []
-        room, most = max(self.width - len(label), 20), most * self._stretch
-        text = shorten(text, 4_000) if self.limit is None else one_line(text[: 2 * room * most])
-        lines = list(Text(visible(text), style).wrap(self.console, room))
-        if self.limit is not None and len(lines) > most:
-            last = Text(lines[most - 1].plain).wrap(self.console, room - 4)[0]
-            lines[most - 1 :] = [Text(f"{last.plain.rstrip()} ...", style)]
-        for line in lines:
-            line.rstrip()
-        return [Text.assemble(" " * len(label) if number else label, line) for number, line in enumerate(lines)]
+    def say(self, text: str, *, label: Text | str = "", style: str = "") -> Block:
+        """A paragraph that hangs from its label."""
+        text = one_line(shorten(text, _BRIEF_CHARACTERS)) if self.limit else shorten(text, _FULL_CHARACTERS)
+        lines = Text(visible(text), style).wrap(self.console, max(self.width - len(label), 20))
+        return [Text.assemble(" " * len(label) if n else label, line) for n, line in enumerate(lines) if text]
 
     def each(self, items: Iterable[_Item], draw: Callable[[_Item], Block]) -> list[Block]:
         """A block for each item. Those that could never fit are only counted."""
@@ -55,61 +47,35 @@ class Screen:
         """Not wrapped, so that it can be copied."""
         return [Text(line, style) for line in visible(text).splitlines()]
 
-    def columns(self, widths: Sequence[int], cells: Iterable[Text]) -> Block:
-        grid = Table.grid(padding=(0, 2, 0, 0))
-        for width in widths:
-            grid.add_column(width=max(width, 1), overflow="fold")
-        grid.add_row(*cells)
-        rendered = self.console.render_lines(grid, pad=False)
-        lines = [Text.assemble(*((part.text, part.style or "") for part in segments)) for segments in rendered]
-        for line in lines:
-            line.rstrip()
-        return lines
-
-    def holds(self, sections: Sequence[Section]) -> bool:
-        lines = (line for section in sections for line in _lines(section, len(section.blocks)))
-        return self.limit is None or self._height(lines) <= self.limit
-
-    def show(self, sections: Sequence[Section]) -> None:
-        whole = [len(section.blocks) for section in sections]
-        counts = whole if self.limit is None else self._fit(sections, self.limit)
+    def show(self, drawn: Iterable[Section]) -> None:
+        sections = [section for section in drawn if any(section.blocks)]
+        counts = [len(section.blocks) for section in sections]
         footer = []
-        if self.limit is not None and not all(counts):
+        if self.limit and self._fit(sections, self.limit) != counts:
             counts = self._fit(sections, self.limit - 1)
-            titles = (section.title for section, count in zip(sections, counts, strict=True) if not count)
-            footer = self.say(
-                f"More with --verbose: {'; '.join(filter(None, titles))}".rstrip(": "), style="dim", most=1
-            )
+            titles = [section.title for section, count in zip(sections, counts, strict=True) if not count]
+            footer = self.say(f"More with --verbose: {'; '.join(filter(None, titles))}".rstrip(": "), style="dim")[:1]
         lines = [line for section, count in zip(sections, counts, strict=True) for line in _lines(section, count)]
         for line in lines[bool(lines and not lines[0]) :] + footer:
+            line.rstrip()
             self.console.print(line, soft_wrap=True)
 
     def _fit(self, sections: Sequence[Section], limit: int) -> list[int]:
-        """How many blocks of each section to print: first its share, and then what room the others left."""
+        """How many blocks of each section to print: first one, or its share, and then what room the others left."""
         counts, heights = [0] * len(sections), [0] * len(sections)
         ranked = sorted(enumerate(sections), key=lambda item: item[1].rank)
         for within_share in (True, False):
             for index, section in ranked:
-                room = min(limit - sum(heights) + heights[index], section.share if within_share else limit)
+                room = limit - sum(heights) + heights[index]
                 for count in range(min(len(section.blocks), limit), counts[index], -1):
                     height = self._height(_lines(section, count))
-                    if height <= room:
+                    if height <= room and (count == 1 or height <= section.share or not within_share):
                         counts[index], heights[index] = count, height
                         break
         return counts
 
     def _height(self, lines: Iterable[Text]) -> int:
-        return sum(max(-(-line.cell_len // self.width), 1) for line in lines)
-
-
-def show(draw: Callable[[Screen], Iterable[Section]], console: Console | None, limit: int | None) -> None:
-    """Paragraphs may be longer than they ask for, if everything still fits."""
-    for stretch in (_STRETCH, 1):
-        screen = Screen(console or Console(), limit, stretch)
-        sections = [section for section in draw(screen) if any(section.blocks)]
-        if screen.holds(sections):
-            break
-    screen.show(sections)
+        return sum(max(-(-cell_len(line.plain.rstrip()) // self.width), 1) for line in lines)
 
 
 def _lines(section: Section, count: int) -> Iterator[Text]:

@@ -1,6 +1,6 @@
 """What to do with each stack of a run, in words. A verdict rests on the stack's own cells alone."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -11,6 +11,7 @@ from ascend_matrix.results.advise.diagnosis import diagnose
 from ascend_matrix.results.advise.findings import Finding, Flag, faults_in, flags_to_leave_off
 from ascend_matrix.results.advise.support import Support, support_of
 from ascend_matrix.results.judge.catalogue import Harm
+from ascend_matrix.results.record.grouping import fold
 from ascend_matrix.results.record.records import (
     BASELINE,
     FAILURES,
@@ -76,10 +77,8 @@ class Advice:
 
 def advise(cells: Iterable[Cell]) -> list[Advice]:
     """One piece of advice for each stack, best first."""
-    stacks: dict[str, list[Cell]] = defaultdict(list)
-    for cell in cells:
-        stacks[cell.stack].append(cell)
-    return sorted(map(advise_stack, stacks.values()), key=lambda advice: advice.merit, reverse=True)
+    stacks = fold(cells, lambda cell: cell.stack)
+    return sorted(map(advise_stack, stacks), key=lambda advice: advice.merit, reverse=True)
 
 
 def advise_stack(cells: Sequence[Cell]) -> Advice:

@@ -86,15 +86,16 @@ def fault_of(test: CaseResult) -> Fault | None:
 
 
 def diagnose_test(test: CaseResult) -> Diagnosis:
-    diagnosis, fault = _untraced(test), fault_of(test)
+    fault = fault_of(test)
     if test.objection:
         kind = _knowledge().kinds["unknown_name" if test.missing_name else "beyond_bound"]
         cause = kind.cause.format(what=test.missing_name or test.expected)
         diagnosis = replace(kind, key_line=test.objection, cause=cause, wrapper=False)
-    elif fault:
-        diagnosis = Diagnosis(key_line=diagnosis.key_line, blame="stack", cause=fault.title, remedy=fault.remedy)
-    elif test.verdict is Verdict.KNOWN and test.expected:
-        diagnosis = Diagnosis(key_line=diagnosis.key_line, blame="stack", cause=test.expected, remedy="")
+    elif test.verdict is Verdict.KNOWN and (fault or test.expected):
+        cause, remedy = (fault.title, fault.remedy) if fault else (str(test.expected), "")
+        diagnosis = Diagnosis(key_line=_line_at(test.key_line, 0), blame="stack", cause=cause, remedy=remedy)
+    else:
+        diagnosis = _untraced(test)
     layer = fault.layer if fault else _layer(test)
     if diagnosis.blame != "stack" or layer is None:
         return diagnosis
@@ -119,13 +120,11 @@ def _untraced(test: CaseResult) -> Diagnosis:
         kind = "no_kernel"
     _, symptoms, kinds, _ = _knowledge()
     by_kind = kinds.get(kind, kinds["exception"])
+    inner = (_AFTER_CARET.search(message) or _COMPILER_ERROR.search(message)) if kind == "compile" else None
+    key_line = (failure and failure.key_line) or _line_at(message, inner.end() if inner else 0) or attempt.outcome.value
     if failure and failure.symptom:
         known = symptoms.get(f"{failure.symptom} {failure.memory}") or symptoms.get(failure.symptom, by_kind)
-        return replace(known, key_line=failure.key_line or _line_at(message, 0))
+        return replace(known, key_line=key_line)
     signed = None if kind == OWN_FAULT else diagnose(message + "\n" + _SOURCE_LINE.sub("", test.detail))
-    if signed:
-        # A wrapper around words that we cannot pick out has only its own name to show.
-        bare = signed.wrapper and signed.key_line.endswith(":")
-        return replace(signed, key_line=failure.key_line) if bare and failure else signed
-    inner = (_AFTER_CARET.search(message) or _COMPILER_ERROR.search(message)) if kind == "compile" else None
-    return replace(by_kind, key_line=_line_at(message, inner.end() if inner else 0) or attempt.outcome.value)
+    # The plugin had the error itself, and so knows best what a wrapper holds.
+    return signed if signed and not (signed.wrapper and failure) else replace(signed or by_kind, key_line=key_line)

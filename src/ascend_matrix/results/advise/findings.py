@@ -1,8 +1,6 @@
 """Failures grouped by cause, ranked by what they cost a user, and the flags that add failures of their own."""
 
-import shlex
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +9,7 @@ from typing import NamedTuple
 from ascend_matrix.results.advise.diagnosis import Diagnosis, diagnose, diagnose_test, fault_of
 from ascend_matrix.results.judge.bounds import without_particulars
 from ascend_matrix.results.judge.catalogue import Fault, Harm
+from ascend_matrix.results.record.grouping import fold, grouped
 from ascend_matrix.results.record.records import BASELINE, FAILURES, OWN_FAULT, CaseResult, Cell, Outcome, Verdict
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
@@ -43,10 +42,14 @@ def harm_of(test: CaseResult) -> Harm:
 
 
 class Member(NamedTuple):
-    # An index into the cells that were searched.
-    cell: int
+    cell: Cell
+    # Its place among the cells that were searched.
+    place: int
     # None where the whole cell failed.
     test: CaseResult | None
+
+
+_Failure = tuple[Member, Verdict, Diagnosis]
 
 
 @dataclass(frozen=True)
@@ -55,14 +58,15 @@ class Finding:
 
     verdict: Verdict
     diagnosis: Diagnosis
-    members: tuple[Member, ...]
-    stacks: list[str]
-    variants: list[str]
-    rerun: str
+    members: Sequence[Member]
+
+    @property
+    def variants(self) -> list[str]:
+        return list(dict.fromkeys(member.cell.variant for member in self.members))
 
     @cached_property
     def results(self) -> list[CaseResult]:
-        return [test for _, test in self.members if test]
+        return [test for _, _, test in self.members if test]
 
     @property
     def tests(self) -> list[str]:
@@ -74,7 +78,7 @@ class Finding:
 
     @property
     def cells(self) -> list[int]:
-        return sorted({member.cell for member in self.members})
+        return sorted({member.place for member in self.members})
 
     @property
     def known(self) -> bool:
@@ -103,27 +107,30 @@ def find_causes(cells: Sequence[Cell]) -> list[Finding]:
     """The findings of a run: unexpected ones first, and the widest first among those."""
     failures = list(_failures(cells))
     mismatching = {_wrong_numbers_in(member.test, diagnosis) for member, _, diagnosis in failures} - {None}
-    groups: dict[tuple[object, ...], tuple[Verdict, Diagnosis, list[Member]]] = {}
-    for member, verdict, diagnosis in failures:
+
+    def cause(failure: _Failure) -> tuple[object, ...]:
+        member, verdict, diagnosis = failure
         distinction = _wrong_numbers_in(member.test, diagnosis)
         if distinction is None and diagnosis.wrapper:
             distinction = without_particulars(diagnosis.key_line)
         elif len(mismatching) > WIDESPREAD_FEATURES:
             distinction = None
-        key = verdict, diagnosis.cause, diagnosis.layer, distinction
-        groups.setdefault(key, (verdict, diagnosis, []))[2].append(member)
-    findings = [_finding(cells, *group) for group in groups.values()]
+        return verdict, diagnosis.cause, diagnosis.layer, distinction
+
+    findings = [
+        Finding(group[0][1], group[0][2], [member for member, _, _ in group]) for group in fold(failures, cause)
+    ]
     return sorted(findings, key=lambda finding: (_URGENCY.index(finding.verdict), -len(finding.members)))
 
 
-def _failures(cells: Sequence[Cell]) -> Iterator[tuple[Member, Verdict, Diagnosis]]:
+def _failures(cells: Sequence[Cell]) -> Iterator[_Failure]:
     for index, cell in enumerate(cells):
         diagnosis = diagnose(cell.reason) if cell.stopped and cell.reason else None
         if diagnosis:
-            yield Member(index, None), Verdict.UNEXPECTED, diagnosis
+            yield Member(cell, index, None), Verdict.UNEXPECTED, diagnosis
         for test in cell.tests:
             if test.verdict in _URGENCY:
-                yield Member(index, test), test.verdict, diagnose_test(test)
+                yield Member(cell, index, test), test.verdict, diagnose_test(test)
 
 
 def _wrong_numbers_in(test: CaseResult | None, diagnosis: Diagnosis) -> str | None:
@@ -131,16 +138,6 @@ def _wrong_numbers_in(test: CaseResult | None, diagnosis: Diagnosis) -> str | No
     if test is None or test.kind != "mismatch" or not diagnosis.wrapper:
         return None
     return test.feature if test.failure is None or test.failure.wrong_values is not None else None
-
-
-def _finding(cells: Sequence[Cell], verdict: Verdict, diagnosis: Diagnosis, members: list[Member]) -> Finding:
-    places = [cells[member.cell] for member in members]
-    stacks = list(dict.fromkeys(cell.stack_label for cell in places))
-    variants = list(dict.fromkeys(cell.variant for cell in places))
-    rerun, test = places[0].provenance.rerun, members[0].test
-    if rerun and test:
-        rerun += f" -- {shlex.quote(test.id)}"
-    return Finding(verdict, diagnosis, tuple(members), stacks, variants, rerun)
 
 
 def faults_in(cells: Sequence[Cell]) -> tuple[Finding, ...]:
@@ -200,12 +197,9 @@ def flags_to_leave_off(cells: Sequence[Cell]) -> tuple[Flag, ...]:
 
 def _breaking(cells: Sequence[Cell]) -> Iterator[Flag]:
     baselines = {(cell.chip, cell.arch): cell for cell in cells if cell.variant == BASELINE}
-    by_variant: dict[str, list[Cell]] = defaultdict(list)
-    for cell in cells:
-        if cell.variant != BASELINE and (cell.chip, cell.arch) in baselines:
-            by_variant[cell.variant].append(_with_new_failures(cell, baselines[cell.chip, cell.arch]))
-    for variant, own in by_variant.items():
-        faults = faults_in(own)
+    flagged = (cell for cell in cells if cell.variant != BASELINE and (cell.chip, cell.arch) in baselines)
+    for variant, own in grouped(flagged, lambda cell: cell.variant).items():
+        faults = faults_in([_with_new_failures(cell, baselines[cell.chip, cell.arch]) for cell in own])
         if faults:
             how = _how_to_leave_off(own[0], baselines[own[0].chip, own[0].arch])
             yield Flag(variant=variant, how=how, faults=faults, on_by_default=own[0].default_variant)

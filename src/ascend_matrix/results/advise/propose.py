@@ -13,6 +13,7 @@ from ascend_matrix.results.judge.bounds import Bound, bound_around
 from ascend_matrix.results.judge.expectations import KINDS, Expectation, load_expectations
 from ascend_matrix.results.record.records import FAILURES, OWN_FAULT, CaseResult, Cell, Verdict
 
+_TELLING_PINS = ("triton-ascend", "cann", "torch", "torch-npu")
 _Conditions = dict[str, tuple[str, ...]]
 
 
@@ -32,7 +33,7 @@ def propose(cells: Sequence[Cell]) -> str:
         elif any(test.kind == OWN_FAULT or test.missing_name for test in finding.results):
             blocks.append(_comment(f"Left out, since it is no fault of the stack: {finding.diagnosis.key_line}"))
         else:
-            blocks += _entries(finding, cells, sound)
+            blocks += _entries(finding, sound)
     return "\n".join(blocks)
 
 
@@ -43,8 +44,9 @@ def with_bounds(path: Path, cells: Sequence[Cell]) -> str:
     for entry, table in zip(entries, _value_of("failure", document) or (), strict=True):
         failures: dict[str, list[CaseResult]] = defaultdict(list)
         for cell in filter(entry.covers, cells):
+            named = entry.named_among(frozenset(test.id for test in cell.tests if test.outcome in FAILURES))
             for test in cell.tests:
-                if test.outcome in FAILURES and entry.applies(test, cell.evidence) and entry.allows(test.kind):
+                if test.id in named and entry.applies(test, cell.evidence) and entry.allows(test.kind):
                     unbounded = list(entry.bounds_of(test.id)) == [entry]
                     failures[test.id] += [test] if unbounded and not any(entry.excesses(test)) else []
         _add_bounds(table, {name: bound_around(tests) for name, tests in sorted(failures.items()) if tests})
@@ -73,16 +75,16 @@ def _add_bounds(entry: Table, bounds: Mapping[str, Bound]) -> None:
     table.value.body.extend((None, item) for item in reversed(trailing))
 
 
-def _entries(finding: Finding, cells: Sequence[Cell], sound: dict[str, list[Cell]]) -> Iterator[str]:
+def _entries(finding: Finding, sound: dict[str, list[Cell]]) -> Iterator[str]:
     places: dict[tuple[str, tuple[str, ...], str, tuple[tuple[str, str], ...]], list[tuple[Cell, CaseResult]]] = {}
-    for index, test in finding.members:
+    for cell, _, test in finding.members:
         if test and test.outcome in FAILURES:
             kinds = {tried.kind for tried in test.history if tried.outcome in FAILURES}
             # What passes on `linalg` must not read as fixed there.
             executor = test.executor if test.layer == "compiler" and test.executor else ""
             named_kinds = tuple(sorted(kinds)) if kinds <= set(KINDS) else ()
-            key = test.id, named_kinds, executor, _versions(cells[index], sound[test.id])
-            places.setdefault(key, []).append((cells[index], test))
+            key = test.id, named_kinds, executor, _versions(cell, sound[test.id])
+            places.setdefault(key, []).append((cell, test))
     alike: dict[tuple[tuple[str, tuple[str, ...]], ...], dict[str, Bound]] = defaultdict(dict)
     for (name, named_kinds, on, versions), failures in places.items():
         others = [cell for cell in sound[name] if set(versions) <= set(_pins(cell).items())]
@@ -99,15 +101,7 @@ def _entries(finding: Finding, cells: Sequence[Cell], sound: dict[str, list[Cell
 
 
 def _pins(cell: Cell) -> dict[str, str]:
-    pins = cell.pins
-    if pins is None:
-        return {}
-    versions = {
-        "triton-ascend": pins.triton_ascend,
-        "cann": pins.cann,
-        "torch": pins.torch,
-        "torch-npu": pins.torch_npu,
-    }
+    versions = {key: getattr(cell.pins, key.replace("-", "_"), "") for key in _TELLING_PINS}
     return {key: version for key, version in versions.items() if version}
 
 

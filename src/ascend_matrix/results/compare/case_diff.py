@@ -204,8 +204,7 @@ def _state(test: CaseResult | None) -> str:
 
 def described(test: CaseResult | None) -> str:
     """A test on one side, with the line that says why it did not pass."""
-    line = test and ((test.failure and test.failure.key_line) or test.message.strip().partition("\n")[0])
-    return f"{_state(test)}: {line[:_SIDE_CHARACTERS]}" if line else _state(test)
+    return f"{_state(test)}: {test.key_line[:_SIDE_CHARACTERS]}" if test and test.key_line else _state(test)
 
 
 def _figure_changes(before: CaseResult, after: CaseResult) -> Iterator[Difference]:

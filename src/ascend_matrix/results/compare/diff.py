@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from ascend_matrix.results.compare.case_diff import CasePair, Difference, described
 from ascend_matrix.results.compare.pairing import Pair
-from ascend_matrix.results.record.kernels import CellKernels, Kernel, read_kernels, stages_of
+from ascend_matrix.results.record.grouping import fold
+from ascend_matrix.results.record.kernels import Kernel, read_kernels, stages_of
 from ascend_matrix.results.record.records import (
     BUILD_FILE,
     BuildChange,
@@ -47,24 +49,20 @@ _VALUE = re.compile(r"%[\w.$-]+")
 
 def diff_pairs(pairs: Sequence[Pair], *, before: str, after: str) -> Diff:
     """The cells' logs, where `load_source` has found them, give the files and the IR that differ."""
-    first: dict[tuple[ChangeKind, str | None, str], tuple[Change, CasePair | None]] = {}
-    cells: dict[tuple[ChangeKind, str | None, str], dict[str, None]] = {}
-    for pair in pairs:
-        for change, case in _changes(pair):
-            key = change.kind, change.test, change.message
-            first.setdefault(key, (change, case))
-            cells.setdefault(key, {})[change.cells[0]] = None
-    order, comparer, changes, explained = list(ChangeKind), IrComparer(), [], 0
-    for key in sorted(first, key=lambda key: order.index(key[0])):
-        change, case = first[key]
+    found = (pair for cells in pairs for pair in _changes(cells))
+    groups = fold(found, lambda pair: (pair[0].kind, pair[0].test, pair[0].message))
+    kernels = cache(read_kernels)
+    changes, explained = [], 0
+    for group in sorted(groups, key=lambda group: list(ChangeKind).index(group[0][0].kind)):
+        change, case = group[0]
         ir = None
         if case and change.test and change.kind in _SHOWN_WITH_IR and explained < MAX_IR_DIFFS:
-            ir = comparer.first_difference(change.test, case.old, case.new)
+            ir = _first_difference(*(kernels(cell.logs).of_test(change.test) for cell in (case.old, case.new)))
             explained += ir is not None
         if case:
             outcome = case.after.outcome if case.after else None
             change = replace(change, before=described(case.before), after=described(case.after), outcome=outcome)
-        changes.append(replace(change, cells=tuple(cells[key]), ir=ir))
+        changes.append(replace(change, cells=tuple(dict.fromkeys(one.cells[0] for one, _ in group)), ir=ir))
     comparisons = [both for pair in pairs for both in pair.comparisons()]
     return Diff(
         before=before,
@@ -97,6 +95,7 @@ def _cell_changes(pair: Pair) -> Iterator[Difference]:
         yield ChangeKind.ADDED, "a new cell"
         return
     old, new = pair.before[0], pair.after[0]
+    ran_output = any(test.executor == "hivm" for test in old.tests)
     if new.status is Status.BROKEN:
         kind = ChangeKind.STILL_FAILING if old.status is Status.BROKEN else ChangeKind.REGRESSED
         yield kind, f"the cell was {old.status}, now broken: {new.reason}"
@@ -107,12 +106,8 @@ def _cell_changes(pair: Pair) -> Iterator[Difference]:
         yield ChangeKind.WEAKER_EVIDENCE, f"the evidence was {old.evidence}, now {new.evidence}"
     elif new.evidence.on_cpu and old.evidence.on_cpu and old.compiler and not new.compiler:
         yield ChangeKind.WEAKER_EVIDENCE, "an Ascend compiler checked the kernels, and now none does"
-    elif _runs_hivm(old) and new.evidence is Evidence.HOST and new.provenance.executor == "linalg":
+    elif new.provenance.executor == "linalg" and new.evidence is Evidence.HOST and ran_output:
         yield ChangeKind.WEAKER_EVIDENCE, "the compiler's output was run, and now only its input is"
-
-
-def _runs_hivm(cell: Cell) -> bool:
-    return any(test.executor == "hivm" for test in cell.tests)
 
 
 def _components(old: Cell, new: Cell) -> str:
@@ -178,28 +173,16 @@ def _files(cell: Cell) -> dict[str, str]:
     return {re.sub(r"^[^/]*\.dist-info/", "dist-info/", path): digest for path, digest in files.items()}
 
 
-class IrComparer:
-    """Reads each cell's kernels once."""
-
-    def __init__(self) -> None:
-        self._kernels: dict[str | None, CellKernels] = {}
-
-    def first_difference(self, test: str, old: Cell, new: Cell) -> IrChange | None:
-        pairs = list(_paired(self._of(old).of_test(test), self._of(new).of_test(test)))
-        texts = cache(lambda index: tuple(map(stages_of, pairs[index])))
-        for stage in IR_STAGES:
-            for index, (before, after) in enumerate(pairs):
-                # A side with no compiler has no HIVM to compare.
-                if before.stages.get(stage) != after.stages.get(stage) and all(stage in one for one in texts(index)):
-                    was, now = (_LOCATION.sub("", one[stage]).splitlines() for one in texts(index))
-                    if was != now:
-                        return IrChange(kernel=after.name, stage=stage, diff=_unified(was, now))
-        return None
-
-    def _of(self, cell: Cell) -> CellKernels:
-        if cell.logs not in self._kernels:
-            self._kernels[cell.logs] = read_kernels(cell)
-        return self._kernels[cell.logs]
+def _first_difference(old: list[Kernel], new: list[Kernel]) -> IrChange | None:
+    pairs = list(_paired(old, new))
+    texts = cache(lambda index: tuple(map(stages_of, pairs[index])))
+    for stage, (index, (before, after)) in product(IR_STAGES, enumerate(pairs)):
+        # A side with no compiler has no HIVM to compare.
+        if before.stages.get(stage) != after.stages.get(stage) and all(stage in one for one in texts(index)):
+            was, now = (_LOCATION.sub("", one[stage]).splitlines() for one in texts(index))
+            if was != now:
+                return IrChange(kernel=after.name, stage=stage, diff=_unified(was, now))
+    return None
 
 
 def _paired(before: list[Kernel], after: list[Kernel]) -> Iterator[tuple[Kernel, Kernel]]:

@@ -80,7 +80,10 @@ def qualify(candidate: Side, baseline: Side, policy: Policy, matrix: Sequence[st
     left_out = [name for name in dict.fromkeys((*matrix, *planned)) if name not in present]
     warnings = (*limits(pairs, left_out), *_candidate_warnings(candidate.run.cells, diff))
     rulings = [
-        *((blocks, _as_reason(change)) for change, blocks in rule_on_changes(diff, candidate.run.cells)),
+        *(
+            (blocks, Reason(**fields_of(change, Reason)))
+            for change, blocks in rule_on_changes(diff, candidate.run.cells)
+        ),
         *_rule_on_cells(pairs, left_out, policy),
         *_rule_on_side(candidate, "candidate", policy),
         *_rule_on_side(baseline, "baseline", policy),
@@ -108,10 +111,6 @@ def rule_on_changes(diff: Diff, cells: Sequence[Cell]) -> Iterator[tuple[Change,
             yield change, any((change.test, name) in unexpected for name in change.cells)
         elif change.kind not in (ChangeKind.ADDED, ChangeKind.STILL_FAILING):
             yield change, change.kind in _BLOCKING or (change.kind in _BLOCKING_FOR_A_TEST and change.test is not None)
-
-
-def _as_reason(change: Change) -> Reason:
-    return replace(Reason(**fields_of(change, Reason)), kind=change.kind.value)
 
 
 def _wheels(side: Side, role: str) -> Iterator[Wheel]:

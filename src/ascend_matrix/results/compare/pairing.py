@@ -1,9 +1,9 @@
 """Which cells of two runs stand for each other."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from ascend_matrix.results.record.grouping import grouped
 from ascend_matrix.results.record.records import Cell
 
 
@@ -11,8 +11,8 @@ from ascend_matrix.results.record.records import Cell
 class Pair:
     """One cell on two sides. A merged run may hold it at several levels of evidence, the strongest first."""
 
-    before: tuple[Cell, ...]
-    after: tuple[Cell, ...]
+    before: Sequence[Cell]
+    after: Sequence[Cell]
 
     @property
     def cell(self) -> Cell:
@@ -26,20 +26,13 @@ class Pair:
 
 def pair_cells(before: Sequence[Cell], after: Sequence[Cell], chosen: Mapping[str, str]) -> list[Pair]:
     """`chosen` maps a later stack to the earlier one that it is judged against."""
-    old, new = _by_stack(before), _by_stack(after)
+    old, new = (grouped(cells, lambda cell: cell.stack) for cells in (before, after))
     partners = _pair_stacks(old, new, chosen)
     pairs = [pair for stack, cells in new.items() for pair in _pair_places(old.get(partners.get(stack, ""), []), cells)]
     for stack, cells in old.items():
         if stack not in new and stack not in partners.values():
             pairs += _pair_places(cells, [])
     return pairs
-
-
-def _by_stack(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
-    stacks = defaultdict(list)
-    for cell in cells:
-        stacks[cell.stack].append(cell)
-    return dict(stacks)
 
 
 def _pair_stacks(
@@ -70,9 +63,6 @@ def _pair_places(before: Sequence[Cell], after: Sequence[Cell]) -> Iterator[Pair
             yield from (Pair(old.get(place, ()), new.get(place, ())) for place in new | old)
 
 
-def _by_place(cells: Sequence[Cell], variant: str) -> dict[tuple[str, str], tuple[Cell, ...]]:
-    places: dict[tuple[str, str], tuple[Cell, ...]] = {}
-    for cell in sorted(cells, key=lambda cell: -cell.evidence.strength):
-        if cell.variant == variant:
-            places[cell.chip, cell.arch] = (*places.get((cell.chip, cell.arch), ()), cell)
-    return places
+def _by_place(cells: Sequence[Cell], variant: str) -> dict[tuple[str, str], list[Cell]]:
+    own = sorted((cell for cell in cells if cell.variant == variant), key=lambda cell: -cell.evidence.strength)
+    return grouped(own, lambda cell: (cell.chip, cell.arch))

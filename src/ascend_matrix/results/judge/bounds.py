@@ -48,8 +48,7 @@ def without_particulars(line: str) -> str:
 
 def gist(test: RawCase) -> str:
     """The line that says why a test failed, without its particulars."""
-    line = (test.failure and test.failure.key_line) or test.message.strip().partition("\n")[0]
-    return without_particulars(line)[:_MESSAGE_CHARACTERS].strip("* ")
+    return without_particulars(test.key_line)[:_MESSAGE_CHARACTERS].strip("* ")
 
 
 def spelled(figure: float) -> str:
@@ -90,8 +89,7 @@ class Bound(Table):
         # A refused launch has no symptom only in results that did not record one.
         if self.symptom not in (None, test.symptom) and (test.symptom or test.kind != "launch"):
             yield f"its symptom is {test.symptom or 'none'}, and not {self.symptom}"
-        text = f"{test.message}\n{test.failure.key_line if test.failure else ''}"
-        if self.message and not compile_patterns([f"*{self.message}*"]).match(text):
+        if self.message and not compile_patterns([f"*{self.message}*"]).match(f"{test.message}\n{test.key_line}"):
             yield f'its message does not hold "{self.message}"'
 
 

@@ -1,8 +1,7 @@
 """expectations.toml: the true faults of the stacks, which a run shows without failing, and what `--strict` lets by."""
 
-import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -35,15 +34,18 @@ class Entry(Scope):
     tests: Texts = Field(default=("*",), alias="test")
     executors: Annotated[OneOrMore[_Executor], Filled] = Field(default=(), alias="executor")
 
-    def names(self, test_id: str) -> bool:
-        return self._pattern.match(test_id) is not None
+    def named_among(self, test_ids: frozenset[str]) -> frozenset[str]:
+        return _matching(self.tests, test_ids)
 
     def applies(self, test: RawCase, evidence: Evidence) -> bool:
-        return self.names(test.id) and (not self.executors or _executor(test, evidence) in self.executors)
+        """For a test that it names."""
+        return not self.executors or _executor(test, evidence) in self.executors
 
-    @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        return compile_patterns(self.tests)
+
+# The cells of a run have the same tests.
+@lru_cache(maxsize=4096)
+def _matching(patterns: tuple[str, ...], test_ids: frozenset[str]) -> frozenset[str]:
+    return frozenset(filter(compile_patterns(patterns).match, test_ids))
 
 
 def _executor(test: RawCase, evidence: Evidence) -> str | None:

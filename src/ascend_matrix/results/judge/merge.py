@@ -138,18 +138,14 @@ def _other_results(first: Cell, second: Cell) -> str | None:
 
 def inconsistencies(cells: Sequence[Cell]) -> list[Reason]:
     """Where cells that a table would show side by side did not measure the same thing."""
-    seen: dict[tuple[str, str], dict[object, list[str]]] = defaultdict(lambda: defaultdict(list))
+    seen: dict[tuple[str, str], dict[object, str]] = defaultdict(dict)
     for cell in cells:
         for kind, subject, identity in _identities(cell):
-            seen[kind, subject][identity].append(cell.name)
+            seen[kind, subject].setdefault(identity, cell.name)
     return [
-        Reason(
-            kind=kind,
-            message=f"the results come from {len(groups)} different {subject}",
-            cells=tuple(names[0] for names in groups.values()),
-        )
-        for (kind, subject), groups in seen.items()
-        if len(groups) > 1
+        Reason(kind=kind, message=f"the results come from {len(first)} different {what}", cells=tuple(first.values()))
+        for (kind, what), first in seen.items()
+        if len(first) > 1
     ]
 
 

@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any
 
 from packaging.specifiers import Specifier
@@ -28,8 +29,12 @@ _ORDER: dict[str, Callable[[Any, Any], bool]] = {
 
 def compile_patterns(patterns: Iterable[str]) -> re.Pattern[str]:
     """Match whole names. Only `*` is special, because test ids are full of brackets."""
-    literal = (pattern.replace("[", "[[]").replace("?", "[?]") for pattern in patterns)
-    return re.compile("|".join(map(fnmatch.translate, literal)) or "(?!)")
+    return re.compile("|".join(map(_translated, patterns)) or "(?!)")
+
+
+@cache
+def _translated(pattern: str) -> str:
+    return fnmatch.translate(pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ascend_matrix.results.judge.expectations import EXCUSABLE_IN_A_CELL, Entry, Excuse, Expectation
+from ascend_matrix.results.record.grouping import grouped
 from ascend_matrix.results.record.records import (
     BASELINE,
     FAILURES,
@@ -32,24 +33,30 @@ def judge(cell: RawCell, expectations: Iterable[Entry]) -> Cell:
     """Give each test its verdict, and the cell its status."""
     entries = [entry for entry in expectations if entry.covers(cell)]
     excuses = [entry for entry in entries if isinstance(entry, Excuse)]
-    failures = [entry for entry in entries if isinstance(entry, Expectation)]
-    tests = tuple(_judge_test(test, cell.evidence, failures, excuses) for test in cell.tests)
+    ids = frozenset(test.id for test in cell.tests)
+    naming, unmatched = defaultdict(list), []
+    for entry in entries:
+        named = entry.named_among(ids)
+        for name in named:
+            naming[name].append(entry)
+        if ids and not named and isinstance(entry, Expectation):
+            unmatched.append(", ".join(entry.tests))
+    tests = tuple(_judge_test(test, cell.evidence, naming[test.id]) for test in cell.tests)
     status, reason = (cell.stopped, cell.reason) if cell.stopped else status_of(cell, tests)
-    unmatched = (entry for entry in failures if tests and not any(entry.names(test.id) for test in tests))
     return Cell(
         **fields_of(cell, CellFacts),
         status=status,
         reason=reason,
         tests=tests,
-        unmatched=tuple(", ".join(entry.tests) for entry in unmatched),
+        unmatched=tuple(unmatched),
         excused=tuple(kind for kind in EXCUSABLE_IN_A_CELL if any(entry.excuses_cell(kind) for entry in excuses)),
     )
 
 
-def _judge_test(
-    test: RawCase, evidence: Evidence, failures: Sequence[Expectation], excuses: Sequence[Excuse]
-) -> CaseResult:
-    naming = [entry for entry in failures if entry.applies(test, evidence)]
+def _judge_test(test: RawCase, evidence: Evidence, entries: Sequence[Entry]) -> CaseResult:
+    entries = [entry for entry in entries if entry.applies(test, evidence)]
+    naming = [entry for entry in entries if isinstance(entry, Expectation)]
+    excused = {kind for entry in entries if isinstance(entry, Excuse) for kind in entry.kinds}
     naming.sort(key=lambda entry: (not entry.allows(test.kind), bool(_excess(entry, test))))
     nearest = naming[0] if naming else None
     excess = _excess(nearest, test) if nearest and nearest.allows(test.kind) else None
@@ -63,9 +70,7 @@ def _judge_test(
         fault=fault.id if fault else None,
         bound=", ".join(terms) or None,
         objection=excess,
-        excused=tuple(
-            kind for kind in excusable if any(kind in one.kinds and one.applies(test, evidence) for one in excuses)
-        ),
+        excused=tuple(kind for kind in excusable if kind in excused),
     )
 
 
@@ -182,11 +187,8 @@ def _digests(cell: Cell) -> dict[tuple[str, str | None], str]:
 
 def _blame_missing_names(cells: Sequence[Cell]) -> tuple[Cell, ...]:
     """A name that no stack has is a slip of the suite's, such as `tl.laod`."""
-    askers: dict[str, set[str]] = defaultdict(set)
-    for cell in cells:
-        for test in cell.tests:
-            if test.missing_name:
-                askers[test.missing_name].add(test.id)
+    lacking = grouped((test for cell in cells for test in cell.tests if test.missing_name), lambda t: t.missing_name)
+    askers = {name: {test.id for test in tests} for name, tests in lacking.items()}
     if not askers:
         return tuple(cells)
     unknown = {name for name, tests in askers.items() if not any(_gets_past(cell, tests) for cell in cells)}

@@ -1,7 +1,6 @@
 """Results folders as the sources of a new one, which gets its own copy of their logs."""
 
 import shutil
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,17 +15,17 @@ def load_source(path: Path, out: Path | None) -> Run:
     if out and folder == out.resolve():
         raise UsageError(f"{out} is both read and written. Name another folder with --out.")
     run = load_run(path)
-    return replace(run, cells=tuple(_anchor_logs(run.cells, folder)))
+    return replace(run, cells=tuple(anchored(cell, folder) for cell in run.cells))
 
 
-def _anchor_logs(cells: Iterable[Cell], folder: Path) -> Iterable[Cell]:
-    def anchored(name: str | None) -> str | None:
+def anchored(cell: Cell, folder: Path) -> Cell:
+    """With the absolute paths of its logs. Results come from other machines, and may name nothing outside `folder`."""
+
+    def inside(name: str | None) -> str | None:
         logs = (folder / name).resolve() if name and name.isprintable() else folder
-        # Results come from other machines, and must not make us copy what lies outside their folder.
-        return str(logs) if folder in logs.parents and logs.is_dir() else None
+        return str(logs) if folder.resolve() in logs.parents and logs.is_dir() else None
 
-    for cell in cells:
-        yield replace(cell, logs=anchored(cell.logs), rerun_logs=tuple(filter(None, map(anchored, cell.rerun_logs))))
+    return replace(cell, logs=inside(cell.logs), rerun_logs=tuple(filter(None, map(inside, cell.rerun_logs))))
 
 
 def adopt_logs(run: Run, out: Path) -> Run:

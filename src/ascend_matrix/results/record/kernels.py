@@ -67,10 +67,6 @@ class Kernel:
     def place(self) -> str:
         return f"{self.file}:{self.line}"
 
-    @property
-    def why_refused(self) -> str:
-        return f"it overflows {self.memory}: {self.refusal}" if self.memory not in (None, "UB") else self.refusal
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Defined:
@@ -109,28 +105,32 @@ class CellKernels:
         return [kernel for kernel in self.kernels if test in kernel.tests]
 
 
-def read_kernels(cell: Cell, results: Path = Path()) -> CellKernels:
-    """`results` is the folder of results.json; a run from `load_source` needs none. Older results have no notes."""
-    kernels: dict[str, Kernel] = {}
+def read_kernels(logs: str | None) -> CellKernels:
+    """For the logs of an `anchored` cell. Older results have no notes."""
+    kernels: dict[str, tuple[Kernel, Path]] = {}
     uses: dict[str, _Use] = {}
     defined: dict[Defined, None] = {}
-    for path in sorted((results / cell.logs).glob("pass-*/*.kernels")) if cell.logs else ():
+    for path in sorted(Path(logs).glob("pass-*/*.kernels")) if logs else ():
+        kept_in = path.with_suffix(".ir.gz")
         for note in _notes(path):
             if isinstance(note, Kernel):
-                kernels[note.id] = replace(note, kept_in=path.with_suffix(".ir.gz"))
+                kernels[note.id] = note, kept_in
             elif isinstance(note, _Use):
                 # A retry takes the place of the attempt before it.
                 uses[note.test] = note
             else:
                 defined |= dict.fromkeys(note.defined)
+    tests: dict[str, list[str]] = defaultdict(list)
+    traffic: dict[str, Counter[str]] = defaultdict(Counter)
     for test, use in sorted(uses.items()):
-        for key in use.kernels.keys() & kernels.keys():
-            before, moved = kernels[key], use.kernels[key]
-            traffic = {
-                pipe: before.traffic.get(pipe, 0) + moved.get(pipe, 0) for pipe in sorted(before.traffic | moved)
-            }
-            kernels[key] = replace(before, tests=(*before.tests, test), traffic=traffic)
-    return CellKernels(tuple(kernels.values()), tuple(defined))
+        for key, moved in use.kernels.items():
+            tests[key].append(test)
+            traffic[key].update(moved)
+    used = (
+        replace(kernel, kept_in=kept_in, tests=tuple(tests[key]), traffic=dict(sorted(traffic[key].items())))
+        for key, (kernel, kept_in) in kernels.items()
+    )
+    return CellKernels(tuple(used), tuple(defined))
 
 
 def _notes(path: Path) -> Iterator[Kernel | _Use | _Project]:
@@ -202,10 +202,10 @@ class KernelView:
     compared: bool = False
 
 
-def kernel_view(cells: Sequence[Cell], results: Path = Path(), before: Sequence[Cell] = ()) -> KernelView:
-    """`results` is as for `read_kernels`. `before` is another run's cells, from `load_source`."""
-    noted = [read_kernels(cell, results) for cell in cells]
-    noted_before = {cell.key: read_kernels(cell) for cell in before}
+def kernel_view(cells: Sequence[Cell], before: Sequence[Cell] = ()) -> KernelView:
+    """All cells are `anchored`. Those of `before` are another run's."""
+    noted = [read_kernels(cell.logs) for cell in cells]
+    noted_before = {cell.key: read_kernels(cell.logs) for cell in before}
     ambiguous = _ambiguous([*noted, *noted_before.values()])
     earlier = {key: _by_identity(one, ambiguous) for key, one in noted_before.items() if one.kernels}
     rows: dict[_Identity, list[Compiled]] = defaultdict(list)

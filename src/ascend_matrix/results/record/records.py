@@ -1,6 +1,6 @@
 """What results.json holds. Every report is drawn from these records alone."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal
 
@@ -171,6 +171,11 @@ class RawCase:
         return self.attempts or (self,)
 
     @property
+    def key_line(self) -> str:
+        """The line that says why it did not pass."""
+        return (self.failure and self.failure.key_line) or self.message.strip().partition("\n")[0]
+
+    @property
     def symptom(self) -> str | None:
         return self.failure.symptom if self.failure else None
 
@@ -338,7 +343,7 @@ class Cell(CellFacts):
 
 def fields_of(record: object, base: "type[RawCase | CellFacts | Reason]") -> dict[str, Any]:
     """The fields that a record has from its base class."""
-    return {entry.name: getattr(record, entry.name) for entry in fields(base)}
+    return {name: getattr(record, name) for name in base.__dataclass_fields__}
 
 
 class ChangeKind(_Word):

@@ -54,16 +54,12 @@ def load_raw_cell(path: Path) -> RawCell:
 
 def save_run(run: Run, folder: Path) -> None:
     # A cell at a time, so that a large run's text is in memory only once.
-    head, opening, tail = _dump(dataclasses.replace(run, cells=())).partition(b'"cells":[')
+    head, opening, tail = dump_cell(dataclasses.replace(run, cells=())).partition(b'"cells":[')
     content = io.BytesIO()
     content.write(head + opening)
-    content.writelines(b"," * bool(index) + _dump(cell) for index, cell in enumerate(run.cells))
+    content.writelines(b"," * bool(index) + dump_cell(cell) for index, cell in enumerate(run.cells))
     content.write(tail)
     replace_file(folder / RESULTS_FILE, content.getvalue())
-
-
-def dump_cell(cell: RawCell) -> bytes:
-    return _dump(cell)
 
 
 def _compact(shared: dict[object, object], table: dict[str, Any]) -> object:
@@ -106,7 +102,7 @@ def _validate(adapter: TypeAdapter[_Record], document: object, path: Path) -> _R
         ) from error
 
 
-def _dump(record: Run | Cell | RawCell) -> bytes:
+def dump_cell(record: Run | Cell | RawCell) -> bytes:
     text = json.dumps(record, default=_fields, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
     return (text + "\n").encode(errors="backslashreplace")
 

@@ -1,20 +1,9 @@
 // Choosing among the results, findings, changes and kernels, and a row for each.
-const { cells, tests, results, findings, rows, caveats, changes, blockers, warnings, kernels } = JSON.parse(
+const { cells, tests, results, findings, rows, marks: MARKS, caveats, changes, blockers, warnings, kernels } = JSON.parse(
   document.getElementById("data").textContent,
 );
 const URGENCY = ["unexpected", "flaky", "known", "fixed", "compiled", "unavailable", "skipped", "passed"];
 const CHANGE_KINDS = new Set(changes.map((change) => change.kind));
-const MARKS = {
-  hivm: "ran on hivm",
-  linalg: "ran on linalg",
-  fallback: "fell back to linalg",
-  stand_in: "passed on a stand-in",
-  empty_pass: "passed with no kernel",
-  overrun: "access outside a tensor",
-  autotune: "autotune disagreement",
-  missing_name: "missing name",
-  warning: "has a warning",
-};
 
 const cellName = (index) => `${rows[cells[index].row].label} / ${cells[index].variant}`;
 const holds = (wanted, value) => !wanted || wanted === String(value);
@@ -23,7 +12,7 @@ const cellFits = (index, { cell, row, variant }) =>
 const changesOf = (index, test) => changes.filter((change) => change.test === test && change.cells.includes(index));
 
 // Each criterion is decided once for a test or a distinct result, so that a search of 400,000 stays quick.
-// A match is [cell, test, result, the test's position in the cell].
+// A match is [cell, test, result].
 function select(criteria, ids = null) {
   const among = ids && new Set(ids);
   const { test, feature, finding, word, text } = criteria;
@@ -51,7 +40,7 @@ function select(criteria, ids = null) {
       const result = cells[index].results[position];
       if (!testFits[name] || !resultFits[result] || (inTest[name] | inResult[result]) !== everyWord) return;
       if (hasWord[result] || changed[index].has(tests[name].id))
-        groups[urgency[result]].push([index, name, result, position]);
+        groups[urgency[result]].push([index, name, result]);
     });
   }
   return [].concat(...groups);
@@ -60,45 +49,29 @@ function select(criteria, ids = null) {
 function resultRow([index, name, number]) {
   const { word, message, marks } = results[number];
   const place = [cellName(index), ...marks.map((mark) => MARKS[mark] ?? mark)].join(", ");
-  return element(
-    "li",
-    {},
-    link(
-      { cell: index, test: tests[name].id },
-      tag(word),
-      code(tests[name].id),
-      small(place),
-      small(message.slice(0, 300)),
-    ),
-  );
+  const { id } = tests[name];
+  return element("li", link({ cell: index, test: id }, tag(word), code(id), small(place), small(message.slice(0, 300))));
 }
 
-const resultList = (key, matches) => pagedList(key, element("ul", { className: "results" }), matches, resultRow);
+const resultList = (key, matches) => pagedList(key, element("ul.results"), matches, resultRow);
 
 // In a cell, a finding is told by that cell's tests alone.
 function findingCard(number, place = {}) {
   const { verdict, layer, reach, cause, keyLine } = findings[number];
   const here =
     "cell" in place && cells[place.cell].results.filter((result) => results[result].finding === number).length;
-  const head = element(
-    "span",
-    {},
-    tag(verdict),
-    " ",
-    layer && element("span", { className: "evidence" }, layer),
-    " ",
-    small(here ? `${plural(here, "test")} in this cell` : reach),
-  );
-  return withClass("finding card", link({ ...place, finding: number }, head, element("b", {}, cause), code(keyLine)));
+  const extent = small(here ? `${plural(here, "test")} in this cell` : reach);
+  const head = element("span", tag(verdict), " ", layer && element("span.evidence", layer), " ", extent);
+  return link({ ...place, finding: number }, { className: "finding card" }, head, element("b", cause), code(keyLine));
 }
 
 function findingList(key, numbers, place, size = 100) {
   const heading = (number) => findings[number]?.heading;
   const draw = (number, previous) => [
-    heading(number) !== heading(previous) && element("h3", {}, heading(number)),
+    heading(number) !== heading(previous) && element("h3", heading(number)),
     findingCard(number, place),
   ];
-  return pagedList(key, element("div", { className: "findings" }), numbers, draw, { size, noun: "finding" });
+  return pagedList(key, element("div.findings"), numbers, draw, { size, noun: "finding" });
 }
 
 function selectFindings({ text }) {
@@ -120,15 +93,7 @@ function selectChanges(criteria) {
   });
 }
 
-const sides = ({ before, after }) =>
-  (before || after) &&
-  withClass(
-    "sides",
-    facts([
-      ["Before", before],
-      ["After", after],
-    ]),
-  );
+const sides = ({ before, after }) => facts(Object.entries({ Before: before, After: after }), "dl.sides");
 
 function changeRow(change, { criteria = {}, tone = change.kind }) {
   const fitting = change.cells.filter((index) => cellFits(index, criteria));
@@ -137,11 +102,9 @@ function changeRow(change, { criteria = {}, tone = change.kind }) {
   const subject = change.test ? code(change.test) : where[0];
   return element(
     "li",
-    {},
     tag(tone, spaced(change.kind)),
     element(
       "div",
-      {},
       subject && (Object.keys(place).length ? link(place, subject) : subject),
       paragraph(change.message, " ", small(where.length > 1 ? `in ${where.length} cells` : change.test && where[0])),
       sides(change),
@@ -152,7 +115,7 @@ function changeRow(change, { criteria = {}, tone = change.kind }) {
 }
 
 const changeList = (key, items, options) =>
-  pagedList(key, element("ul", { className: "changes" }), items, (change) => changeRow(change, options), options);
+  pagedList(key, element("ul.changes"), items, (change) => changeRow(change, options), options);
 
 const bufferShare = ({ bits, capacity }) =>
   bits && (capacity ? `${Math.ceil((100 * bits) / capacity)}%` : `${figure(bits)} bits`);
@@ -170,32 +133,14 @@ function kernelRow(number) {
     // A refusal under any variant is shown, and otherwise the build of the row's first variant.
     const builds = rows[row].cells.flatMap((index) => kernel.builds.filter((build) => build.cells.includes(index)));
     const build = builds.find((one) => !one.accepted) ?? builds[0];
-    if (!build) return element("td", {});
-    const meter =
-      build.bits &&
-      build.capacity &&
-      element("meter", { max: build.capacity, high: 0.9 * build.capacity, optimum: 0, value: build.bits });
-    return element(
-      "td",
-      {},
-      build.accepted ? meter || small(build.unchecked ? "lowered only" : "accepted") : tag("refused"),
-      " ",
-      small(bufferShare(build)),
-      build.changes.map((change) => element("div", { className: "changed" }, change)),
-    );
+    if (!build) return element("td");
+    const { bits, capacity } = build;
+    const meter = bits && capacity && element("meter", { max: capacity, high: 0.9 * capacity, optimum: 0, value: bits });
+    const state = build.accepted ? meter || small(build.unchecked ? "lowered only" : "accepted") : tag("refused");
+    const changed = build.changes.map((change) => element("div.changed", change));
+    return element("td", state, " ", small(bufferShare(build)), changed);
   };
-  return element(
-    "tr",
-    {},
-    element(
-      "th",
-      { scope: "row" },
-      link({ kernel: number }, code(kernel.name)),
-      " ",
-      small(kernel.place),
-      element("div", {}, small(kernel.constants)),
-      element("div", {}, small(kernel.tests[0])),
-    ),
-    MEASURED_ROWS.map(onRow),
-  );
+  const name = link({ kernel: number }, code(kernel.name));
+  const details = [kernel.constants, kernel.tests[0]].map((text) => element("div", small(text)));
+  return element("tr", element("th", { scope: "row" }, name, " ", small(kernel.place), details), MEASURED_ROWS.map(onRow));
 }

@@ -6,29 +6,22 @@ const findingsIn = (indices) =>
 const rerun = (index, name) =>
   cells[index].rerun && cells[index].rerun + (name === undefined ? "" : ` -- ${tests[name].word}`);
 
-function logLinks({ logs }, position) {
-  const address = (log) => log.address + (log.anchored.includes(position) ? `#test-${position}` : "");
-  return logs.map((log, turn) => element("a", { href: address(log) }, turn ? `log of rerun ${turn}` : "pytest log"));
-}
+const logLinks = ({ logs }, test = "") =>
+  logs.map((log, turn) =>
+    element("a", { href: `${log}#${encodeURIComponent(test)}` }, turn ? `log of rerun ${turn}` : "pytest log"),
+  );
 
 function choices(indices, current, name, place = {}) {
   const choice = (index) =>
-    index === current
-      ? element("b", { className: "chip" }, name(index))
-      : withClass("chip", link({ ...place, cell: index }, name(index)));
+    index === current ? element("b.chip", name(index)) : link({ ...place, cell: index }, { className: "chip" }, name(index));
   return summary(indices.map(choice));
 }
 
 function note({ severity, message, remedy, sources }) {
   const source = (text, index) =>
     /^https?:\/\//.test(text) ? element("a", { href: text, rel: "noreferrer" }, `[${index + 1}]`) : small(text);
-  const text = withClass(
-    "note " + severity,
-    paragraph(
-      message,
-      sources.map((one, index) => [" ", source(one, index)]),
-    ),
-  );
+  const cited = sources.map((one, index) => [" ", source(one, index)]);
+  const text = element("p.note." + severity, message, cited);
   return [text, remedy.length && copyable(remedy.join("\n"))];
 }
 
@@ -41,7 +34,7 @@ function stackView(place) {
     paragraph(tag(row.verdict), " ", row.reason),
     facts([...row.flags, ...row.facts]),
     command("Install it", row.install),
-    section("Warnings, and what the vendor declares", row.notes.length && element("div", {}, row.notes.map(note))),
+    section("Warnings, and what the vendor declares", row.notes.length && element("div", row.notes.map(note))),
     section(
       "Cells",
       choices(row.cells, null, (index) => cells[index].variant),
@@ -58,13 +51,13 @@ function cellView(place) {
   const cell = cells[index];
   const found = findingsIn([index]);
   const counts = cell.counts.map(([word, count]) =>
-    withClass("tag " + word, link({ cell: index, word }, `${count} ${word}`)),
+    link({ cell: index, word }, { className: "tag " + word }, `${count} ${word}`),
   );
   const { words, tests: differing = [] } = cell.contrast ?? {};
   return [
     title(cellName(index)),
     choices(rows[cell.row].cells, index, (other) => cells[other].variant),
-    summary(tag(cell.status), evidence(cell), counts, element("i", {}, cell.remarks.join(", ")), logLinks(cell)),
+    summary(tag(cell.status), evidence(cell), counts, element("i", cell.remarks.join(", ")), logLinks(cell)),
     !(cell.status === "partial" && counts.length) && paragraph(cell.reason),
     section(
       `Against ${cells[rows[cell.row].cells[0]].variant}: ${words}`,
@@ -118,7 +111,7 @@ function testView(place) {
     const gone = changes.filter((change) => change.test === place.test);
     return gone.length ? [title(place.test), gone.map(changeView)] : null;
   }
-  const [index, name, number, position] = match;
+  const [index, name, number] = match;
   const result = results[number];
   const compiled = [...kernels.rows.keys()].filter(
     (one) =>
@@ -137,21 +130,20 @@ function testView(place) {
       tag(result.word),
       link({ cell: index }, cellName(index)),
       evidence(cells[index]),
-      logLinks(cells[index], position),
+      logLinks(cells[index], place.test),
     ),
     changesOf(index, place.test).map(changeView),
     facts([["Feature", tests[name].feature], ...result.facts]),
     block("Message", result.message),
     block("Traceback", result.detail),
     command("Run it again", rerun(index, name)),
-    section("Kernels", compiled.length && element("div", {}, compiled.map(kernelLink))),
+    section("Kernels", compiled.length && element("div", compiled.map(kernelLink))),
     section("Finding", result.finding !== null && findingCard(result.finding, { cell: index })),
     section("In every cell", resultList("panel.tests", select({ test: place.test }))),
   ];
 }
 
-function stage([name, digest]) {
-  const file = kernels.fileNames[name];
+function stage([file, digest]) {
   const save = element(
     "a",
     { href: "data:text/plain;charset=utf-8," + encodeURIComponent(kernels.texts[digest]), download: file },
@@ -160,28 +152,13 @@ function stage([name, digest]) {
   return folded(file, copyable(kernels.texts[digest], save));
 }
 
-function buildView(build) {
-  const { bits, capacity } = build;
-  const accepted = build.unchecked ? tag("compiled", "lowered; no Ascend compiler checked it") : tag("ok", "accepted");
-  const buffer =
-    bits && (capacity ? `${figure(bits)} of ${figure(capacity)} bits (${bufferShare(build)})` : bufferShare(build));
-  const stages = Object.keys(kernels.fileNames)
-    .filter((name) => build.stages[name])
-    .map((name) => [name, build.stages[name]]);
-  return element(
-    "div",
-    { className: "card build" },
-    summary(build.accepted ? accepted : tag("refused"), small(build.cells.map(cellName).join("; "))),
-    facts([
-      ["Refusal", build.refusal],
-      ["Unified buffer", buffer],
-      ["Compiles with", build.fitting],
-      ["Bytes by pipe", build.traffic],
-      ["Changes", build.changes.join("\n")],
-    ]),
-    stages.map(stage),
+const buildView = (build) =>
+  element(
+    "div.card.build",
+    summary(!build.accepted && tag("refused"), small(build.cells.map(cellName).join("; "))),
+    build.phrases.map((phrase) => paragraph(phrase)),
+    Object.entries(build.stages).map(stage),
   );
-}
 
 function kernelView(place) {
   const kernel = kernels.rows[place.kernel];
@@ -236,11 +213,11 @@ function drawPanel(place) {
   const unknown = [
     title("Nothing is at this address"),
     paragraph("The link may be mistyped, or may belong to the report of another run."),
-    element("pre", {}, "#" + new URLSearchParams(place)),
+    element("pre", "#" + new URLSearchParams(place)),
   ];
   document
     .getElementById("trail")
-    .replaceChildren(...above.filter(Boolean), element("b", {}, content ? name : "Not found"));
+    .replaceChildren(...above.filter(Boolean), element("b", content ? name : "Not found"));
   document.getElementById("panel-body").replaceChildren(...(content || unknown).flat(Infinity).filter(Boolean));
   if (!panel.open) panel.showModal();
   // The link that had the focus is gone, and the focus would fall out of the panel with it.

@@ -1,51 +1,51 @@
 // Pieces of the page. All text enters it as text nodes, never as markup.
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children.flat(Infinity).filter(Boolean));
+// `selector` is a tag with its classes, such as "div.card". A plain object among the children holds properties.
+function element(selector, ...children) {
+  const [name, ...classes] = selector.split(".");
+  const node = document.createElement(name);
+  node.classList.add(...classes);
+  for (const child of children.flat(Infinity).filter(Boolean))
+    child.constructor === Object ? Object.assign(node, child) : node.append(child);
   return node;
 }
 
 const spaced = (word) => word.replaceAll("_", " ");
 const figure = (number) => number.toLocaleString("en");
 const plural = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
-const withClass = (className, node) => Object.assign(node, { className });
 const link = (place, ...children) => element("a", { href: "#" + new URLSearchParams(place) }, ...children);
 const tag = (word, text = spaced(word)) => element("span", { className: "tag " + word.replaceAll(" ", "_") }, text);
-const small = (text) => text && element("small", {}, text);
-const code = (text) => text && element("code", {}, text);
-const paragraph = (...children) => element("p", {}, ...children);
-const summary = (...children) => withClass("summary", paragraph(...children));
-const section = (heading, content) => (content ? [element("h3", {}, heading), content] : []);
-const folded = (heading, content) => content && element("details", {}, element("summary", {}, heading), content);
-const block = (heading, text) => section(heading, text && element("pre", {}, text));
+const small = (text) => text && element("small", text);
+const code = (text) => text && element("code", text);
+const paragraph = (...children) => element("p", ...children);
+const summary = (...children) => element("p.summary", children);
+const section = (heading, content) => (content ? [element("h3", heading), content] : []);
+const folded = (heading, content) => content && element("details", element("summary", heading), content);
+const block = (heading, text) => section(heading, text && element("pre", text));
 
-function facts(pairs) {
+function facts(pairs, selector = "dl") {
   const rows = pairs
     .filter(([, value]) => value)
-    .map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
-  return rows.length ? element("dl", {}, rows) : null;
+    .map(([name, value]) => [element("dt", name), element("dd", value)]);
+  return rows.length ? element(selector, rows) : null;
 }
 
 function copyable(text, ...tools) {
-  const pre = element("pre", {}, text);
+  const pre = element("pre", text);
   const button = element("button", { type: "button", ariaLive: "polite" }, "Copy");
   button.onclick = () => {
     // navigator.clipboard is missing on a page that a lab serves over plain HTTP.
     getSelection().selectAllChildren(pre);
     button.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
   };
-  return element("div", { className: "copyable" }, pre, element("div", {}, button, tools));
+  return element("div.copyable", pre, element("div", button, tools));
 }
 
 const command = (heading, text) => section(heading, text && copyable(text));
 
 function diffBlock(text) {
   const tones = { "+": "added", "-": "removed", "@": "soft" };
-  return element(
-    "pre",
-    { className: "diff" },
-    text.split("\n").map((line) => element("span", { className: tones[line[0]] ?? "" }, line + "\n")),
-  );
+  const line = (one) => element("span", { className: tones[one[0]] ?? "" }, one + "\n");
+  return element("pre.diff", text.split("\n").map(line));
 }
 
 // By a list's key, how many of its items are drawn.
@@ -79,7 +79,7 @@ function pager(key, list, items, draw, { size = 25, noun = "result" } = {}) {
 
 function pagedList(key, list, items, draw, options) {
   const [status, more] = pager(key, list, items, draw, options);
-  return element("div", {}, paragraph(status), list, more);
+  return element("div", paragraph(status), list, more);
 }
 
 // A search finds what holds each of its words, in any order.
