@@ -10,7 +10,7 @@ from ascend_matrix.plan.pins import Pins
 from ascend_matrix.plan.stacks import Stack
 from selftests.support.loopback_index import serving, wheel
 
-_VERSIONS = {"triton-ascend": "3.2.0", "torch": "2.7.1", "torch-npu": "2.7.1.post2", "llvmlite": "0.50", "xdsl": "0.75"}
+_VERSIONS = {"triton-ascend": "3.2.0", "torch": "2.7.1", "torch-npu": "2.7.1.post2", "llvmlite": "0.50"}
 _VERSIONS |= dict.fromkeys(("pytest", "pytest-xdist", "filelock", "scipy", "pybind11", "setuptools", "pyyaml"), "9")
 _VERSIONS |= dict.fromkeys(("numpy", "attrs", "decorator", "psutil", "einops"), "1")
 

@@ -17,7 +17,7 @@ from ascend_matrix.index import VENDOR_INDEX, without_secrets
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.results.record.records import Status
 
-PLUGIN_NEEDS = ("pytest>=8.3.2", "pytest-xdist>=3.6.1", "filelock", "llvmlite>=0.50,<0.51", "xdsl>=0.73,<0.76")
+PLUGIN_NEEDS = ("pytest>=8.3.2", "pytest-xdist>=3.6.1", "filelock", "llvmlite>=0.50,<0.51")
 # Up to 3.2.0 triton-ascend declares nothing, and neither does CANN's Python side, which breaks on NumPy 2.
 STACK_NEEDS = (
     "numpy<2; python_version < '3.13'",

@@ -9,6 +9,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
+import ascend_matrix_plugin
 from ascend_matrix.checks.environment import Environment, wheel_hashes
 from ascend_matrix.cli import VIA_NOX
 from ascend_matrix.files import digest_of
@@ -17,6 +18,7 @@ from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.results.record.records import Evidence, Provenance, RawCell, Severity, Status
 from ascend_matrix.run.request import RunRequest, Use, command_words
 from ascend_matrix.run.setting import Setting
+from ascend_matrix_plugin.shared.cache import source_digest
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP
 
 
@@ -76,6 +78,7 @@ def unstarted(request: RunRequest, cell: PlannedCell, reason: str, status: Statu
             pytest_args=tuple(map(without_secrets, request.pytest_args)),
             full=request.full,
             rerun=_rerun(request, cell, Evidence.NONE),
+            plugin_revision=source_digest(ascend_matrix_plugin),
             runner=importlib.metadata.version("ascend-matrix"),
         ),
     )

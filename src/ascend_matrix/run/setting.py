@@ -28,7 +28,7 @@ from ascend_matrix_plugin.shared.cache import source_digest
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP
 from ascend_matrix_plugin.shared.releases import COMPILER
 
-_HOST_ONLY = ("llvmlite", "xdsl")
+_HOST_ONLY = ("llvmlite",)
 
 
 @dataclass(frozen=True, kw_only=True)
