@@ -51,13 +51,14 @@ def test_an_environment_is_reused_until_something_changes(own_home):
     assert build(stack) == (built, "reusing the environment")
 
 
-def test_builds_of_one_version_share_no_bytecode(monkeypatch, tmp_path):
+def test_only_an_indexs_releases_share_their_bytecode(monkeypatch, tmp_path):
     monkeypatch.setenv("ASCEND_MATRIX_HOME", str(tmp_path / "home"))
-    for name, file in {"torch": "RECORD", "triton": "RECORD", "mine": "direct_url.json"}.items():
-        write(tmp_path / "site" / f"{name}-1.0.dist-info" / file, "")
-        write(tmp_path / "site" / name / "__init__.py", "")
+    for name, package in {"pytest": "_pytest", "triton": "triton", "mine": "mine"}.items():
+        write(tmp_path / "site" / f"{name}-1.0.dist-info" / "RECORD", f"{package}/__init__.py,,\n../bin/x.py,,\n")
+        write(tmp_path / "site" / package / "__init__.py", "")
+    write(tmp_path / "site" / "mine-1.0.dist-info" / "direct_url.json", "")
     bytecode.share(tmp_path / "site")
-    assert [path.name for path in (bytecode.prefix() / "shared").iterdir()] == ["torch-1.0"]
+    assert [path.parts[-2:] for path in bytecode.prefix().glob("shared/*/*")] == [("pytest-1.0", "_pytest")]
 
 
 def test_a_full_disk_is_noticed_before_the_download(own_home, monkeypatch):

@@ -23,13 +23,15 @@ def share(site: Path) -> None:
     """Compiling torch takes longer than installing it. Python checks each file's size and time before reuse."""
     _mirror(site).mkdir(parents=True, exist_ok=True)
     for info in site.glob("*.dist-info"):
-        package = info.stem.partition("-")[0]
-        # Only an index's release is the same under one name everywhere. triton-ascend is laid over `triton`.
-        is_released = package != "triton" and not (info / "direct_url.json").exists()
-        if is_released and (site / package).is_dir() and not (_mirror(site) / package).exists():
-            shared = prefix() / "shared" / info.stem
-            shared.mkdir(parents=True, exist_ok=True)
-            (_mirror(site) / package).symlink_to(shared)
+        # Only an index's release is the same under one name everywhere. triton-ascend is laid over upstream triton.
+        if info.name.startswith("triton-") or (info / "direct_url.json").exists():
+            continue
+        files = (line.partition(",")[0] for line in (info / "RECORD").read_text(encoding="utf-8").splitlines())
+        for package in {file.partition("/")[0] for file in files if file.endswith(".py")} - {".."}:
+            if (site / package).is_dir() and not (_mirror(site) / package).exists():
+                shared = prefix() / "shared" / info.stem / package
+                shared.mkdir(parents=True, exist_ok=True)
+                (_mirror(site) / package).symlink_to(shared)
 
 
 def forget(environment: Path) -> None:

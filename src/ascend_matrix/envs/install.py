@@ -1,6 +1,7 @@
 """Install a stack into an empty folder."""
 
 import contextlib
+import functools
 import importlib.metadata
 import os
 import platform
@@ -12,20 +13,22 @@ from filelock import FileLock
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from ascend_matrix.envs import requirements
+from ascend_matrix.envs import nvidia, requirements
 from ascend_matrix.envs.uv import InstallError, uv, uv_or_vendor
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite
 
-_GIGABYTES_WITH_CUDA = 7
-_GIGABYTES_WITHOUT = 2
+_GIGABYTES = 2
+_GIGABYTES_OF_CUDA_TORCH = 2
+_GIGABYTES_OF_NVIDIA = 3
 
 
 def site_packages(folder: Path) -> Path:
     return next(folder.glob("lib/python*/site-packages"))
 
 
-def install(stack: Stack, suite: Suite, folder: Path, locked: bool, say: Callable[[str], None]) -> None:
+def install(stack: Stack, suite: Suite, folder: Path, locked: bool, whole: bool, say: Callable[[str], None]) -> None:
+    """Unless `whole`, placeholders stand for the NVIDIA libraries that only torch asks for."""
     try:
         uv("venv", "--clear", "--no-project", "--python", stack.pins.python, folder)
     except InstallError as error:
@@ -34,25 +37,28 @@ def install(stack: Stack, suite: Suite, folder: Path, locked: bool, say: Callabl
     entries = (*suite.install, *suite.extra)
     if unused := requirements.unused_indexes(entries, suite.project):
         say(unused)
-    command: list[str | Path] = ["install", "--python", python]
-    if locked and stack.lock:
-        command += ["--constraints", stack.lock.as_uri()]
+    target = ["--python", str(python), *(["--constraints", stack.lock.as_uri()] if locked and stack.lock else [])]
+    run = functools.partial(requirements.resolve, stack, entries, suite.project)
 
-    def run(*options: str) -> None:
-        requirements.resolve(stack, entries, suite.project, *command, *options, "-r")
+    def resolve(*options: str) -> set[str]:
+        resolution = run("compile", "--annotation-style=line", *target, *options)
+        return set() if whole else nvidia.only_for_torch(resolution)
 
-    try:
-        # With a lock, what is cached is exactly what is wanted. Without one, the index must be asked.
-        run("--offline" if locked else "--dry-run")
-        needs_download = not locked
-    except InstallError:
-        run("--dry-run")
-        needs_download = True
-    if needs_download:
+    left_out = None
+    # With a lock, what is cached is exactly what is wanted. Without one, the index must be asked.
+    if locked:
+        with contextlib.suppress(InstallError):
+            cached = resolve("--offline")
+            run("install", *target, "--offline", "-r", without=cached)
+            left_out = cached
+    if left_out is None:
+        left_out = resolve()
         # uv does not notice that another uv is fetching the same wheel, and would keep both copies.
         with FileLock(folder.parent / "fetching.lock"):
-            _check_room(stack, folder, say)
-            run()
+            _check_room(stack, folder, whole, say)
+            run("install", *target, "-r", without=left_out)
+    if left_out:
+        nvidia.add_placeholders(site_packages(folder))
     _lay_over_upstream_triton(stack, python, site_packages(folder))
 
 
@@ -61,10 +67,11 @@ def free_gigabytes(path: Path) -> float:
     return shutil.disk_usage(existing).free / 1e9
 
 
-def _check_room(stack: Stack, folder: Path, say: Callable[[str], None]) -> None:
+def _check_room(stack: Stack, folder: Path, whole: bool, say: Callable[[str], None]) -> None:
     torch_is_here = any(folder.parent.glob(f"*/lib/python*/site-packages/torch-{stack.pins.torch}[.+]*-info"))
     with_cuda = platform.machine() == "x86_64" and os.environ.get("UV_TORCH_BACKEND") != "cpu" and not torch_is_here
-    needed = _GIGABYTES_WITH_CUDA if with_cuda else _GIGABYTES_WITHOUT
+    of_torch = _GIGABYTES_OF_CUDA_TORCH + (_GIGABYTES_OF_NVIDIA if whole else 0)
+    needed = _GIGABYTES + (of_torch if with_cuda else 0)
     hint = " UV_TORCH_BACKEND=cpu takes the far smaller CPU build of torch, from PyTorch's index." if with_cuda else ""
     for place in (Path(uv("cache", "dir").strip()), folder):
         if (free := free_gigabytes(place)) < needed:
@@ -73,7 +80,7 @@ def _check_room(stack: Stack, folder: Path, say: Callable[[str], None]) -> None:
                 f"UV_CACHE_DIR and ASCEND_MATRIX_HOME at a larger disk.{hint}"
             )
     if with_cuda:
-        say(f"fetching torch {stack.pins.torch} with its CUDA libraries (5 GB on disk), unless uv has it cached.{hint}")
+        say(f"fetching torch {stack.pins.torch} for CUDA ({of_torch} GB on disk), unless uv has it cached.{hint}")
 
 
 def _asked_of(site: Path, package: str) -> list[tuple[str, Requirement]]:

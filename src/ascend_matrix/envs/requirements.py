@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -103,7 +103,7 @@ def _line(entry: str, project: Path, copies: Path) -> str:
 
 
 @contextlib.contextmanager
-def _inputs(stack: Stack, entries: Sequence[str], project: Path) -> Iterator[Path]:
+def _inputs(stack: Stack, entries: Sequence[str], project: Path, without: Iterable[str]) -> Iterator[Path]:
     with scratch_folder() as folder:
         own = [_line(entry, project, folder / str(number)) for number, entry in enumerate(entries)]
         sources = [f"{name} @ {path.as_uri()}" for name, path in _local_sources(entries, project).items()]
@@ -112,7 +112,7 @@ def _inputs(stack: Stack, entries: Sequence[str], project: Path) -> Iterator[Pat
             # torch_npu asks for a +cpu build that only PyTorch's index has, and no dependency may move the stack.
             "overrides.in": [*pinned(stack), *map(str, companions(stack))],
             # Upstream triton owns the same folder as triton-ascend.
-            "excludes.in": ["triton"],
+            "excludes.in": ["triton", *without],
             **({"constraints.in": sources} if sources else {}),
         }
         for name, content in lines.items():
@@ -120,9 +120,11 @@ def _inputs(stack: Stack, entries: Sequence[str], project: Path) -> Iterator[Pat
         yield folder
 
 
-def resolve(stack: Stack, entries: Sequence[str], project: Path, *command: str | Path) -> str:
+def resolve(
+    stack: Stack, entries: Sequence[str], project: Path, *command: str | Path, without: Iterable[str] = ()
+) -> str:
     """Run a `uv pip` command whose last argument is the stack's requirements file."""
-    with _inputs(stack, entries, project) as folder:
+    with _inputs(stack, entries, project, without) as folder:
         rules = [f"--{file.stem}={file.as_uri()}" for file in folder.glob("*.in") if file.stem != "requirements"]
         # A project's [tool.uv.sources] can send any package to an index of its choice.
         rules += ["--no-sources", *(f"--only-binary={name}" for name in _BINARY_ONLY)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ascend_matrix.envs import bytecode, requirements
+from ascend_matrix.envs import bytecode, nvidia, requirements
 from ascend_matrix.envs.install import install, overruled, site_packages
 from ascend_matrix.envs.lock import LockState, lock_lines, lock_state
 from ascend_matrix.envs.trim import held, remove, remove_if_idle, trim_daily
@@ -39,7 +39,7 @@ def _project(suite: Suite) -> str | None:
     return str(suite.project) if from_paths else None
 
 
-def _inputs(stack: Stack, suite: Suite, locked: bool) -> dict[str, str]:
+def _inputs(stack: Stack, suite: Suite, locked: bool, whole: bool) -> dict[str, str]:
     pins, entries = stack.pins, (*suite.install, *suite.extra)
     return {
         "python": pins.python,
@@ -49,6 +49,7 @@ def _inputs(stack: Stack, suite: Suite, locked: bool) -> dict[str, str]:
         "the wheel": requirements.file_hash(stack.wheel) if stack.wheel else "none",
         "the lock": digest_of(lock_lines(stack)) if locked else "none",
         "UV_TORCH_BACKEND": os.environ.get("UV_TORCH_BACKEND", "unset"),
+        "NVIDIA's libraries": "real ones" if whole else "placeholders",
         "the other requirements": digest_of(
             requirements.PLUGIN_NEEDS,
             requirements.STACK_NEEDS,
@@ -92,11 +93,12 @@ def _folder(inputs: dict[str, str]) -> Path:
 
 
 @contextlib.contextmanager
-def environment(stack: Stack, suite: Suite, say: Callable[[str], None]) -> Iterator[Installed]:
+def environment(stack: Stack, suite: Suite, say: Callable[[str], None], for_npu: bool = False) -> Iterator[Installed]:
     """The stack's environment, which no other run deletes while this one holds it. Raises InstallError."""
     state = lock_state(stack, suite)
     locked = state is LockState.CURRENT
-    inputs = _inputs(stack, suite, locked)
+    whole = for_npu or nvidia.has_gpu()
+    inputs = _inputs(stack, suite, locked, whole)
     folder = _folder(inputs)
     last_used = folder.parent / "last-used" / digest_of(stack.id, str(stack.lock), str(suite.project), suite.extra)
     last_used.parent.mkdir(parents=True, exist_ok=True)
@@ -107,7 +109,7 @@ def environment(stack: Stack, suite: Suite, say: Callable[[str], None]) -> Itera
             why = _why_build(folder, inputs, earlier)
             say(f"building the environment: {why}" if why else "reusing the environment")
             if why:
-                _build(stack, suite, folder, locked, say)
+                _build(stack, suite, folder, locked, whole, say)
         replace_file(last_used, json.dumps(inputs))
         warnings = json.loads((folder / _STAMP).read_bytes())["warnings"]
         if state is LockState.STALE:
@@ -117,10 +119,10 @@ def environment(stack: Stack, suite: Suite, say: Callable[[str], None]) -> Itera
         )
 
 
-def _build(stack: Stack, suite: Suite, folder: Path, locked: bool, say: Callable[[str], None]) -> None:
+def _build(stack: Stack, suite: Suite, folder: Path, locked: bool, whole: bool, say: Callable[[str], None]) -> None:
     remove(folder)
     try:
-        install(stack, suite, folder, locked, say)
+        install(stack, suite, folder, locked, whole, say)
     except InstallError:
         remove(folder)
         raise

@@ -8,13 +8,17 @@ from pathlib import Path
 from filelock import FileLock
 from packaging.requirements import Requirement
 
-from ascend_matrix.envs.uv import uv
+from ascend_matrix.envs.uv import InstallError, uv
 from ascend_matrix.files import digest_of, home, replace_file
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix_plugin.shared import releases
 
 # Its bishengir-opt lowers every stack's kernels for the CPU.
 LOWERING_RELEASE = "1.2.0"
+# bishengir-compile hands a 950 chip to bishengir-compile-a5, but bishengir-opt is never given a chip.
+_NEVER_USED = "bishengir-opt-a5"
+_BIN = Path("ascendnpuir", "bin")
+_INSTALL = ("pip", "install", "--only-binary=:all:", "--target")
 
 
 def compiler_of(stack: Stack) -> str | None:
@@ -35,15 +39,23 @@ def made_once(folder: Path, fill: Callable[[Path], object]) -> Path:
     return folder
 
 
-def _installed_once(name: str, *arguments: str | Path) -> Path:
-    command = ("pip", "install", "--only-binary=:all:", *arguments, "--target")
-    return made_once(home() / "tools" / name, lambda draft: uv(*command, draft))
-
-
-def compiler_bin(release: str, python: Path) -> Path:
+def compiler_bin(release: str, python: Path, with_opt: bool = True) -> Path:
     """The folder with bishengir-compile and bishengir-opt. They are native programs, good for any Python."""
-    folder = _installed_once(f"ascendnpu-ir-{release}", "--python", python, "--no-deps", f"ascendnpu-ir=={release}")
-    return folder / "ascendnpuir" / "bin"
+    folder = home() / "tools" / f"ascendnpu-ir-{release}"
+    with_opt = with_opt or folder.exists()
+
+    def fill(draft: Path) -> None:
+        command = (*_INSTALL, draft, "--python", python, "--no-deps", f"ascendnpu-ir=={release}")
+        try:
+            uv(*command, "--offline")
+        except InstallError:
+            # uv's own cache would keep the whole wheel, unpacked.
+            uv(*command, "--cache-dir", draft / "cache", env={"UV_LINK_MODE": "hardlink"})
+            shutil.rmtree(draft / "cache")
+        for name in (_NEVER_USED,) if with_opt else (_NEVER_USED, "bishengir-opt"):
+            (draft / _BIN / name).unlink(missing_ok=True)
+
+    return made_once(folder if with_opt else Path(f"{folder}-without-opt"), fill) / _BIN
 
 
 def side_libraries(python: Path, python_version: str, needs: list[Requirement], present: dict[str, str]) -> Path:
@@ -52,4 +64,5 @@ def side_libraries(python: Path, python_version: str, needs: list[Requirement], 
     key = digest_of(python_version, wanted, sorted(present))
     excludes = home() / "tools" / f"libraries-{key}.txt"
     replace_file(excludes, "\n".join(present))
-    return _installed_once(f"libraries-{key}", "--python", python, "--excludes", excludes, *wanted)
+    options = ("--python", str(python), "--excludes", str(excludes), *wanted)
+    return made_once(home() / "tools" / f"libraries-{key}", lambda draft: uv(*_INSTALL, draft, *options))

@@ -1,6 +1,7 @@
 """Decide what a stack's results will rest on here."""
 
 import os
+import re
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -106,9 +107,12 @@ def side_libraries(environment: Environment, evidence: Evidence) -> tuple[Path, 
 
 def host_compilers(stack: Stack, environment: Environment) -> Compilers:
     release = shared_installs.compiler_of(stack)
+    # Only newer releases of triton-ascend run this second program of the compiler's, which takes 100 MB.
+    sources = (environment.folder_of("triton-ascend") / "triton" / "backends").glob("*/*.py")
+    with_opt = any(re.search(rb"bishengir.opt", source.read_bytes()) for source in sources)
     try:
         lowering = shared_installs.compiler_bin(shared_installs.LOWERING_RELEASE, environment.python)
-        compiler = shared_installs.compiler_bin(release, environment.python) if release else None
+        compiler = shared_installs.compiler_bin(release, environment.python, with_opt) if release else None
     except InstallError as error:
         raise InstallError(f"the host executor needs ascendnpu-ir, and {error}") from error
     # A wheel that carries a compiler prefers it to CANN's, on the host as on a device.
