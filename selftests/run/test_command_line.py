@@ -148,5 +148,5 @@ def test_progress_keeps_to_a_few_lines_and_opens_with_the_first_stacks_verdict(c
     (tmp_path / "matrix.toml").write_text("".join(map(stack_toml, names)))
     done = cli("matrix", "--evidence=npu", "--cpus=1", cwd=tmp_path)
     lines = done.stderr.splitlines()
-    assert lines[1] == f"{FIRST}: not measured" and len(lines) == 7
+    assert lines[1] == f"{FIRST}: not measured" and len(lines) == 6
     assert "[4/4]" in cli("stack", FIRST, "--evidence=npu", "--verbose", cwd=tmp_path).stderr

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ascend_matrix.envs.scratch import scratch_folder
-from ascend_matrix.files import home, replace_file
+from ascend_matrix.files import digest_of, home, replace_file
 from ascend_matrix.index import without_secrets
 from ascend_matrix.lab.leases import Lease
 from ascend_matrix.plan.cells import PlannedCell
@@ -28,6 +28,8 @@ from ascend_matrix_plugin.shared.cell_spec import CellSpec
 MAX_WORKERS = 16
 # Beyond the limit for a test, how long pytest may stay silent: at its start, between tests and at its exit.
 _SILENCE_SECONDS = 120
+# So few tests, so soon done, end before xdist's workers have started.
+_BRIEF_TESTS, _BRIEF_SECONDS = 8, 3
 _PYTEST_FINISHED = ("0", "1", "5")
 _PYTEST_BROKE = ("3", "4")
 
@@ -75,6 +77,8 @@ class CellRun:
             workers = 0 if alone else self._workers(only)
             spec = self._spec(only, sorted(done), workers, own_cache=cache if retrying else None)
             one = self._run_pytest(spec, cache, deadline)
+            if not done and only is None:
+                self._note_whether_brief(one)
             progressed = bool(one.results.keys() - done)
             done |= one.results.keys()
             unfinished = one.collected is None or bool(one.collected.keys() - done)
@@ -87,10 +91,26 @@ class CellRun:
             elif one.ending == DEADLINE or not (unfinished and one.a_process_died and progressed):
                 return self._trouble(one, unfinished)
 
+    @property
+    def _was_brief(self) -> Path:
+        """Present if this selection was brief when it last ran, as when someone edits a test and runs it again."""
+        request = self.request
+        selection = digest_of(request.suite.path, request.pytest_args, request.full, request.sample)
+        return home() / "host" / "brief" / selection
+
+    def _note_whether_brief(self, one: Pass) -> None:
+        seconds = sum(result.duration for result in one.results.values())
+        if one.collected and len(one.collected) <= _BRIEF_TESTS and seconds < _BRIEF_SECONDS:
+            replace_file(self._was_brief, "")
+        else:
+            self._was_brief.unlink(missing_ok=True)
+
     def _workers(self, only: tuple[str, ...] | None) -> int:
         """Chips are handed out by xdist's controller. Elsewhere, one worker would only add the cost of that process."""
         if self.lease:
             return len(self.lease.chips)
+        if self._was_brief.exists():
+            return 0
         workers = min(self.cpus, MAX_WORKERS, len(only or ()) or self.cpus)
         return workers if workers > 1 else 0
 

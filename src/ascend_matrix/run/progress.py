@@ -1,4 +1,4 @@
-"""Show how far a run is, from what its sessions put on disk: each stack's verdict, and live bars in a terminal."""
+"""Show how far a run is, from what its sessions put on disk: first verdicts, the time left, and live bars."""
 
 import math
 import sys
@@ -14,14 +14,19 @@ from ascend_matrix.report.terminal.summary import verdict_line
 from ascend_matrix.results.judge.verdicts import tally
 from ascend_matrix.results.record.records import Cell
 from ascend_matrix.run.cell_folder import CellFolder
+from ascend_matrix.run.order import by_row
 from ascend_matrix.run.request import RunRequest
+from ascend_matrix.run.time_left import Spent, time_left
 from ascend_matrix.terminal import printable
 
 # What the report and nox leave of a default run's 60 lines.
 _MOST_LINES = 5
 _COLUMNS = 80
+_BESIDE_A_NOTE = 36
 _SECONDS_BETWEEN_LINES = 30
 _SECONDS_BETWEEN_BARS = 1
+# Counting a cell's results reads them all, which may take no more than this part of a CPU.
+_SHARE_FOR_COUNTING = 0.02
 
 
 def _notes(out: Path) -> Path:
@@ -37,19 +42,29 @@ def note(out: Path, text: str) -> None:
 class Display:
     def __init__(self, request: RunRequest, out: Path, judged: Callable[[PlannedCell], Cell]) -> None:
         self._out, self._judged, self._verbose = out, judged, request.verbose
-        self._cells = request.cells
+        self._cells, self._cpus = request.cells, request.cpus
+        self._firsts = [row[0] for row in by_row(self._cells).values()]
         self._waiting = {cell.name: (cell, CellFolder(out, cell)) for cell in self._cells}
         self._stacks = len({cell.stack.id for cell in self._cells})
         self._lines_left = _MOST_LINES
         _notes(out).touch()
         self._notes_read = _notes(out).stat().st_size
         self._live = sys.stderr.isatty()
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[left]}"),
+        )
         # No refresh thread: this process forks.
         self._bars = Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False)
-        self._whole = self._bars.add_task("starting", total=len(self._cells))
+        self._whole = self._bars.add_task("starting", total=len(self._cells), left="")
         self._tasks: dict[str, TaskID] = {}
-        self._counted_at = time.monotonic()
+        self._began: dict[str, float] = {}
+        self._spent: dict[str, Spent] = {}
+        self._drawn_at = self._spoke_at = self._count_at = time.monotonic()
+        self._silence = 2 * _SECONDS_BETWEEN_LINES
 
     def __enter__(self) -> "Display":
         if self._live:
@@ -61,10 +76,11 @@ class Display:
         if self._live:
             self._bars.stop()
 
-    def _line(self, text: str) -> None:
+    def _line(self, text: str, spare: int = 0) -> None:
         lines = math.ceil(len(text) / _COLUMNS)
-        if self._verbose or lines <= self._lines_left:
+        if self._verbose or lines + spare <= self._lines_left:
             self._lines_left -= lines
+            self._spoke_at = time.monotonic()
             self._bars.console.print(printable(text), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def update(self) -> None:
@@ -73,44 +89,75 @@ class Display:
             self._notes_read += len(news) + 1
             for line in news.decode(errors="replace").splitlines():
                 self._noted(line)
-        due = time.monotonic() - self._counted_at > (_SECONDS_BETWEEN_BARS if self._live else _SECONDS_BETWEEN_LINES)
-        for name, (cell, folder) in list(self._waiting.items()):
-            if folder.done.exists():
-                self._finished(cell)
-            elif due and (self._live or self._verbose) and folder.passes():
-                self._running(name, folder)
-        if due:
-            self._counted_at = time.monotonic()
+        now = time.monotonic()
+        for name, (_, folder) in self._waiting.items():
+            if name not in self._began and folder.passes():
+                self._began[name] = now
+        self._finished([cell for cell, folder in self._waiting.values() if folder.done.exists()])
+        if self._waiting and now - self._drawn_at > (_SECONDS_BETWEEN_BARS if self._live else _SECONDS_BETWEEN_LINES):
+            self._drawn_at = now
+            self._draw()
+
+    def _draw(self) -> None:
+        if time.monotonic() > self._count_at:
+            before = time.process_time()
+            for name, (_, folder) in self._waiting.items():
+                if name in self._began:
+                    self._count(name, folder)
+            self._count_at = time.monotonic() + (time.process_time() - before) / _SHARE_FOR_COUNTING
+        left = time_left(self._cells, self._spent, self._cpus)
+        if self._live:
+            self._bars.update(self._whole, left=left)
             self._bars.refresh()
+        elif left and (self._verbose or time.monotonic() - self._spoke_at > self._silence):
+            # Ever more seldom, so that the few lines last through a long run.
+            self._silence *= 2
+            self._line(f"{len(self._cells) - len(self._waiting)} of {len(self._cells)} cells done; {left}")
 
     def _noted(self, line: str) -> None:
         # With more stacks, the lines are kept for their verdicts.
         if self._verbose or self._stacks == 1:
             self._line(line)
         else:
-            self._bars.update(self._whole, description=line[: self._bars.console.width // 2 + 20])
+            self._bars.update(self._whole, description=line[: self._bars.console.width - _BESIDE_A_NOTE])
 
-    def _finished(self, planned: PlannedCell) -> None:
-        del self._waiting[planned.name]
-        done = len(self._cells) - len(self._waiting)
-        self._bars.update(self._whole, description="cells", completed=done)
-        if planned.name in self._tasks:
-            self._bars.remove_task(self._tasks.pop(planned.name))
-        if self._verbose:
-            cell = self._judged(planned)
-            counts = "".join(f", {count} {word}" for word, count in tally(cell.tests).items())
-            self._line(f"[{done}/{len(self._cells)}] {planned.name}: {cell.status}{counts}")
-        stack = planned.stack.id
+    def _finished(self, cells: list[PlannedCell]) -> None:
+        for planned in cells:
+            del self._waiting[planned.name]
+            now = time.monotonic()
+            self._spent[planned.name] = Spent(now - self._began.get(planned.name, now), part=1)
+            done = len(self._cells) - len(self._waiting)
+            self._bars.update(self._whole, description="cells", completed=done)
+            if planned.name in self._tasks:
+                self._bars.remove_task(self._tasks.pop(planned.name))
+            if self._verbose:
+                cell = self._judged(planned)
+                counts = "".join(f", {count} {word}" for word, count in tally(cell.tests).items())
+                self._line(f"[{done}/{len(self._cells)}] {planned.name}: {cell.status}{counts}")
         # The last verdict comes with the report.
-        if self._waiting and not any(cell.stack.id == stack for cell, _ in self._waiting.values()):
-            self._line(verdict_line([self._judged(cell) for cell in self._cells if cell.stack.id == stack]))
+        if self._waiting:
+            for planned in {cell.stack.id: cell for cell in cells}.values():
+                self._verdict(planned)
 
-    def _running(self, name: str, folder: CellFolder) -> None:
+    def _verdict(self, planned: PlannedCell) -> None:
+        """Of a stack's first cell, and of the whole stack."""
+        own = [cell for cell in self._cells if cell.stack.id == planned.stack.id]
+        is_whole = not any(cell.name in self._waiting for cell in own)
+        # Without bars, the last line is kept for the time left.
+        spare = 0 if self._live else 1
+        if (is_whole or planned in self._firsts) and (self._verbose or self._lines_left > spare):
+            verdict = verdict_line([self._judged(cell) for cell in (own if is_whole else [planned])])
+            scope = "" if is_whole else f" ({', '.join(planned.parts[1:])})"
+            left = "" if self._live else time_left(self._cells, self._spent, self._cpus)
+            self._line("; ".join(filter(None, (verdict + scope, left))), spare)
+
+    def _count(self, name: str, folder: CellFolder) -> None:
         counts = folder.tally()
         done, total = len(counts.attempts), len(counts.attempts) + len(counts.missing)
-        if not self._live:
+        self._spent[name] = Spent(time.monotonic() - self._began[name], done / total if total else 0)
+        if self._live:
+            if name not in self._tasks:
+                self._tasks[name] = self._bars.add_task(printable(name), left="")
+            self._bars.update(self._tasks[name], completed=done, total=total or None)
+        elif self._verbose:
             self._line(f"{name}: {done} of {total} tests" if total else f"{name}: collecting")
-            return
-        if name not in self._tasks:
-            self._tasks[name] = self._bars.add_task(printable(name))
-        self._bars.update(self._tasks[name], completed=done, total=total or None)

@@ -37,7 +37,7 @@ def shared_imports(spec: CellSpec) -> list[str]:
     """What the keeper imports once for all cells. A device's libraries start threads, which no fork may lose."""
     if spec.workers or not spec.evidence.on_cpu:
         return []
-    return ["pytest", "torch", "llvmlite.binding", *([] if spec.outside_suite else ["scipy.special"])]
+    return ["pytest", "filelock", "torch", "llvmlite.binding", *([] if spec.outside_suite else ["scipy.special"])]
 
 
 def _in_suite(argument: str, before: str, suite: Suite) -> str | None:

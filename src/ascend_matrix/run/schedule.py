@@ -1,54 +1,92 @@
-"""Run each stack in a process of its own, as many at once as the budget of CPUs allows."""
+"""Give each stack a session, a process of its own, and let the sessions take turns on the budget of CPUs.
 
-import collections
+A session that waits keeps its torch imported, so giving every stack its baseline first costs no time.
+"""
+
 import contextlib
-import functools
 import math
+import multiprocessing
 import os
 import tempfile
-from collections.abc import Callable
-from multiprocessing.connection import wait
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+import psutil
+
 from ascend_matrix.envs.scratch import scratch_folder
-from ascend_matrix.plan.stacks import Stack
+from ascend_matrix.run.order import Order, Row, Turn, row_of
 from ascend_matrix.run.processes import forked
 from ascend_matrix.run.request import RunRequest, store_request
-from ascend_matrix.run.stack_cells import run_stack
+from ascend_matrix.run.stack_cells import run_turns
 from ascend_matrix_plugin.shared.variables import set_variables
 
 NOX_LOG = Path("logs", "sessions.log")
-
-
-def _order(request: RunRequest) -> list[Stack]:
-    """Stacks of one release share compiled kernels, so the first of each release goes before any second."""
-    wanted = {cell.stack.id for cell in request.cells}
-    seen: collections.Counter[str] = collections.Counter()
-    turns = {}
-    for number, stack in enumerate(request.stacks):
-        if stack.id in wanted:
-            turns[number] = seen[stack.pins.triton_ascend]
-            seen[stack.pins.triton_ascend] += 1
-    return [request.stacks[number] for number in sorted(turns, key=turns.__getitem__)]
+_MOST_WAITING_SESSIONS = 6
+# A session that waits holds about a third of this.
+_FREE_BYTES_FOR_EACH = 1 << 30
 
 
 def run_sessions(request: RunRequest, out: Path, keep_going: Callable[[], bool]) -> None:
     store_request(request, out)
-    waiting = _order(request)
-    running: set[int] = set()
+    order = Order(request.cells, request.cpus)
+    most_waiting = min(_MOST_WAITING_SESSIONS, psutil.virtual_memory().available // _FREE_BYTES_FOR_EACH)
+    # Those that take further turns, and those too that are still ending.
+    ready: dict[Row, Connection] = {}
+    alive: dict[Connection, Row] = {}
     with scratch_folder() as scratch, contextlib.ExitStack() as sessions:
-        while (waiting or running) and keep_going():
-            while waiting and len(running) < request.cpus:
-                work = functools.partial(_session, request, waiting.pop(0), out, scratch)
-                running.add(sessions.enter_context(forked(work, out / NOX_LOG)).sentinel)
-            running.difference_update(wait(running, timeout=0.25))
+        while keep_going():
+            while turn := order.take(ready):
+                row = row_of(turn.cell)
+                if row not in ready:
+                    ready[row] = sessions.enter_context(_session(request, out, scratch))
+                    alive[ready[row]] = row
+                _send(ready[row], turn)
+            waiting = [row for row in ready if row not in order.running]
+            kept = [row for row in waiting if order.has_cells_for(row)][:most_waiting]
+            for row in set(waiting).difference(kept):
+                _send(ready.pop(row), None)
+            if not alive:
+                return
+            answered = wait(alive, timeout=0.25)
+            for channel in [channel for channel in alive if channel in answered]:
+                row = alive[channel]
+                try:
+                    channel.recv()
+                    del order.running[row]
+                except (EOFError, ConnectionError):
+                    del alive[channel]
+                    # It ended unasked: its stack cannot be installed, or it was killed.
+                    if ready.get(row) is channel:
+                        del ready[row]
+                        order.drop(row)
 
 
-def _session(request: RunRequest, stack: Stack, out: Path, scratch: Path) -> None:
-    # What a killed compiler or test leaves in its temporary folder then goes with the run's.
-    set_variables({"TMPDIR": str(scratch)})
-    tempfile.tempdir = str(scratch)
-    run_stack(request, stack, out)
+def _send(channel: Connection, turn: Turn | None) -> None:
+    """A session that has died is noticed when its answer is read."""
+    with contextlib.suppress(ConnectionError):
+        channel.send(turn)
+
+
+@contextlib.contextmanager
+def _session(request: RunRequest, out: Path, scratch: Path) -> Iterator[Connection]:
+    """It answers each turn when that is over, and ends on None."""
+    ours, theirs = multiprocessing.Pipe()
+
+    def turns() -> Iterator[Turn]:
+        while turn := theirs.recv():
+            yield turn
+            theirs.send(None)
+
+    def work() -> None:
+        # What a killed compiler or test leaves in its temporary folder then goes with the run's.
+        set_variables({"TMPDIR": str(scratch)})
+        tempfile.tempdir = str(scratch)
+        run_turns(request, out, turns())
+
+    with ours, forked(work, out / NOX_LOG):
+        theirs.close()
+        yield ours
 
 
 def cpus_here(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:

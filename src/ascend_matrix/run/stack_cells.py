@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from ascend_matrix.run import provenance
 from ascend_matrix.run.cell import CellRun
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.hardware import find_hardware
+from ascend_matrix.run.order import Turn, by_row, row_of
 from ascend_matrix.run.processes import Launcher
 from ascend_matrix.run.progress import note
 from ascend_matrix.run.request import RunRequest
@@ -33,6 +34,16 @@ from ascend_matrix_plugin.shared.variables import set_variables
 
 
 def run_stack(request: RunRequest, stack: Stack, out: Path) -> None:
+    """All of its cells at once, where no other stack shares the CPUs."""
+    for cells in by_row(cell for cell in request.cells if cell.stack.id == stack.id).values():
+        run_turns(request, out, (Turn(cell, request.cpus) for cell in cells))
+
+
+def run_turns(request: RunRequest, out: Path, turns: Iterator[Turn]) -> None:
+    """The turns are of one stack and chip. If that cannot run, all of its cells are given up."""
+    first = next(turns)
+    stack, chip = first.cell.stack, first.cell.chip
+
     def say(text: str) -> None:
         note(out, f"{stack.id}: {text}")
 
@@ -40,27 +51,25 @@ def run_stack(request: RunRequest, stack: Stack, out: Path) -> None:
     drop_stale_bytecode(request.suite)
     if not stack.existing:
         set_variables({"PYTHONPATH": None})
-    cells = [cell for cell in request.cells if cell.stack.id == stack.id]
-    for chip, group in itertools.groupby(cells, key=lambda cell: cell.chip):
-        same_chip = list(group)
-        try:
-            _run_on(request, stack, chip, same_chip, out, say)
-        except InstallError as error:
-            give_up(request, same_chip, out, str(error), error.status)
-        except (LabError, UsageError, OSError) as error:
-            give_up(request, same_chip, out, str(error), Status.NOT_RUN)
+    cells = by_row(request.cells)[row_of(first.cell)]
+    try:
+        _run_on(request, stack, chip, itertools.chain([first], turns), out, say)
+    except InstallError as error:
+        give_up(request, cells, out, str(error), error.status)
+    except (LabError, UsageError, OSError) as error:
+        give_up(request, cells, out, str(error), Status.NOT_RUN)
 
 
 def _run_on(
-    request: RunRequest, stack: Stack, chip: str | None, cells: list[PlannedCell], out: Path, say: Callable[[str], None]
+    request: RunRequest, stack: Stack, chip: str | None, turns: Iterator[Turn], out: Path, say: Callable[[str], None]
 ) -> None:
     hardware = find_hardware(request, stack, chip)
     if request.evidence == "npu" and not hardware.chips:
         raise LabError(hardware.lacking)
     own = contextlib.nullcontext(Installed(python=stack.existing)) if stack.existing else None
-    with own or environment(stack, request.suite, say) as built, Launcher() as launcher:
+    with own or environment(stack, request.suite, say, for_npu=bool(hardware.chips)) as built, Launcher() as launcher:
         setting = prepare(request, stack, chip, built, hardware, say)
-        for cell in cells:
+        for cell, cpus in turns:
             folder = CellFolder(out, cell)
             header = provenance.starting(request, cell, setting)
             earlier = folder.header() if folder.passes() else None
@@ -73,7 +82,6 @@ def _run_on(
             if "triton-ascend" in setting.environment.distributions:
                 replace_file(folder.path / BUILD_FILE, json.dumps(setting.environment.wheel_files("triton-ascend")))
             if header.evidence is not Evidence.NONE:
-                cpus = _cpus_for_a_cell(request, out)
                 # Each chip has one worker, and each worker needs a CPU.
                 chips = lease(hardware.chips, cpus, request.lock_dir, say) if hardware.chips else None
                 with chips or contextlib.nullcontext() as held:
@@ -90,12 +98,6 @@ def _run_on(
                         )
                     )
             folder.done.touch()
-
-
-def _cpus_for_a_cell(request: RunRequest, out: Path) -> int:
-    """An equal share among the unfinished stacks. Shares only grow, so their sum stays within the budget."""
-    unfinished = {cell.stack.id for cell in request.cells if not CellFolder(out, cell).done.exists()}
-    return request.cpus // max(1, min(request.cpus, len(unfinished)))
 
 
 def _run_cell(run: CellRun) -> None:
