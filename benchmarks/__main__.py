@@ -1,7 +1,7 @@
 import importlib
 import sys
 
-NAMES = ("executor", "races", "reports", "startup", "time_to_table")
+NAMES = ("executor", "races", "release", "reports", "startup", "time_to_table")
 
 
 def main(names: list[str]) -> int:

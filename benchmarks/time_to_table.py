@@ -12,6 +12,8 @@ from junitparser import JUnitXml
 
 from ascend_matrix.envs import shared_installs
 from ascend_matrix.envs.reuse import environment
+from ascend_matrix.envs.scratch import scratch_folder
+from ascend_matrix.envs.uv import uv
 from ascend_matrix.files import bundled, home
 from ascend_matrix.plan.cells import PlannedCell, plan_cells
 from ascend_matrix.plan.config import load_config
@@ -24,7 +26,7 @@ from ascend_matrix.results.record.store import load_run
 from ascend_matrix.terminal import say
 from benchmarks import stack as first
 from benchmarks.ratio import Ratio
-from benchmarks.timing import Took, timed
+from benchmarks.timing import Took, ratio_of, timed
 
 FILES = [str(bundled_suite() / f"test_{name}.py") for name in ("gamma", "atan", "asin", "cumprod", "rand", "grid")]
 NOX = [sys.executable, "-m", "nox"]
@@ -48,23 +50,23 @@ def measure() -> list[Ratio]:
         _require_the_same_tests(cells[:1], ours, plain)
     plain_alone, ours_alone = map(min, zip(*alone, strict=True))
     return [
-        _ratio("plain noxfile / ours, from cold", *cold, at_least=2),
-        _ratio("plain noxfile / ours, warm", *warm, at_least=3),
-        _ratio("first run / rerun", cold[1], warm[1], at_least=3),
-        _ratio("one cell, ours / plain noxfile", ours_alone, plain_alone, at_most=1.1),
+        ratio_of("plain noxfile / ours, from cold", *cold, at_least=2),
+        ratio_of("plain noxfile / ours, warm", *warm, at_least=3),
+        ratio_of("first run / rerun", cold[1], warm[1], at_least=3),
+        ratio_of("one cell, ours / plain noxfile", ours_alone, plain_alone, at_most=1.1),
     ]
-
-
-def _ratio(name: str, one: Took, other: Took, at_least: float | None = None, at_most: float | None = None) -> Ratio:
-    detail = f"{one} against {other}; by CPU time {one.cpu / other.cpu:.2f}"
-    return Ratio(name, one.wall / other.wall, at_least=at_least, at_most=at_most, detail=detail)
 
 
 def _fill_uv_cache(stacks: Sequence[Stack]) -> None:
     timed([*NOX, "-s", "plan"])
     for stack in stacks:
-        with environment(stack, Suite(path=bundled_suite(), project=bundled()), say):
+        # The plain side installs the whole lock, as we do only for an NPU.
+        with environment(stack, Suite(path=bundled_suite(), project=bundled()), say, for_npu=True) as built:
             _host_options(stack)
+            for release in {shared_installs.LOWERING_RELEASE, shared_installs.compiler_of(stack)} - {None}:
+                with scratch_folder() as unused:
+                    options = ["--no-deps", f"--python={built.python}", f"--target={unused}"]
+                    uv("pip", "install", *options, f"ascendnpu-ir=={release}")
 
 
 class _Ours:
