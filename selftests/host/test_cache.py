@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ascend_matrix_plugin.shared.cache import Cache, digest, source_digest
+from ascend_matrix_plugin.shared.cache import BoundedCache, Cache, digest, source_digest
 
 
 def test_of_many_who_ask_at_once_one_makes_it(tmp_path):
@@ -50,3 +50,22 @@ def test_a_package_s_digest_follows_every_file_in_it(tmp_path, monkeypatch):
         return source_digest(package)
 
     assert digest_with("one = 1") == digest_with("one = 1") != digest_with("one = 2")
+
+
+def test_a_bounded_cache_keeps_to_its_size_and_keeps_what_is_used(tmp_path):
+    cache, first = BoundedCache(tmp_path, 1 << 20), digest(0)
+    for number in range(400):
+        cache.put(digest(number), bytes(10_000))
+        assert cache.get(first) == bytes(10_000)
+        assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 1 << 20
+    assert cache.get(digest(1)) is None
+
+
+@pytest.mark.parametrize("damage", [lambda entry: entry[:-1], lambda entry: entry.replace(b"v", b"w"), lambda _: b""])
+def test_a_damaged_entry_of_a_bounded_cache_is_missing(damage, tmp_path):
+    cache = BoundedCache(tmp_path, 1 << 20)
+    cache.put(digest("key"), b"value")
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+
+    assert cache.get(digest("key")) is None

@@ -30,6 +30,7 @@ def endings(host_pytest, tmp_path):
         (["generated", "newer_ir", "crowded_memory"], ["--ascend-compiler=none"]),
         (["compiled_output", "scalar_loops", "operations", "conversions", "numerics", "faults"], []),
         (["device", "device_operators", "autotuning"], []),
+        (["reuse"], []),
     ],
 )
 def test_every_case_passes(names, options, endings):

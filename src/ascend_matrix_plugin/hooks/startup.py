@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import contextlib
+import functools
 import gc
 import importlib.metadata
 import json
@@ -18,6 +19,7 @@ from types import ModuleType
 from typing import Any
 
 import pytest
+from _pytest._code.code import TracebackEntry
 
 from ascend_matrix_plugin.hooks.flag_scopes import FlagScopes
 from ascend_matrix_plugin.hooks.kernel_notes import KernelNotes
@@ -97,6 +99,23 @@ class _ProcessSetup:
     def pytest_runtestloop(self) -> None:
         # Modules and collected tests live until the end, where pytest would search them for garbage twice.
         gc.freeze()
+        # Triton's front end makes many small objects, and by default every 700th starts a search.
+        gc.set_threshold(10_000)
+        _parse_each_file_once()
+
+
+def _parse_each_file_once() -> None:
+    """pytest parses every file of a traceback anew for each failure, which takes a tenth of a cell's time."""
+    plain = TracebackEntry.getsource
+
+    @functools.lru_cache(maxsize=64)
+    def trees_of(text: str) -> dict[Any, Any]:
+        return {}
+
+    def getsource(entry: TracebackEntry, astcache: object = None) -> Any:
+        return plain(entry, trees_of(str(entry.frame.code.fullsource)))
+
+    TracebackEntry.getsource = getsource  # type: ignore[assignment]
 
 
 @contextlib.contextmanager
@@ -135,6 +154,7 @@ def start_cell(spec: CellSpec) -> None:
         cache=Path(spec.cache),
         threads=spec.threads,
         executor=spec.executor,
+        reuse=spec.reuse,
     )
     _start_stack(host if spec.evidence.on_cpu else None, spec, spec.stand_in_modules)
 

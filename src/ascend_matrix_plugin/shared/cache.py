@@ -1,9 +1,11 @@
 """Results kept by the content that they were made from, shared by workers, variants and stacks."""
 
+import contextlib
 import hashlib
 import inspect
 import json
 import os
+import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -11,6 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from filelock import FileLock
+
+_CHECKSUM_BYTES = 4
 
 
 def digest(*parts: object) -> str:
@@ -40,6 +44,54 @@ class Cache:
         status = path.stat()
         key = digest(os.fspath(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ino)
         return str(self.fetch("tools", key, lambda: hashlib.sha256(path.read_bytes()).hexdigest()))
+
+
+class BoundedCache:
+    """Bytes by key. Beyond its size, what has gone unused for longest is dropped."""
+
+    def __init__(self, folder: Path, most_bytes: int) -> None:
+        self._folder, self._most_bytes = folder, most_bytes
+
+    def get(self, key: str) -> bytes | None:
+        """An entry that is damaged counts as missing."""
+        path = self._folder / key
+        try:
+            entry = path.read_bytes()
+            os.utime(path)
+        except FileNotFoundError:
+            return None
+        checksum, value = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+        return value if checksum == _checksum(key, value) else None
+
+    def put(self, key: str, value: bytes) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        # Whoever reads it half written finds the checksum wrong.
+        (self._folder / key).write_bytes(_checksum(key, value) + value)
+        # Listing the folder is slow. The key is as good as a random number, so that however many processes write,
+        # one of them looks about once for each thirty-second of the room that is filled.
+        if int(key[:8], 16) / 16**8 < 32 * _on_disk(len(value)) / self._most_bytes:
+            self._trim()
+
+    def _trim(self) -> None:
+        entries = []
+        for path in self._folder.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                status = path.stat()
+                entries.append((status.st_mtime_ns, _on_disk(status.st_size), path))
+        # The last quarter is for what is written until the next look.
+        room = self._most_bytes * 3 // 4
+        for _, size, path in sorted(entries, reverse=True):
+            room -= size
+            if room < 0:
+                path.unlink(missing_ok=True)
+
+
+def _checksum(key: str, value: bytes) -> bytes:
+    return zlib.crc32(value, zlib.crc32(key.encode())).to_bytes(_CHECKSUM_BYTES, "big")
+
+
+def _on_disk(size: int) -> int:
+    return max(size, 4096)
 
 
 def _read(path: Path) -> Any:

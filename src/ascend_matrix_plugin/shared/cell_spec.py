@@ -41,6 +41,8 @@ class CellSpec:
     # Modules that need a device's libraries, and get a stand-in on the CPU.
     stand_in_modules: list[str] = field(default_factory=list)
     executor: str = "auto"
+    # A launch whose result is known need not run again.
+    reuse: bool = False
 
     def dump(self) -> str:
         return json.dumps(asdict(self))
@@ -76,3 +78,5 @@ class HostSettings:
     threads: int
     # `hivm` runs the compiler's output and `linalg` its input. `auto` takes `hivm` where it can.
     executor: str = "auto"
+    # A launch whose result is known need not run again.
+    reuse: bool = False

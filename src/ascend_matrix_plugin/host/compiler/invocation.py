@@ -9,7 +9,7 @@ from typing import Any
 
 # Takes the place of the last stage, and keeps the IR that it is given.
 _HIVMC = """#!/bin/sh
-if [ "$1" = --version ]; then echo "hivmc 0.1.0"; else cp "$1" "$(dirname "$0")/final.mlir"; fi
+if [ "$1" = --version ]; then echo "hivmc 0.1.0"; else exec cp "$1" "${0%/*}/final.mlir"; fi
 """
 _GENERIC_FORM = ("--mlir-print-op-generic", "--mlir-print-local-scope")
 # After 1.0.0 the last stage is given calls of the template library, so we take the operations just before that.

@@ -1,14 +1,15 @@
 """Reads what a release's launcher does to a call, from the C++ that the release wrote for one kernel."""
 
 import builtins
+import functools
 import re
 from dataclasses import dataclass
 
 # For the grid, the stream, the kernel, two kinds of metadata and two hooks, which precede the kernel's arguments.
 _LEADING = "iiiKKOOOO"
 _PARSE = re.compile(rf'PyArg_ParseTuple\(\s*args,\s*"{_LEADING}([\w()]*)"([^)]*)\)')
-_FIELD = re.compile(r"(\w+\*?) arg(\d+) __attribute__")
-_GRID_CHANGE = re.compile(r"^\s*grid([XYZ]) *([-+*/]?= .*);", re.MULTILINE)
+_FIELD = re.compile(r"\b(\w+\*?) arg(\d+) __attribute__")
+_GRID_CHANGE = re.compile(r"^[ \t]*grid([XYZ]) *([-+*/]?= .*);", re.MULTILINE)
 _DIVISION = re.compile(r"= (?:grid[XYZ]|\(grid[XYZ] \+ (?P<added>\d+) - 1\)) / (?P<factor>\d+)")
 _EMPTY_GUARD = re.compile(r"if \(gridX *<= *0[^{]*\{[^}]*\breturn\b")
 _MOST_BLOCKS = re.compile(r"blockNum = std::min\(blockNum, \(uint32_t\)(\d+)\)")
@@ -41,6 +42,8 @@ class LauncherSource:
     numbers: tuple[int, ...] = ()
 
 
+# Kernels with the same types of arguments have the same launcher.
+@functools.lru_cache(maxsize=256)
 def read_launcher(source: str) -> LauncherSource | None:
     """None for a launcher that is written in a way that we do not know."""
     # Later releases have a second entry point before this one, for callers in C.

@@ -22,9 +22,10 @@ from ascend_matrix_plugin.host.hivm.executor import HivmExecutor
 from ascend_matrix_plugin.host.launch import replay, snapshots
 from ascend_matrix_plugin.host.launch.arguments import Call
 from ascend_matrix_plugin.host.launch.findings import Locate, tell
+from ascend_matrix_plugin.host.launch.reuse import MOST_KEPT_BYTES, Reusing
 from ascend_matrix_plugin.host.torch import tensors
 from ascend_matrix_plugin.host.torch.buffers import dtype_of
-from ascend_matrix_plugin.shared.cache import Cache
+from ascend_matrix_plugin.shared.cache import BoundedCache, Cache
 from ascend_matrix_plugin.shared.cell_spec import HostSettings
 from ascend_matrix_plugin.shared.observations import ExecutorFault, HostGap, LaunchRefused, current
 from ascend_matrix_plugin.shared.symptoms import Symptom
@@ -50,7 +51,9 @@ def forced(executor: str) -> Iterator[None]:
 class Runner:
     def __init__(self, settings: HostSettings, cache: Cache) -> None:
         self._settings, self._cache = settings, cache
-        self._hivm = HivmExecutor()
+        self._hivm: Executor = HivmExecutor()
+        if settings.reuse:
+            self._hivm = Reusing(self._hivm, BoundedCache(cache.folder / "launches", MOST_KEPT_BYTES))
 
     @cached_property
     def _linalg(self) -> Executor:

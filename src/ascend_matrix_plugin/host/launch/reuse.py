@@ -1,0 +1,98 @@
+"""Keeps what launches did, by all that went into them, so that a launch which is known need not run again."""
+
+import ctypes
+import hashlib
+import pickle
+import platform
+import struct
+from dataclasses import dataclass, replace
+
+import numpy
+
+from ascend_matrix_plugin import host
+from ascend_matrix_plugin.host.contract import Argument, Execution, Executor, Launch, OverBudget, Pointer, Storage
+from ascend_matrix_plugin.host.launch import snapshots
+from ascend_matrix_plugin.host.launch.snapshots import Snapshot
+from ascend_matrix_plugin.shared import symptoms
+from ascend_matrix_plugin.shared.cache import BoundedCache, source_digest
+
+MOST_KEPT_BYTES = 1 << 30
+# PyTorch aligns its own storages to this, but not those that it borrows.
+_ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class _Known:
+    ending: Execution | OverBudget
+    # The new content of storages, by their order among the arguments.
+    written: dict[int, bytes]
+
+
+class Reusing:
+    """An executor that answers for another from the cache."""
+
+    def __init__(self, executor: Executor, cache: BoundedCache) -> None:
+        self.name, self._executor, self._cache = executor.name, executor, cache
+        # NumPy's last digits depend on the instructions that this CPU has.
+        self._machine = platform.machine(), numpy.__version__, _cpu_features(), source_digest(host, symptoms)
+
+    def run(self, launch: Launch) -> Execution:
+        before = snapshots.take(launch)
+        if before is None:
+            return self._executor.run(launch)
+        key = self._key(launch, before)
+        if kept := self._cache.get(key):
+            known: _Known = pickle.loads(kept)
+            addresses = list(before)
+            for number, content in known.written.items():
+                ctypes.memmove(addresses[number], content, len(content))
+        else:
+            known = self._learn(launch, before, key)
+        if isinstance(known.ending, OverBudget):
+            raise known.ending
+        return known.ending
+
+    def _learn(self, launch: Launch, before: Snapshot, key: str) -> _Known:
+        left_its_arguments = False
+
+        def others() -> list[Storage]:
+            nonlocal left_its_arguments
+            left_its_arguments = True
+            return launch.others()
+
+        try:
+            execution = self._executor.run(replace(launch, others=others))
+        except OverBudget as over:
+            # At worst a kernel that counts by its addresses would be sent to the other executor, and say so.
+            known, sees_addresses = _Known(over.with_traceback(None), {}), False
+        else:
+            changed = snapshots.changed_since(before)
+            written = {number: changed[begin] for number, begin in enumerate(before) if begin in changed}
+            known, sees_addresses = _Known(execution, written), execution.sees_addresses
+        if not (left_its_arguments or sees_addresses):
+            self._cache.put(key, pickle.dumps(known))
+        return known
+
+    def _key(self, launch: Launch, before: Snapshot) -> str:
+        numbers = {begin: number for number, begin in enumerate(before)}
+        arguments = [_described(argument, numbers) for argument in launch.arguments]
+        # Every field counts, so that a new one cannot be forgotten.
+        rest = vars(launch) | {"kernel": vars(launch.kernel), "arguments": arguments, "others": None}
+        key = hashlib.sha256(ascii((self.name, self._machine, rest)).encode())
+        for content in before.values():
+            key.update(content)
+        return key.hexdigest()
+
+
+def _described(argument: Argument, numbers: dict[int, int]) -> object:
+    """Without its address. No executor reads outside a storage, so the bytes around one play no part."""
+    if isinstance(argument, Pointer):
+        begin, size = argument.storage.begin, argument.storage.size
+        place = numbers[begin] if size else bool(begin)
+        return argument.storage.name, place, size, begin % _ALIGNMENT, argument.address - begin
+    # By its bits, which tell one NaN from another.
+    return struct.pack("d", argument) if isinstance(argument, float) else argument
+
+
+def _cpu_features() -> list[str]:
+    return sorted(numpy.show_config("dicts")["SIMD Extensions"].get("found", ()))
