@@ -4,15 +4,15 @@ import json
 import os
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from ascend_matrix_plugin.host.contract import KernelFault, OverBudget, Unsupported
-from ascend_matrix_plugin.host.hivm.core import LaunchState
-from ascend_matrix_plugin.host.hivm.executor import HivmExecutor
-from ascend_matrix_plugin.host.hivm.global_memory import GlobalMemory
+from ascend_matrix_plugin.host.hivm.executor import HivmExecutor, execute
 from ascend_matrix_plugin.host.hivm.program import Program
+from ascend_matrix_plugin.host.launch import snapshots
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
 _ORDERING = re.compile(r'"hivm\.hir\.(set_flag|wait_flag|pipe_barrier|sync_block_set|sync_block_wait)"')
@@ -22,17 +22,11 @@ _deleted, _detected, _seen = Counter(), Counter(), set()
 
 
 def _has_fault(hivm, launch):
-    program = Program(hivm)
-    state = LaunchState(GlobalMemory(launch.others, program.rewrites_masked_lanes), launch.blocks, _SMALL)
-    try:
-        program.run(state, launch.grid, launch.arguments)
-    except KernelFault as fault:
-        if fault.symptom in (Symptom.RACE, Symptom.DEADLOCK):
-            return True
-        raise
-    finally:
-        state.memory.take_back()
-    return False
+    copy, _storages = snapshots.on_copies(launch, snapshots.take(launch))
+    fault = execute(Program(hivm), replace(copy, budget=_SMALL)).fault
+    if fault and fault.symptom not in (Symptom.RACE, Symptom.DEADLOCK):
+        raise fault
+    return fault is not None
 
 
 def _damage(hivm, *given):

@@ -28,7 +28,7 @@ def endings(host_pytest, tmp_path):
     [
         # The Ascend compiler refuses some generated kernels, and has no part in their numbers.
         (["generated", "newer_ir", "crowded_memory"], ["--ascend-compiler=none"]),
-        (["compiled_output", "scalar_loops", "operations", "conversions", "numerics", "faults"], []),
+        (["compiled_output", "batches", "scalar_loops", "operations", "conversions", "numerics", "faults"], []),
         (["device", "device_operators", "autotuning"], []),
         (["reuse"], []),
     ],

@@ -124,13 +124,13 @@ def test_half_a_pair_of_flags(gone, fault):
 
 
 def test_a_launch_over_the_budget_is_taken_back_and_runs_on_linalg(monkeypatch, noticed):
-    monkeypatch.setattr(runner, "BUDGET", 2_000)
+    monkeypatch.setattr(runner, "BUDGET", 500)
     assert incremented(50).eq(1).all()
     seen = noticed()
     assert (seen.executor, seen.launches, seen.fallbacks) == (
         "linalg",
         1,
-        {"a launch needs more than 2,000 operations"},
+        {"a launch needs more than 500 operations"},
     )
     with forced("hivm"):
         assert incremented(50).eq(1).all()

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy
 import pytest
 
-from ascend_matrix_plugin.host.hivm import scalars
+from ascend_matrix_plugin.host.hivm import scalar_arrays, scalars
 from ascend_matrix_plugin.host.hivm.elements import converted, element
 from ascend_matrix_plugin.host.hivm.steps import BUILDERS
 from ascend_matrix_plugin.host.mlir.reader import Op, Type, Value
@@ -71,3 +71,42 @@ def test_a_cast_to_the_same_float_gives_whole_numbers():
 def test_scalar_arithmetic(name, kind, operands, attributes, expected):
     op = Op(name, 1, [Value(Type(kind))] * 2, [], attributes, [Value(Type(kind))])
     assert eval(BUILDERS[name](op).format("x", "y"), scalars.NAMES | dict(zip("xy", operands, strict=True))) == expected
+
+
+INTEGER_OPERATIONS = ["addi", "subi", "muli", "divsi", "remsi", "divui", "ceildivsi", "andi", "ori", "xori"]
+INTEGER_OPERATIONS += ["maxsi", "minsi", "minui", "shli", "shrsi", "shrui"]
+CONVERSIONS = [("extsi", "i8", "i32"), ("extui", "i8", "i64"), ("extui", "i1", "i8"), ("extsi", "i1", "i32")]
+CONVERSIONS += [
+    ("trunci", "i64", "i16"),
+    ("index_cast", "i32", "i1"),
+    ("truncf", "f32", "f16"),
+    ("truncf", "f32", "bf16"),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "kinds", "attributes"),
+    [
+        *((name, [kind] * 3, {}) for name in INTEGER_OPERATIONS for kind in ("i8", "i32", "i64")),
+        *((name, [kind] * 3, {}) for name in ("addf", "subf", "mulf", "divf") for kind in ("f16", "f32")),
+        *((name, ["i1"] * 3, {}) for name in ("addi", "andi", "xori", "maxsi")),
+        *(("cmpi", [kind, kind, "i1"], {"predicate": n}) for n in range(10) for kind in ("i1", "i16", "i64")),
+        *((name, kinds, {}) for name, *kinds in CONVERSIONS),
+    ],
+)
+def test_an_array_of_scalars_gives_what_each_gives_alone(name, kinds, attributes):
+    *sources, target = (Value(Type(kind)) for kind in kinds)
+    op, kind = Op(f"arith.{name}", 1, sources, [], attributes, [target]), element(kinds[0])
+    template = BUILDERS[op.name](op)
+    top = 1 << kind.bits - 1
+    edges = [0.0, -0.0, 0.1, 3, -7e3, math.inf] if kind.is_float else [0, 1, -1, 2, 7, -7, 40, 70, top - 1, -top]
+    edges = [scalars.as_scalar(edge, kind) for edge in edges]
+    array, on_arrays = numpy.array(edges, kind.held), scalar_arrays.function(op, template)
+    with numpy.errstate(all="ignore"):
+        for y in edges:
+            expected = [eval(template.format("x", "y"), scalars.NAMES | {"x": x, "y": y}) for x in edges]
+            for other in (y, numpy.full_like(array, y)):
+                numpy.testing.assert_array_equal(on_arrays(*[array, other][: len(sources)]), expected)
+            if len(sources) == 2:
+                expected = [eval(template.format("y", "x"), scalars.NAMES | {"x": x, "y": y}) for x in edges]
+                numpy.testing.assert_array_equal(on_arrays(y, array), expected)

@@ -6,6 +6,7 @@ import numpy
 import pytest
 
 from ascend_matrix_plugin.host.contract import Kernel, Launch, OverBudget, Pointer, Storage
+from ascend_matrix_plugin.host.hivm import global_memory
 from ascend_matrix_plugin.host.hivm.executor import HivmExecutor
 
 CHIP = '"AI_CORE_COUNT" = 20, "VECTOR_CORE_COUNT" = 40, "UB_SIZE" = 1572864, "L1_SIZE" = 8, "L0C_SIZE" = 8'
@@ -89,15 +90,16 @@ def test_an_operation(name, attributes, sources, expected):
     numpy.testing.assert_array_equal(arrays[-1], expected)
 
 
-def test_what_can_be_taken_back_needs_no_more_memory_for_more_writes():
+def test_a_launch_is_taken_back_with_no_more_memory_for_more_writes(monkeypatch):
+    monkeypatch.setattr(global_memory, "_MOST_KEPT_BYTES", 100_000)
     arrays = [numpy.ones(256, "f4"), numpy.zeros(256, "f4")]
     text = kernel_around("vabs", "", arrays)
-    spent = run(text, arrays[:1] * 2, blocks=4000).operations
+    spent = run(text, [arrays[0], arrays[1].copy()], blocks=4000).operations
     tracemalloc.start()
     with pytest.raises(OverBudget):
-        run(text, arrays, blocks=4000, budget=spent // 2)
-    run(text, arrays[:1] * 2, blocks=4000)
+        run(text, arrays, blocks=4000, budget=spent - 1000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert not arrays[1].any()
-    assert peak < 1000 * 1024
+    # A copy of each tile that is overwritten would take more.
+    assert peak < 4000 * 1024 * 0.9

@@ -8,12 +8,11 @@ import torch
 import triton
 import triton.language as tl
 
-from ascend_matrix_plugin.host.hivm import executor
+from ascend_matrix_plugin.host.hivm import batches, executor
 from ascend_matrix_plugin.host.hivm.scalar_loops import ScalarLoop
 from ascend_matrix_plugin.host.launch.runner import forced
 from ascend_matrix_plugin.shared.observations import LaunchRefused
 
-# The first two and last two blocks are watched for races, and always go round.
 BLOCKS, SIZE = 7, 64
 
 
@@ -27,6 +26,10 @@ def integers(xs, ys, out, WHAT: tl.constexpr):
         result = tl.where(x < y, tl.maximum(x, -5), tl.minimum(x, y))
     elif WHAT == "shifts":
         result = (x << (y & 31)) + (x >> (y & 31))
+    elif WHAT == "division":
+        result = x // (y | 1) + x % ((y >> 40) | 1)
+    elif WHAT == "gather":
+        result = tl.load(ys + (x & 255))
     elif WHAT == "random":
         result = tl.randint(7, x.to(tl.int32))
     else:
@@ -39,15 +42,16 @@ def computed(what, dtype, at_once, edit=str):
     limits = torch.iinfo(dtype)
     xs, ys = torch.randint(limits.min, limits.max, (2, BLOCKS * SIZE), dtype=dtype)
     xs[::SIZE], ys[1::SIZE], ys[2::SIZE] = limits.min, limits.max, xs[2::SIZE]
-    out, whole, done = torch.zeros_like(xs).npu(), ScalarLoop.run, []
+    out, whole, done = torch.zeros_like(xs).npu(), ScalarLoop.turns, []
 
-    def run(*arguments):
-        done.append(at_once and whole(*arguments))
-        return done[-1]
+    def turns(loop, core, *bounds_and_inputs):
+        counts = whole(loop, core, *bounds_and_inputs) if at_once else batches.turns(*bounds_and_inputs[:3])
+        done.append(isinstance(counts, tuple))
+        return counts
 
     with (
         forced("hivm"),
-        mock.patch.object(ScalarLoop, "run", run),
+        mock.patch.object(ScalarLoop, "turns", turns),
         mock.patch.object(executor, "_program", lambda text: executor.Program(edit(text))),
     ):
         integers[(BLOCKS,)](xs.npu(), ys.npu(), out, what)
@@ -56,7 +60,10 @@ def computed(what, dtype, at_once, edit=str):
 
 @pytest.mark.parametrize(
     ("what", "dtype"),
-    [("arithmetic", torch.int64), ("order", torch.int64), ("shifts", torch.int64), ("random", torch.int32)],
+    [
+        *((what, torch.int64) for what in ("arithmetic", "order", "shifts", "division", "gather")),
+        ("random", torch.int32),
+    ],
 )
 def test_the_same_bytes(what, dtype):
     result, ran_at_once = computed(what, dtype, at_once=True)

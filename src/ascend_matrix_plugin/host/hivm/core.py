@@ -1,39 +1,60 @@
-"""One cube or vector core while it runs a block. Operations reach memory through it, so that it can be watched."""
+"""One cube or vector core while it runs a block, or a batch. Operations reach memory through it, and it tells the
+checks."""
 
 from __future__ import annotations
 
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+from functools import lru_cache
+from math import prod
 
+import numpy
+
+from ascend_matrix_plugin.host.checks.listening import Listener
+from ascend_matrix_plugin.host.checks.pipes import Clock, CoreWatch
+from ascend_matrix_plugin.host.mlir.reader import Op
+
+from .batches import Diverges
 from .elements import Array
-from .global_memory import Atomic, GlobalMemory
+from .global_memory import Atomic, GlobalMemory, Journal, differs, peek
 from .memory import View, garbage
-from .pipes import Clock, CoreWatch
+from .tensors import Tensors
 
 
-@dataclass
-class LaunchState:
-    """What all the cores of a launch share."""
+@dataclass(kw_only=True)
+class Run:
+    """One run of a launch: what all its cores share."""
 
+    tensors: Tensors
     memory: GlobalMemory
     blocks: int
+    loops_over_blocks: bool
     # Operations that may still be spent.
     left: int
-    # Accesses that the search for races has recorded.
-    watched: int = 0
+    listener: Listener
+    # The operations that belong to an atomic or a lock.
+    ordering: frozenset[Op]
+    # Whether the search for races between pipes is told what each write changes.
+    has_values: bool
+    # None if the blocks run one by one.
+    journal: Journal | None
     traffic: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     printed: list[str] = field(default_factory=list)
-    # How many flags and locks have been passed between cores. While it grows, there is no deadlock.
+    # How often a core has passed a flag or a lock on, or has seen something new. While it grows, there is no deadlock.
     signals: int = 0
 
 
 class Core:
-    def __init__(self, launch: LaunchState, name: str, is_cube: bool, sub_block: int) -> None:
-        self.launch, self.name, self.is_cube, self.sub_block = launch, name, is_cube, sub_block
-        # The parts of its memories that the kernel uses, each with the garbage that a block finds there.
-        self.planned: list[tuple[Array, Array]] = []
-        self.block = 0
-        self.watch: CoreWatch | None = None
+    watch: CoreWatch
+
+    def __init__(self, run: Run, name: str, is_cube: bool, sub_block: int, block: Array) -> None:
+        self.run, self.name, self.is_cube, self.sub_block = run, name, is_cube, sub_block
+        self.block = self.program = block
+        # How many blocks the batch has.
+        self.count: int = getattr(block, "size", 1)
+        self._turn = 0
+        # While a scalar loop takes all its turns at once: those, and the array that stands for its counter.
+        self.turns, self.counter = range(0), None
         # From `set_atomic` or `set_ctrl`: how this core's stores combine with global memory.
         self.atomic: Atomic | None = None
         # The bits of its control register that `set_ctrl` has set.
@@ -42,53 +63,96 @@ class Core:
         self.block_mates: list[Core] = []
         self.wave: list[Core] = []
         # Flags between cores: those that it set and that still lack another core's, and those that reached it.
-        self.sent: dict[tuple[str, int], deque[Clock | None]] = defaultdict(deque)
+        self.sent: dict[tuple[str, int], deque[Clock]] = defaultdict(deque)
         self.received: dict[int, deque[list[Clock]]] = defaultdict(deque)
+
+    @property
+    def op(self) -> Op:
+        return self.watch.op
 
     @property
     def vector_mates(self) -> list[Core]:
         return [core for core in self.block_mates if not core.is_cube]
 
+    def next_program(self) -> None:
+        """Under all-blocks-parallel, the blocks take the programs in turn."""
+        if self.run.loops_over_blocks:
+            self.program = self.block + self._turn * self.run.blocks
+            self._turn += 1
+
+    def moved(self, pipe: str, view: View) -> None:
+        self.run.traffic[pipe] += view.nbytes * self.count
+
     def read(self, view: View) -> Array:
-        if self.watch and self.watch.recording:
-            self.watch.access(view)
-        return view.read()
+        """The values in one of the core's own memories."""
+        tile = view.tile()
+        self.watch.access(view)
+        return tile if view.element.plain else view.decoded(tile)
 
     def write(self, view: View, values: Array) -> None:
-        before = self._before(view) if self.watch else None
+        before = view.tile().copy() if self.watch.has_values else None
         view.write(values)
-        if before is not None:
-            self._wrote(view, before)
+        self.watch.access(view, True, None if before is None else differs(before, view.tile()).any(0))
 
     def spoil(self, scratch: View) -> None:
         """An operation leaves nothing of use in its temporary buffer."""
-        if self.watch:
-            before, tile = self._before(scratch), scratch.tile()
-            tile[...] = garbage(tile.nbytes).view(tile.dtype).reshape(tile.shape)
-            self._wrote(scratch, before)
+        tile = scratch.tile()
+        self.put(scratch, _garbage_like(tile.shape[1:], tile.dtype))
 
     def fetch(self, view: View) -> Array:
         """The elements as they are stored, from any memory."""
-        if self.watch and self.watch.recording:
+        tile = view.tile()
+        if view.memory.storage is None:
             self.watch.access(view)
-        return view.tile() if view.memory.storage is None else self.launch.memory.read(view)
+            return tile
+        if view.low == view.high:
+            return tile
+        self._keep_strays_apart(view)
+        stored = self.run.memory.read(view)
+        if view.memory.original is None:
+            # Nobody writes it.
+            return stored
+        self.watch.access(view)
+        return self.run.listener.read(self, view, self.watch.op in self.run.ordering, stored)
 
     def put(self, view: View, stored: Array, atomic: Atomic | None = None) -> None:
-        # Atomics give the same in any order.
-        before = self._before(view) if self.watch and not atomic else None
+        tile = view.tile()
         if view.memory.storage is None:
-            view.tile()[...] = stored
+            before = tile.copy() if self.watch.has_values else None
+            tile[...] = stored
+            self.watch.access(view, True, None if before is None else differs(before, tile).any(0))
+        elif view.low != view.high:
+            self._output(view, stored, atomic)
+
+    def _output(self, view: View, stored: Array, atomic: Atomic | None) -> None:
+        run, watch = self.run, self.watch
+        self._keep_strays_apart(view)
+        before = peek(view).copy() if watch.has_values or run.listener.needs_values else None
+        if atomic and run.journal:
+            kept = stored.copy()
+            run.journal.put_off(
+                self.block, kept.nbytes, lambda n: run.memory.write(view.of_block(n), kept[n, None], atomic)
+            )
         else:
-            self.launch.memory.write(view, stored, atomic)
-            if self.watch:
-                self.watch.output()
-        if before is not None:
-            self._wrote(view, before)
+            if run.journal:
+                run.journal.store(view, stored)
+            run.memory.write(view, stored, atomic)
+        changed = None if before is None else differs(before, peek(view)).any(0)
+        run.listener.write(self, view, atomic is not None or watch.op in run.ordering, changed)
+        watch.output()
+        # Atomics give the same in any order.
+        if not atomic:
+            watch.access(view, True, changed if watch.has_values else None)
 
-    def _before(self, view: View) -> Array | None:
-        watched = self.watch and self.watch.recording and view.tile() is not None
-        return view.tile().copy() if watched else None
+    def _keep_strays_apart(self, view: View) -> None:
+        """A block that leaves a tensor runs alone, so that what is noted about it is its own."""
+        if self.count > 1 and (view.low < 0 or view.high > view.memory.size):
+            starts = view.start + numpy.zeros((1, self.count), numpy.int64)
+            lows, highs = starts + (view.low - starts.min()), starts + (view.high - starts.max())
+            strays = ((lows < 0) | (highs > view.memory.size)).any(0)
+            raise Diverges(strays * strays.cumsum())
 
-    def _wrote(self, view: View, before: Array | None) -> None:
-        if self.watch and before is not None:
-            self.watch.access(view, before)
+
+@lru_cache(maxsize=256)
+def _garbage_like(shape: tuple[int, ...], dtype: Array) -> Array:
+    return garbage(prod(shape) * dtype.itemsize).view(dtype).reshape(shape)

@@ -28,13 +28,13 @@ def _matrix(core: Core, view: View, rows: int, columns: int, transposed: bool) -
     """In float64, where the order of a sum hardly shows, so that results are the same on every CPU."""
     rows, columns = (columns, rows) if transposed else (rows, columns)
     height = view.sizes[1] * view.sizes[2]
-    held = core.read(_blocks(view, min(rows, height), min(columns, view.sizes[0] * view.sizes[3]), height))
-    core.launch.traffic["MTE1"] += held.size * view.element.bits // 8
-    matrix = held.astype(numpy.float64, order="C").reshape(len(held), -1)[:, :columns]
-    if matrix.shape != (rows, columns):
-        missing = [(0, rows - len(matrix)), (0, columns - matrix.shape[1])]
+    blocks = _blocks(view, min(rows, height), min(columns, view.sizes[0] * view.sizes[3]), height)
+    core.moved("MTE1", blocks)
+    matrix = core.read(blocks).astype(numpy.float64, order="C").reshape(core.count, blocks.sizes[0], -1)[..., :columns]
+    if matrix.shape[1:] != (rows, columns):
+        missing = [(0, 0), (0, rows - matrix.shape[1]), (0, columns - matrix.shape[2])]
         matrix = numpy.pad(matrix, missing, constant_values=numpy.nan)
-    return matrix.T if transposed else matrix
+    return matrix.swapaxes(1, 2) if transposed else matrix
 
 
 def _uses_unit_flags(op: Op) -> bool:
@@ -52,15 +52,16 @@ def _load_matrix(op: Op) -> Step:
         if rows <= 0 or columns <= 0:
             return
         # The library passes on the stride of the rows alone.
-        stored, width = (
-            core.fetch(source.shaped(source.sizes, (source.strides[0], 1))),
-            BLOCK_BYTES * 8 // source.element.bits,
-        )
-        core.launch.traffic["MTE2"] += stored.nbytes
+        source = source.shaped(source.sizes, (source.strides[0], 1))
+        stored, width = core.fetch(source), BLOCK_BYTES // source.width
+        core.moved("MTE2", source)
         if columns % width:
-            stored = numpy.pad(stored, [(0, 0), (0, -columns % width)])
+            whole = numpy.zeros((len(stored), rows, columns + -columns % width), stored.dtype)
+            whole[..., :columns] = stored
+            stored = whole
         apart = target.strides[0] // target.strides[2] * width
-        core.put(target.shaped((rows, -(-columns // width), width), (width, apart, 1)), stored.reshape(rows, -1, width))
+        target = target.shaped((rows, -(-columns // width), width), (width, apart, 1))
+        core.put(target, stored.reshape(-1, *target.sizes))
 
     return Step(run, pipe="MTE2")
 
@@ -74,12 +75,11 @@ def _multiply(op: Op) -> Step:
 
     def from_l1(core: Core, view: View, shape: tuple[int, int, bool] | None, filled: int, emptied: int) -> Array:
         watch = core.watch
-        if watch and filled != _NO_EVENT:
+        if filled != _NO_EVENT:
             watch.wait_flag(op, "MTE2", "MTE1", filled)
-        if watch:
-            watch.issue(op, "MTE1")
+        watch.issue(op, "MTE1")
         matrix = _matrix(core, view, *shape) if shape else None
-        if watch and emptied != _NO_EVENT:
+        if emptied != _NO_EVENT:
             watch.set_flag(op, "MTE1", "MTE2", emptied)
         return matrix
 
@@ -90,8 +90,8 @@ def _multiply(op: Op) -> Step:
         rows, columns = result.sizes[1] * result.sizes[2], -(-n // _FRACTAL) * _FRACTAL
         works, watch = min(m, k, n) > 0, core.watch
         turns = [event for event in events[5:] if event != _NO_EVENT]
-        for event in turns if watch and works else ():
-            watch.wait_flag(op, "M", "MTE1", event)  # type: ignore[union-attr]
+        for event in turns if works else ():
+            watch.wait_flag(op, "M", "MTE1", event)
         a = from_l1(core, left, (rows, k, flipped_a) if works else None, events[0], events[2])
         b = from_l1(core, right, (k, columns, flipped_b) if works else None, events[1], events[3])
         if not works:
@@ -99,18 +99,18 @@ def _multiply(op: Op) -> Step:
         product = a @ b
         if bias_place and clears:
             product += _matrix(core, operands[bias_place[0]], 1, columns, transposed=False)
-        if watch:
-            watch.order("MTE1", "M")
-            watch.order("FIX", "M") if _uses_unit_flags(op) else None
-            watch.issue(op, "M")
+        watch.order("MTE1", "M")
+        if _uses_unit_flags(op):
+            watch.order("FIX", "M")
+        watch.issue(op, "M")
         target = _blocks(result, rows, columns, rows)
-        product = product.reshape(target.sizes)
+        product = product.reshape(core.count, *target.sizes)
         product = product if result.element.is_float else product.astype(numpy.int64)
         core.write(target, product if clears else product + core.read(target))
-        if watch:
-            for event in turns:
-                watch.set_flag(op, "M", "MTE1", event)
-            watch.order("M", "MTE1") if len(turns) < 2 else None
+        for event in turns:
+            watch.set_flag(op, "M", "MTE1", event)
+        if len(turns) < 2:
+            watch.order("M", "MTE1")
 
     return Step(run)
 
@@ -129,14 +129,14 @@ def _store_matrix(op: Op) -> Step:
         rows, columns = target.sizes
         if rows <= 0 or columns <= 0:
             return
-        if core.watch and _uses_unit_flags(op):
+        if _uses_unit_flags(op):
             core.watch.order("M", "FIX")
         blocks = _blocks(source, rows, columns, source.strides[0] // source.strides[2])
-        values = core.read(blocks).reshape(rows, -1)[:, :columns]
+        values = core.read(blocks).reshape(core.count, rows, -1)[..., :columns]
         values = values if relu == "NO_RELU" else numpy.maximum(values, 0)
         if target.element is not source.element:
             values = converted(values, source.element, target.element, "rint")
-        core.launch.traffic["FIX"] += target.nbytes
+        core.moved("FIX", target)
         core.put(target.shaped(target.sizes, (target.strides[0], 1)), target.element.encoded(values), core.atomic)
 
     return Step(run, pipe="FIX")

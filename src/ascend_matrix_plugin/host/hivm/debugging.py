@@ -24,16 +24,16 @@ def _debug(op: Op) -> Step:
     kind, prefix = element(op.operands[0].type.element), op.attributes["prefix"]
 
     def run(core: Core, operand: Any) -> None:
-        if core.watch:
-            # The library waits for every pipe before it looks.
-            core.watch.order("ALL", "ALL")
+        # The library waits for every pipe before it looks.
+        core.watch.barrier("ALL")
+        core.watch.issue(op, "S")
         if op.operands[0].type.shape is not None:
-            operand = operand.read() if kind.bits == 1 else kind.decoded(core.launch.memory.read(operand))
+            operand = operand.decoded(core.fetch(operand))
         values = numpy.ravel(operand)
         if op.attributes["debugtype"] != "assert":
             shown = (_shown(value, kind, op.attributes.get("hex", False)) for value in values.tolist())
-            core.launch.printed.append(f"{prefix}{','.join(shown)}\n")
+            core.run.printed.append(f"{prefix}{','.join(shown)}\n")
         elif not values.all():
             raise KernelFault(Symptom.DEVICE_ASSERT, f"fails a device assertion: {prefix}")
 
-    return Step(run)
+    return Step(run, arrays=(0,))

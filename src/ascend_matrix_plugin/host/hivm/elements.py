@@ -22,6 +22,8 @@ class Element:
     is_float: bool
     # NumPy can compute on it where it lies.
     plain: bool
+    # Its bytes, or 1 for `i1`.
+    width: int
 
     @property
     def unsigned(self) -> "Element":
@@ -48,9 +50,15 @@ def element(name: str) -> Element:
         raise Unsupported(f"elements of the type {name}")
     kind, bits = found[1], int(found[2])
     if kind == "bf":
-        return Element(name, bits, numpy.dtype("u2"), numpy.dtype("f4"), is_float=True, plain=False)
+        return Element(name, bits, numpy.dtype("u2"), numpy.dtype("f4"), is_float=True, plain=False, width=2)
     dtype = numpy.dtype(bool if bits == 1 else f"{kind[0] if kind != 'si' else 'i'}{bits // 8}")
-    return Element(name, bits, dtype, dtype, is_float=kind == "f", plain=bits > 1)
+    return Element(name, bits, dtype, dtype, is_float=kind == "f", plain=bits > 1, width=dtype.itemsize)
+
+
+def whole_quotient(x: Array, y: Array) -> Array:
+    """Toward zero. Dividing by zero divides by one."""
+    y = y + (y == 0)
+    return (x - numpy.fmod(x, y)) // y
 
 
 def _half_away(values: Array) -> Array:

@@ -8,20 +8,16 @@ import numpy
 from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.host.mlir.reader import Op
 
+from .batches import against
 from .core import Core
-from .elements import Array, converted, element
+from .elements import Array, converted, element, whole_quotient
 from .memory import View
-from .steps import Step, operation
+from .steps import ALL, Step, operation
 
 
 def _in_double(function: Any) -> Callable[[Array], Array]:
     """The chip's own last digits are not published, so we round correctly."""
     return lambda x: function(x, dtype=numpy.float64)
-
-
-def _whole_quotient(x: Array, y: Array) -> Array:
-    y = numpy.where(y == 0, numpy.ones_like(y), y)
-    return (x - numpy.fmod(x, y)) // y
 
 
 def _whole_power(base: Array, exponent: Array) -> Array:
@@ -49,42 +45,32 @@ _RELATIONS = {"eq": numpy.equal, "ne": numpy.not_equal, "lt": numpy.less}
 _RELATIONS |= {"le": numpy.less_equal, "gt": numpy.greater, "ge": numpy.greater_equal}
 
 
-def _reader(op: Op, position: int) -> Callable[[Core, Any], Array]:
+def reader(op: Op, position: int) -> Callable[[Core, Any], Array]:
     kind = op.operands[position].type
+    if kind.shape is not None:
+        return Core.read
     held = element(kind.element).held.type
-    return Core.read if kind.shape is not None else lambda _, scalar: held(scalar)
+    rank = len(next(operand.type.shape for operand in op.operands if operand.type.shape is not None))
+    return lambda _, scalar: against(scalar, held, rank)
 
 
 def _elementwise(op: Op, function: Any) -> Step:
-    sources, targets, *scratch = op.segments()
-    if op.attributes.get("transpose") or op.attributes.get("is_signed") is False or len(targets) != 1:
+    count, targets, *_ = op.attributes["operandSegmentSizes"]
+    if op.attributes.get("transpose") or op.attributes.get("is_signed") is False or targets != 1:
         raise Unsupported(f"{op.name} that transposes or is unsigned")
-    readers, target = [_reader(op, position) for position in sources], targets[0]
+    readers = [reader(op, position) for position in range(count)]
 
-    def any_function(core: Core, *operands: Any) -> None:
-        core.write(operands[target], function(*[read(core, x) for read, x in zip(readers, operands, strict=False)]))
+    def run(core: Core, *operands: Any) -> None:
+        core.write(operands[count], function(*[read(core, x) for read, x in zip(readers, operands, strict=False)]))
 
-    def in_place(core: Core, x: Any, y: Any, result: View, *_: View) -> None:
-        if core.watch:
-            any_function(core, x, y, result)
-        else:
-            # A ufunc reads all that overlaps before it writes.
-            function(x.tile() if tiles[0] else held(x), y.tile() if tiles[1] else held(y), result.tile())
-
-    kinds = {element(operand.type.element) for operand in op.operands[: target + 1]}
-    tiles, held = (
-        [operand.type.shape is not None for operand in op.operands],
-        element(op.operands[0].type.element).held.type,
-    )
-    quick = isinstance(function, numpy.ufunc) and len(sources) == 2 and len(kinds) == 1 and kinds.pop().plain
-    run = in_place if quick else any_function
-    return Step(run, pipe="V", scratch=tuple(*scratch), stand_in=_STAND_INS.get(op.name))
+    scratch = tuple(range(count + 1, len(op.operands)))
+    return Step(run, pipe="V", scratch=scratch, stand_in=_STAND_INS.get(op.name), arrays=ALL)
 
 
 @operation(*_UFUNCS, *_FUNCTIONS)
 def _arithmetic(op: Op) -> Step:
     if op.name == "vdiv" and not element(op.operands[0].type.element).is_float:
-        return _elementwise(op, _whole_quotient)
+        return _elementwise(op, whole_quotient)
     return _elementwise(op, _UFUNCS.get(op.name) or _FUNCTIONS[op.name])
 
 
@@ -125,7 +111,7 @@ def _cast(op: Op) -> Step:
 def _wide_product(op: Op) -> Step:
     kind, (_, _, *scratch) = element(op.operands[0].type.element), op.segments()
     reading = kind.unsigned if op.name == "vmulextui" else kind
-    readers = _reader(op, 0), _reader(op, 1)
+    readers = reader(op, 0), reader(op, 1)
 
     def run(core: Core, x: Any, y: Any, first: View, second: View, *_: View) -> None:
         x, y = (read(core, v).view(reading.held).astype(numpy.int64) for read, v in zip(readers, (x, y), strict=True))
@@ -133,4 +119,4 @@ def _wide_product(op: Op) -> Step:
         core.write(high, x * y >> kind.bits)
         core.write(low, x * y)
 
-    return Step(run, pipe="V", scratch=tuple(*scratch))
+    return Step(run, pipe="V", scratch=tuple(*scratch), arrays=ALL)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import cache, lru_cache
 from math import prod
-from types import SimpleNamespace
+from typing import Any
 
 import numpy
 
-from ascend_matrix_plugin.host.contract import KernelFault, Reach, Storage
+from ascend_matrix_plugin.host.contract import KernelFault, Storage
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
 from .elements import Array, Element
@@ -17,11 +18,13 @@ LOCAL_NAMES = {"ub": "the unified buffer", "cbuf": "L1", "cc": "L0C", "": "the s
 _MEMORIES = {LOCAL_NAMES["ub"]: "UB", LOCAL_NAMES["cbuf"]: "L1", LOCAL_NAMES["cc"]: "L0C"}
 # In every float type these are NaN, a huge number and its negative, so that no maximum or minimum hides them all.
 _GARBAGE_WORDS = (0x7FFF7FFF, 0x7B7B7B7B, 0x7FFF7FFF, 0xFBFBFBFB, 0x7FFF7FFF)
+# No memory lies this far from another, and sums of such distances still fit 64 bits.
+_FARTHEST = 1 << 60
 
 
 @cache
 def _garbage_page() -> Array:
-    return numpy.resize(numpy.array(_GARBAGE_WORDS, numpy.uint32), 1 << 18).view(numpy.uint8)
+    return numpy.tile(numpy.array(_GARBAGE_WORDS, numpy.uint32), 1 << 16).view(numpy.uint8)[: 1 << 20]
 
 
 def garbage(size: int) -> Array:
@@ -30,97 +33,137 @@ def garbage(size: int) -> Array:
 
 
 class Memory:
-    def __init__(self, name: str, content: Array, storage: Storage | None = None) -> None:
-        self.name, self.bytes, self.size = name, content, content.size
-        # For global memory. What lies outside the storage is measured and never touched.
-        self.storage, self.reach = storage, Reach()
-        # Two arguments may point into one storage.
-        self.key: object = self if storage is None else storage.begin
+    """A core's own memory has a row for each block of the batch. A tensor's storage has one row, which all share."""
 
-    @classmethod
-    def of(cls, storage: Storage) -> Memory:
-        described = {"data": (storage.begin, False), "shape": (storage.size,), "typestr": "|u1", "version": 3}
-        content = (
-            numpy.asarray(SimpleNamespace(__array_interface__=described)) if storage.size else numpy.empty(0, "u1")
-        )
-        return cls(storage.name, content, storage)
+    storage: Storage | None = None
+    per_block = False
+
+    def __init__(self, name: str, rows: Array) -> None:
+        self.name = name
+        self.key: Hashable = self
+        self.use(rows)
+
+    def use(self, rows: Array) -> None:
+        self.rows, self.size = rows, rows.shape[1]
 
 
 class View:
-    """`base` is in bytes from the memory's start. `offset` and `strides` are in elements, which for `i1` are bits."""
+    """`base` is in bytes from the memory's start. `offset` and `strides` are in elements, which for `i1` are bits.
 
-    __slots__ = ("_tile", "base", "element", "memory", "offset", "sizes", "strides")
+    In global memory, `offset` may be an array whose last axis counts the blocks.
+    """
+
+    __slots__ = ("_rows", "_tile", "base", "element", "high", "low", "memory", "offset", "sizes", "strides")
 
     def __init__(
-        self, memory: Memory, element: Element, base: int, offset: int, sizes: tuple[int, ...], strides: tuple[int, ...]
+        self, memory: Any, element: Element, base: int, offset: Any, sizes: tuple[int, ...], strides: tuple[int, ...]
     ) -> None:
         self.memory, self.element, self.base, self.offset = memory, element, base, offset
         self.sizes, self.strides = sizes, strides
-        self._tile: Array = None
+        # What `_tile` was cut from.
+        self._rows: Array = None
 
-    def shaped(self, sizes: tuple[int, ...], strides: tuple[int, ...], shift: int = 0) -> View:
-        return View(self.memory, self.element, self.base, self.offset + shift, sizes, strides)
+    def shaped(self, sizes: tuple[int, ...], strides: tuple[int, ...], shift: Any = 0) -> View:
+        offset = self.offset if type(shift) is int and not shift else self.offset + shift
+        return View(self.memory, self.element, self.base, offset, sizes, strides)
+
+    def at_base(self) -> View:
+        return View(self.memory, self.element, self.base, 0, (), ())
 
     def typed(self, element: Element) -> View:
         return View(self.memory, element, self.base, self.offset, self.sizes, self.strides)
 
     @property
-    def start(self) -> int:
-        return self.base + self.offset * self.element.bits // 8
+    def width(self) -> int:
+        return self.element.width
+
+    @property
+    def start(self) -> Any:
+        bits, offset = self.element.bits, self.offset
+        start = offset * (bits // 8) if bits > 1 else offset // 8
+        if type(start) is numpy.ndarray:
+            return start + self.base if self.base else start
+        start += self.base
+        return start if -_FARTHEST < start < _FARTHEST else _FARTHEST if start > 0 else -_FARTHEST
 
     @property
     def nbytes(self) -> int:
-        return prod(self.sizes) * self.element.bits // 8
+        return prod(self.sizes) * self.element.bits // 8 if min(self.sizes, default=1) > 0 else 0
 
     def tile(self) -> Array:
-        """The stored elements, in place; None if some lie outside global memory. For `i1`, the bytes that hold them."""
-        if self._tile is None:
-            self._tile = self._in_place()
+        """The stored elements in place, after an axis for the blocks; for `i1`, the bytes that hold them.
+
+        None in global memory if some lie outside, or if each block has another offset. This sets `low` and `high`.
+        """
+        if self._rows is not self.memory.rows:
+            self._tile, self._rows = self._cut(), self.memory.rows
         return self._tile
 
-    def _in_place(self) -> Array:
-        sizes, element, memory = self.sizes, self.element, self.memory
-        if sizes and min(sizes) <= 0:
-            return numpy.empty([max(size, 0) for size in sizes], element.stored)
-        try:
-            if element.bits == 1:
-                bits = self.positions()
-                first, last = int(bits.min()) // 8, int(bits.max()) // 8
-                return numpy.ndarray(last + 1 - first, numpy.uint8, memory.bytes, first)
-            width = element.bits // 8
-            if memory.size and (start := self.base + self.offset * width) >= 0:
-                return numpy.ndarray(sizes, element.stored, memory.bytes, start, _in_bytes(self.strides, width))
-        except (ValueError, TypeError, OverflowError):
-            # NumPy checks the bounds for us.
-            pass
+    def _cut(self) -> Array:
+        element, rows = self.element, self.memory.rows
+        layout = _layout(self.sizes, self.strides, element.width)
+        if layout is None:
+            self.low = self.high = 0
+            return numpy.empty([len(rows), *(max(size, 0) for size in self.sizes)], element.stored)
+        back, ahead, strides = layout
+        if type(self.offset) is numpy.ndarray:
+            offsets = self.offset.ravel()
+            offsets = offsets.tolist() if offsets.size < 100 else [int(offsets.min()), int(offsets.max())]
+            self.low = self.base + min(offsets) * element.width + back
+            self.high = self.base + max(offsets) * element.width + ahead
+            return None
+        start, shape = self.start, self.sizes
+        if element.bits == 1:
+            start = self.low = self.base + (self.offset + back) // 8
+            self.high = self.base + (self.offset + ahead + 7) // 8
+            shape, strides = (self.high - self.low,), (1,)
+        else:
+            self.low, self.high = start + back, start + ahead
+        if self.low >= 0 and self.high <= self.memory.size:
+            stored = element.stored if element.bits > 1 else numpy.uint8
+            return numpy.ndarray((len(rows), *shape), stored, rows, start, (self.memory.size, *strides))
         if self.memory.storage is None:
-            raise KernelFault(
-                Symptom.LOCAL_OVERRUN,
-                f"reaches outside {memory.name}, at its byte {self.start}",
-                memory=_MEMORIES.get(memory.name),
-            )
+            text = f"reaches outside {self.memory.name}, at its byte {self.start}"
+            raise KernelFault(Symptom.LOCAL_OVERRUN, text, memory=_MEMORIES.get(self.memory.name))
         return None
 
+    def everywhere(self) -> tuple[Array, Array]:
+        """For offsets that are all inside: the tiles at every offset between them, and which of those are meant."""
+        back, ahead, strides = _layout(self.sizes, self.strides, self.width)  # type: ignore[misc]
+        first, count = self.low - back, (self.high - ahead - self.low + back) // self.width + 1
+        tiles = numpy.ndarray(
+            (count, *self.sizes), self.element.stored, self.memory.rows, first, (self.width, *strides)
+        )
+        return tiles, self.offset - (first - self.base) // self.width
+
+    def of_block(self, index: int) -> View:
+        offset = self.offset.item(index) if type(self.offset) is numpy.ndarray else self.offset
+        return View(self.memory, self.element, self.base, offset, self.sizes, self.strides)
+
+    def in_place(self) -> Array:
+        tile = self.of_block(0).tile()
+        return None if tile is None else tile[0, ...]
+
     def positions(self) -> Array:
-        """Where each element starts in the memory: in bits for `i1`, otherwise in bytes."""
-        unit = self.element.bits // 8 or 1
-        first = self.base * (8 if self.element.bits == 1 else 1) + self.offset * unit
-        found = numpy.array((first + 2**63) % 2**64 - 2**63, numpy.int64)
+        """The byte at which each element of the first block's tile lies."""
+        if self.element.bits == 1:
+            return numpy.arange(self.low, self.high)
+        return self.spread(numpy.array(self.of_block(0).start, numpy.int64))
+
+    def spread(self, starts: Array) -> Array:
+        """The positions of the elements of tiles that start there."""
         for size, stride in zip(self.sizes, self.strides, strict=True):
-            found = found[..., None] + numpy.arange(size, dtype=numpy.int64) * stride * unit
-        return found
+            starts = starts[..., None] + numpy.arange(size, dtype=numpy.int64) * stride * self.width
+        return starts
 
     def _among(self, bits: Array) -> Array:
         """This view, over the bits of its tile taken apart."""
-        back = sum((size - 1) * stride for size, stride in zip(self.sizes, self.strides, strict=True) if stride < 0)
-        return numpy.ndarray(self.sizes, bool, bits, (self.offset + back) % 8 - back, self.strides)
+        first = self.offset - (self.low - self.base) * 8
+        return numpy.ndarray((len(bits), *self.sizes), bool, bits, first, (bits.shape[1], *self.strides))
 
-    def read(self) -> Array:
-        tile = self._tile if self._tile is not None else self.tile()
-        if self.element.plain:
-            return tile
+    def decoded(self, tile: Array) -> Array:
         if self.element.bits == 1:
-            return self._among(numpy.unpackbits(tile, bitorder="little")) if tile.size else tile
+            return self._among(numpy.unpackbits(tile, 1, bitorder="little")) if tile.size else tile
         return self.element.decoded(tile)
 
     def write(self, values: Array) -> None:
@@ -130,14 +173,19 @@ class View:
         elif self.element.bits > 1:
             tile[...] = self.element.encoded(values)
         elif tile.size:
-            bits = numpy.unpackbits(tile, bitorder="little")
+            bits = numpy.unpackbits(tile, 1, bitorder="little")
             self._among(bits)[...] = values
-            tile[...] = numpy.packbits(bits, bitorder="little")
+            tile[...] = numpy.packbits(bits, bitorder="little").reshape(tile.shape)
 
 
-@lru_cache(maxsize=1024)
-def _in_bytes(strides: tuple[int, ...], width: int) -> tuple[int, ...]:
-    return tuple(stride * width for stride in strides)
+@lru_cache(maxsize=4096)
+def _layout(sizes: tuple[int, ...], strides: tuple[int, ...], width: int) -> tuple[int, int, tuple[int, ...]] | None:
+    """How many bytes a tile reaches back from its first element and ahead, and its strides in bytes. None if empty."""
+    if sizes and min(sizes) <= 0:
+        return None
+    strides = tuple(stride * width if size > 1 else width for size, stride in zip(sizes, strides, strict=True))
+    spans = [(size - 1) * stride for size, stride in zip(sizes, strides, strict=True)]
+    return sum(span for span in spans if span < 0), sum(span for span in spans if span > 0) + width, strides
 
 
 @lru_cache(maxsize=1024)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy
 
 from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.mlir.constants import numbers
 from ascend_matrix_plugin.host.mlir.reader import Op
 
-from .elements import Element, converted, element
-from .steps import Step, operation
+from .elements import Array, Element, converted, element
+from .steps import ALL, Step, operation
 
 _INTEGER = {
     "addi": "{0} + {1}",
@@ -41,7 +42,7 @@ _FLOAT_FUNCTIONS = {
     **{"arith.maxnumf": numpy.fmax, "arith.minnumf": numpy.fmin, "math.ceil": numpy.ceil},
 }
 _RELATIONS = ("==", "!=", "<", "<=", ">", ">=", "<", "<=", ">", ">=")
-_FIRST_UNSIGNED_RELATION = 6
+FIRST_UNSIGNED_RELATION = 6
 _ORDERED = ("{0} == {1}", "{0} > {1}", "{0} >= {1}", "{0} < {1}", "{0} <= {1}", "({0} < {1} or {0} > {1})")
 _EITHER_NAN = "({0} != {0} or {1} != {1})"
 _FLOAT_RELATIONS = (
@@ -63,7 +64,7 @@ def _rounding(kind: Element) -> Callable[[float], float]:
 
 
 # What the expressions may call.
-NAMES = {"quotient": quotient, "copysign": math.copysign, "inf": math.inf, "nan": math.nan}
+NAMES = {"quotient": quotient, "copysign": math.copysign, "inf": math.inf}
 NAMES |= {name: _rounding(element(name)) for name in ("f16", "bf16", "f32", "f64")}
 
 
@@ -95,17 +96,14 @@ def as_scalar(value: int | float, kind: Element) -> int | float:
     """A launch's argument, as the kernel holds it."""
     if kind.is_float:
         return _rounding(kind)(value)
-    return int(numpy.array(int(value) % 2**64, numpy.uint64).astype(kind.held))
+    half = 1 << kind.bits - 1 if kind.held.kind == "i" else 0
+    return (int(value) + half & _mask(kind)) - half
 
 
 @operation("arith.constant")
-def _constant(op: Op) -> str:
-    kind, value = _kind(op), op.attributes["value"]
-    if kind.is_float:
-        text = value.partition(" ")[0]
-        bits = numpy.array(int(text, 16), kind.unsigned.held) if text.startswith("0x") else None
-        value = float(text if bits is None else kind.decoded(bits.view(kind.stored)))
-    return "-nan" if value != value and math.copysign(1, value) < 0 else repr(as_scalar(value, kind))
+def _constant(op: Op) -> Step:
+    value = as_scalar(numbers(op)[0], _kind(op))
+    return Step(lambda _: value, "pure")
 
 
 @operation(*(f"arith.{name}" for name in (*_INTEGER, *_NEVER_OVERFLOW, *_FLOAT)))
@@ -126,10 +124,21 @@ def _magnitude(op: Op) -> str:
     return _wrapped("abs({0})", _kind(op))
 
 
+def _by_numpy(op: Op, function: Callable[..., Array]) -> Step:
+    """For a function of arrays, which then serves single values too."""
+    held = _kind(op, 0).held
+
+    def run(_: object, *operands: Any) -> Any:
+        result = function(*[numpy.array(operand, held, ndmin=1) for operand in operands])
+        return result if numpy.ndarray in map(type, operands) else result.item()
+
+    return Step(run, "pure", arrays=ALL)
+
+
 @operation(*_FLOAT_FUNCTIONS)
 def _float_function(op: Op) -> Step:
-    function, rounded = _FLOAT_FUNCTIONS[op.name], _rounding(_kind(op))
-    return Step(lambda _, *operands: rounded(function(*operands)), "pure")
+    function, kind = _FLOAT_FUNCTIONS[op.name], _kind(op)
+    return _by_numpy(op, lambda *operands: kind.decoded(kind.encoded(function(*operands))))
 
 
 @operation("arith.mulsi_extended", "arith.mului_extended")
@@ -142,7 +151,7 @@ def _wide_product(op: Op) -> str:
 @operation("arith.cmpi")
 def _compare_integers(op: Op) -> str:
     predicate, kind = op.attributes["predicate"], _kind(op, 0)
-    unsigned = predicate >= _FIRST_UNSIGNED_RELATION
+    unsigned = predicate >= FIRST_UNSIGNED_RELATION
     left, right = (f"({side} & {_mask(kind)})" if unsigned else _signed(side, kind) for side in ("{0}", "{1}"))
     return f"{left} {_RELATIONS[predicate]} {right}"
 
@@ -169,20 +178,19 @@ def _convert(op: Op) -> Step:
     source, target = _kind(op, 0), _kind(op)
     reading = source.unsigned if op.name == "arith.uitofp" else source
     writing = target.unsigned if op.name == "arith.fptoui" else target
-    sign = -1 if source.bits == 1 and op.name == "arith.sitofp" else 1
+    negates, mode = source.bits == 1 and op.name == "arith.sitofp", "trunc" if source.is_float else "rint"
 
-    def run(_: object, value: float) -> Any:
-        held = numpy.array([value], source.held).view(reading.held)
-        result = converted(held, reading, writing, "trunc" if source.is_float else "rint").view(target.held).item()
-        return result and sign * result
+    def convert(values: Array) -> Array:
+        result = converted(values.view(reading.held), reading, writing, mode).view(target.held)
+        return 0 - result if negates else result
 
-    return Step(run, "pure")
+    return _by_numpy(op, convert)
 
 
 @operation("arith.bitcast")
 def _same_bits(op: Op) -> Step:
     source, target = _kind(op, 0), _kind(op)
-    return Step(lambda _, value: target.decoded(source.encoded([value]).view(target.stored)).item(), "pure")
+    return _by_numpy(op, lambda values: target.decoded(source.encoded(values).view(target.stored)))
 
 
 @operation("affine.apply", "affine.min", "affine.max")

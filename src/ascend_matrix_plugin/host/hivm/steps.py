@@ -1,18 +1,20 @@
 """The table of operations. To add one, register a function that turns it into a `Step`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from ascend_matrix_plugin.host.mlir.reader import Op
 
+ALL = range(1 << 16)
 
-@dataclass(frozen=True)
+
+@dataclass
 class Step:
     # It is given the core, and then the operands.
     run: Callable[..., Any]
     # `pure` needs only the core's local memories, which it is given in the core's place, and may be hoisted.
-    # `watch` matters only to the search for races. `waits` is a generator, which yields while it cannot go on.
+    # `watch` matters only to the search for races, and is given that. `waits` yields while it cannot go on.
     kind: Literal["effect", "pure", "watch", "waits"] = "effect"
     # The pipe that performs its accesses.
     pipe: str | None = None
@@ -20,6 +22,8 @@ class Step:
     scratch: tuple[int, ...] = ()
     # Its name in `stand_ins`, if the chip's own method could give another result.
     stand_in: str | None = None
+    # The positions of the scalars that it can take as arrays. The blocks of a batch must agree on the others.
+    arrays: Container[int] = ()
 
 
 # A string is a Python expression, in which {0}, {1} and so on are the operands. None does nothing.

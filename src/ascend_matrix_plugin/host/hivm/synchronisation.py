@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ascend_matrix_plugin.host.checks.pipes import CoreWatch
 from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.host.mlir.reader import Op
 
@@ -15,7 +16,7 @@ LOCKING = ("sync_block_lock", "sync_block_unlock", "free_lock_var")
 
 _PLACES = {
     "get_block_idx": lambda core: core.block,
-    "get_block_num": lambda core: core.launch.blocks,
+    "get_block_num": lambda core: core.run.blocks,
     "get_sub_block_idx": lambda core: core.sub_block,
     "get_sub_block_num": lambda core: 1 if core.is_cube else len(core.vector_mates),
 }
@@ -40,13 +41,14 @@ def _nothing(op: Op) -> None:
 def _flag(op: Op) -> Step:
     source, target = _pipe(op, "set_pipe"), _pipe(op, "wait_pipe")
     known = int(op.attributes.get("static_event_id", "0").removeprefix("EVENT_ID"))
-    return Step(lambda core, event=known: getattr(core.watch, op.name)(op, source, target, event), "watch")
+    act = getattr(CoreWatch, op.name)
+    return Step(lambda watch, event=known: act(watch, op, source, target, event), "watch")
 
 
 @operation("pipe_barrier")
 def _barrier(op: Op) -> Step:
     pipe = _pipe(op, "pipe")
-    return Step(lambda core: core.watch.order(pipe, pipe), "watch")
+    return Step(lambda watch: watch.barrier(pipe), "watch")
 
 
 def _parties(core: Core, mode: str) -> tuple[list[Core], list[Core]]:
@@ -65,8 +67,8 @@ def _signal(op: Op) -> Step:
 
     def run(core: Core, *operands: int) -> None:
         flag = op.attributes["static_flag_id"] if "static_flag_id" in op.attributes else operands[0]
-        core.sent[mode, flag].append(core.watch.finished(pipe) if core.watch else None)
-        core.launch.signals += 1
+        core.sent[mode, flag].append(core.watch.finished(pipe))
+        core.run.signals += 1
         senders, receivers = _parties(core, mode)
         if all(sender.sent[mode, flag] for sender in senders):
             clocks = {sender: sender.sent[mode, flag].popleft() for sender in senders}
@@ -83,9 +85,8 @@ def _await(op: Op) -> Step:
         while not core.received[flag]:
             yield op
         for clock in core.received[flag].popleft():
-            if core.watch:
-                # On these chips it is the scalar pipe that waits, whichever the operation names.
-                core.watch.learn("S", clock)
+            # On these chips it is the scalar pipe that waits, whichever the operation names.
+            core.watch.learn("S", clock)
 
     return Step(run, "waits")
 
@@ -99,14 +100,17 @@ def _lock(op: Op) -> Step:
         turn = core.block * len(core.vector_mates) + core.sub_block if counts_sub_blocks else core.block
         if lock.tile() is None:
             raise Unsupported("a lock for which the compiler asked no memory")
-        if op.name == "free_lock_var" and lock.tile()[0] > turn:
+        holder = lock.tile()[0]
+        if op.name == "free_lock_var" and holder[0] > turn:
             return
-        while op.name != "sync_block_unlock" and lock.tile()[0] != turn:
-            yield op
+        if op.name != "sync_block_unlock":
+            while holder[0] != turn:
+                yield op
+            core.watch.lock()
         if op.name != "sync_block_lock":
-            lock.tile()[0] = turn + 1
-            core.launch.signals += 1
-            if core.watch:
-                core.watch.order("ALL", "ALL")
+            lock.memory.original.save(lock.low, lock.high)
+            holder[0] = turn + 1
+            core.run.signals += 1
+            core.watch.unlock()
 
     return Step(run, "waits")

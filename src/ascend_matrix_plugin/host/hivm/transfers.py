@@ -59,15 +59,15 @@ def _load(op: Op) -> Step:
         source, stored = operands[0], core.fetch(operands[0])
         if not stored.size:
             return
-        core.launch.traffic["MTE2"] += stored.nbytes
+        core.moved("MTE2", source)
         target, before = _like(operands[1], source.sizes), operands[left[0]] if left else 0
         after = _right_padding(source, target, width) if source.sizes else 0
         if before > 0 or after:
-            *outer, length = source.sizes
+            *outer, length = stored.shape
             padding = kind.encoded(kind.held.type(operands[value[0]] if value and mode == "PadValue" else 0))
             padded = numpy.full((*outer, before + length + after), padding)
             padded[..., before : before + length] = stored
-            target, stored = target.shaped(padded.shape, target.strides, -before * target.strides[-1]), padded
+            target, stored = target.shaped(padded.shape[1:], target.strides, -before * target.strides[-1]), padded
         core.put(target, stored)
 
     return Step(run, pipe="MTE2")
@@ -80,7 +80,7 @@ def _store(op: Op) -> Step:
 
     def run(core: Core, source: View, target: View) -> None:
         stored = core.fetch(source)
-        core.launch.traffic["MTE3"] += stored.nbytes
+        core.moved("MTE3", source)
         core.put(_like(target, source.sizes), stored, atomic or core.atomic)
 
     return Step(run, pipe="MTE3")
@@ -113,7 +113,7 @@ def _copy(op: Op) -> Step:
 
     def run(core: Core, source: View, target: View, *_: object) -> None:
         if "collapse_reassociation" in op.attributes:
-            core.write(target, core.read(source).reshape(target.sizes))
+            core.write(target, core.read(source).reshape(core.count, *target.sizes))
         else:
             core.write(_like(target, source.sizes), core.read(source))
 

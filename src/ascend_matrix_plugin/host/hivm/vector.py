@@ -1,4 +1,7 @@
-"""The vector unit's operations across elements: broadcasts, reductions, scans and rearrangements."""
+"""The vector unit's operations across elements: broadcasts, reductions, scans and rearrangements.
+
+The first axis of every tile counts the blocks of a batch.
+"""
 
 from typing import Any
 
@@ -7,8 +10,10 @@ import numpy
 from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.host.mlir.reader import Op
 
+from .batches import against
 from .core import Core
-from .elements import Array, element
+from .elements import Array
+from .elementwise import reader
 from .memory import View
 from .steps import Step, operation
 
@@ -22,15 +27,21 @@ def _step(op: Op, run: Any, used: int, stand_in: str | None = None) -> Step:
     return Step(run, pipe="V", scratch=tuple(range(used, len(op.operands))), stand_in=stand_in)
 
 
+def _axis(axis: int) -> int:
+    return axis if axis < 0 else axis + 1
+
+
 @operation("vbrc")
 def _broadcast(op: Op) -> Step:
-    held, scalar = element(op.operands[0].type.element).held.type, op.operands[0].type.shape is None
+    read = reader(op, 0)
 
     def run(core: Core, source: Any, target: View, *_: View) -> None:
-        core.write(target, held(source) if scalar else core.read(source))
+        core.write(target, read(core, source))
 
-    # L1 has no vector unit. The pipe that loads it also fills it.
-    return Step(run, pipe="MTE2") if op.operands[1].type.space == "cbuf" else _step(op, run, 2)
+    if op.operands[1].type.space == "cbuf":
+        # L1 has no vector unit. The pipe that loads it also fills it.
+        return Step(run, pipe="MTE2", arrays=(0,))
+    return Step(run, pipe="V", scratch=tuple(range(2, len(op.operands))), arrays=(0,))
 
 
 @operation("varange")
@@ -38,18 +49,19 @@ def _arange(op: Op) -> Step:
     has_offset = bool(op.segments()[1])
 
     def run(core: Core, target: View, *numbers: int) -> None:
-        values = numpy.array(numbers[0] if has_offset else 0, numpy.int64)
+        values = against(numbers[0] if has_offset else 0, numpy.int64, 0)
         for size, stride in zip(target.sizes, numbers[has_offset:], strict=True):
             values = values[..., None] + numpy.arange(size) * stride
         core.write(target, values)
 
-    return Step(run, pipe="V")
+    return Step(run, pipe="V", arrays=(1,) if has_offset else ())
 
 
 @operation("vreduce")
 def _reduce(op: Op) -> Step:
     """What the target held plays no part."""
-    name, axes, (_, _, scratch, *indices) = op.attributes["arith"], tuple(op.attributes["reduce_dims"]), op.segments()
+    name, (_, _, scratch, *indices) = op.attributes["arith"], op.segments()
+    axes = tuple(map(_axis, op.attributes["reduce_dims"]))
     if op.attributes.get("unsigned_src") or not (name in _COMBINERS or name.endswith(("_left", "_right"))):
         raise Unsupported(f"the reduction {name}")
 
@@ -76,7 +88,8 @@ def _reduce(op: Op) -> Step:
 @operation("vcumsum", "vcumprod")
 def _scan(op: Op) -> Step:
     """The library combines row after row, in the elements' own type."""
-    combiner, (axis, *more) = numpy.add if op.name == "vcumsum" else numpy.multiply, op.attributes["cum_dims"]
+    combiner = numpy.add if op.name == "vcumsum" else numpy.multiply
+    axis, *more = map(_axis, op.attributes["cum_dims"])
     if more:
         raise Unsupported(f"{op.name} along several axes")
 
@@ -92,7 +105,8 @@ def _scan(op: Op) -> Step:
 
 @operation("vsort")
 def _sort(op: Op) -> Step:
-    axis, descending, targets = op.attributes.get("sort_axis", -1), op.attributes.get("descending"), op.segments()[1]
+    axis, descending = _axis(op.attributes.get("sort_axis", -1)), op.attributes.get("descending")
+    targets = op.segments()[1]
 
     def run(core: Core, source: View, target: View, *others: View) -> None:
         values = core.read(source)
@@ -122,9 +136,9 @@ def _rearrange(op: Op) -> Step:
     def run(core: Core, source: View, target: View, *_: View) -> None:
         values = core.read(source)
         if op.name == "vflip":
-            core.write(target, numpy.flip(values, op.attributes.get("flip_axis", -1)))
+            core.write(target, numpy.flip(values, _axis(op.attributes.get("flip_axis", -1))))
         else:
-            core.write(target, values.transpose(op.attributes["permutation"]))
+            core.write(target, values.transpose(0, *map(_axis, op.attributes["permutation"])))
 
     return _step(op, run, 2)
 
@@ -135,7 +149,7 @@ def _interleave(op: Op) -> Step:
 
     def run(core: Core, *operands: View) -> None:
         woven = numpy.stack([core.read(source) for source in operands[:channels]], -1)
-        core.write(operands[channels], woven.reshape(operands[channels].sizes))
+        core.write(operands[channels], woven.reshape(core.count, *operands[channels].sizes))
 
     return _step(op, run, channels + 1)
 

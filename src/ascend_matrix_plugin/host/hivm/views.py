@@ -1,8 +1,7 @@
-"""Operations that make a view, and the scalar unit's loads and stores through one."""
+"""Operations that make a view."""
 
-import struct
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import count
 from math import prod
 from operator import mul
@@ -14,6 +13,7 @@ from ascend_matrix_plugin.host.contract import KernelFault, Unsupported
 from ascend_matrix_plugin.host.mlir.reader import DYNAMIC, Op
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
+from .batches import same
 from .core import Core
 from .elements import element
 from .memory import LOCAL_NAMES, Memory, View, contiguous, garbage
@@ -22,13 +22,8 @@ from .steps import Step, operation
 Numbers = Callable[[Sequence[int]], Any]
 
 
-def _pure(op: Op, make: Callable[..., Any]) -> Step:
-    """Most views recur in every block, and each keeps its array."""
-    varies = op.type.space == "gm" and len(op.operands) > 1
-    return Step(make if varies else lru_cache(maxsize=1 if op.type.space == "gm" else 256)(make), "pure")
-
-
-def _mixed(*lists: Sequence[int | None]) -> Numbers:
+@cache
+def _mixed(*lists: tuple[int | None, ...]) -> Numbers:
     """A function that fills the dynamic places of the lists from operands, and gives them all as tuples."""
     numbers = count()
     places = [[f"given[{next(numbers)}]" if n in (None, DYNAMIC) else str(n) for n in one] for one in lists]
@@ -36,8 +31,14 @@ def _mixed(*lists: Sequence[int | None]) -> Numbers:
     return eval(f"lambda given: ({''.join(tuples)})")  # type: ignore[no-any-return]
 
 
+def _at_offsets(op: Op, make: Callable[..., View]) -> Step:
+    """In global memory each block of a batch may have offsets of its own."""
+    offsets = op.attributes["static_offsets"].count(DYNAMIC) if op.type.space == "gm" else 0
+    return Step(make, "pure", arrays=range(1, 1 + offsets))
+
+
 def _geometry(op: Op) -> Numbers:
-    return _mixed(*(op.attributes[f"static_{name}"] for name in ("offsets", "sizes", "strides")))
+    return _mixed(*(tuple(op.attributes[f"static_{name}"]) for name in ("offsets", "sizes", "strides")))
 
 
 @operation("pointer_cast")
@@ -46,7 +47,7 @@ def _at_address(op: Op) -> Step:
     if space not in ("gm", *LOCAL_NAMES):
         raise Unsupported(f"a buffer in {space}")
     # A multi-buffer outside any loop keeps all its addresses, and the compiler's last pass takes the first.
-    unused = len(op.segments()[0]) - 1
+    unused = op.attributes["operandSegmentSizes"][0] - 1
 
     def view(memory: Memory, base: int, given: Sequence[int]) -> View:
         (sizes,) = shape(given[unused:])
@@ -54,8 +55,8 @@ def _at_address(op: Op) -> Step:
         return View(memory, kind, base, 0, sizes, contiguous(sizes) if not strides or None in strides else strides)  # type: ignore[arg-type]
 
     def in_global_memory(core: Core, address: int, *given: int) -> View:
-        memory = core.launch.memory.around(address)
-        return view(memory, address - (memory.storage.begin if memory.storage else 0), given)
+        memory = core.run.tensors.around(address)
+        return view(memory, address - memory.storage.begin, given)
 
     if space in ("gm", ""):
         return Step(in_global_memory)
@@ -68,9 +69,9 @@ def _on_the_stack(op: Op) -> Step:
     if op.type.space:
         raise Unsupported(f"a buffer in {op.type.space} that the compiler did not place")
 
-    def run(_: Core, *given: int) -> View:
+    def run(core: Core, *given: int) -> View:
         (sizes,) = shape(given)
-        memory = Memory(LOCAL_NAMES[""], garbage(prod(sizes) * kind.stored.itemsize).copy())
+        memory = Memory(LOCAL_NAMES[""], numpy.tile(garbage(prod(sizes) * kind.width), (core.count, 1)))
         return View(memory, kind, 0, 0, sizes, contiguous(sizes))
 
     return Step(run)
@@ -84,7 +85,7 @@ def _unchanged(op: Op) -> str:
 @operation("bitcast")
 def _bitcast(op: Op) -> Step:
     kind = element(op.type.element)
-    return _pure(op, lambda _, source: source.typed(kind))
+    return Step(lambda _, source: source.typed(kind), "pure")
 
 
 @operation("memref.reinterpret_cast")
@@ -95,18 +96,22 @@ def _reinterpret(op: Op) -> Step:
         (offset,), sizes, strides = geometry(given)
         return View(source.memory, source.element, source.base, offset, sizes, strides)
 
-    return _pure(op, make)
+    return _at_offsets(op, make)
 
 
 @operation("memref.view")
 def _retype(op: Op) -> Step:
     kind, shape = element(op.type.element), _mixed(op.type.shape or ())
 
-    def make(_: object, source: View, shift: int, *given: int) -> View:
+    def make(_: object, source: View, shift: Any, *given: int) -> View:
         (sizes,) = shape(given)
-        return View(source.memory, kind, source.start + shift, 0, sizes, contiguous(sizes))
+        start = source.start + shift
+        if type(start) is int:
+            return View(source.memory, kind, start, 0, sizes, contiguous(sizes))
+        # Each block of the batch has its own part of the workspace.
+        return View(source.memory, kind, same(start % kind.width), start // kind.width, sizes, contiguous(sizes))
 
-    return _pure(op, make)
+    return Step(make, "pure", arrays=(1,) if op.type.space == "gm" else ())
 
 
 def _kept_axes(op: Op) -> list[int]:
@@ -131,20 +136,20 @@ def _slice(op: Op) -> Step:
 
     def make(_: object, source: View, *given: int) -> View:
         offsets, sizes, steps = geometry(given)
-        shift, strides = sum(map(mul, offsets, source.strides)), tuple(map(mul, steps, source.strides))
+        shift, strides = shift_of(offsets, source), tuple(map(mul, steps, source.strides))
         if must_stay_inside and min(sizes) > 0:
             for offset, size, step, whole in zip(offsets, sizes, steps, source.sizes, strict=True):
                 if offset < 0 or offset + (size - 1) * step >= whole:
                     raise KernelFault(Symptom.OUTSIDE_TILE, "takes a slice that leaves its tile")
         if drops:
             sizes, strides = tuple(sizes[axis] for axis in kept), tuple(strides[axis] for axis in kept)
-        return View(source.memory, source.element, source.base, source.offset + shift, sizes, strides)
+        return source.shaped(sizes, strides, shift)
 
     if must_stay_inside:
         # Hoisting it would move the refusal out of its condition.
         remembered = lru_cache(maxsize=256)(make)
         return Step(lambda _, *operands: remembered(None, *operands))
-    return _pure(op, make)
+    return _at_offsets(op, make)
 
 
 @operation("memref.collapse_shape")
@@ -161,12 +166,12 @@ def _collapse(op: Op) -> Step:
         ]
         return source.shaped(sizes, tuple(strides))
 
-    return _pure(op, make)
+    return Step(make, "pure")
 
 
 @operation("memref.expand_shape")
 def _expand(op: Op) -> Step:
-    groups, shape = op.attributes["reassociation"], _mixed(op.attributes["static_output_shape"])
+    groups, shape = op.attributes["reassociation"], _mixed(tuple(op.attributes["static_output_shape"]))
 
     def make(_: object, source: View, *given: int) -> View:
         (sizes,) = shape(given)
@@ -174,7 +179,7 @@ def _expand(op: Op) -> Step:
         strides = [step * stride for part, stride in zip(parts, source.strides, strict=True) for step in part]
         return source.shaped(sizes, tuple(strides) or contiguous(sizes))
 
-    return _pure(op, make)
+    return Step(make, "pure")
 
 
 @operation("memref.dim")
@@ -184,7 +189,7 @@ def _size(op: Op) -> str:
 
 @operation("memref.extract_strided_metadata")
 def _parts(op: Op) -> str:
-    return "{0}.shaped((), (), -{0}.offset), {0}.offset, *{0}.sizes, *{0}.strides"
+    return "{0}.at_base(), {0}.offset, *{0}.sizes, *{0}.strides"
 
 
 @operation("memref.extract_aligned_pointer_as_index")
@@ -192,45 +197,8 @@ def _address(op: Op) -> Step:
     return Step(lambda _, view: view.base + (view.memory.storage.begin if view.memory.storage else 0), "pure")
 
 
-def _one_element(view: View, indices: Sequence[int]) -> View:
-    return view.shaped((1,), (1,), sum(map(mul, indices, view.strides)))
-
-
-def _packing(name: str) -> struct.Struct | None:
-    kind = element(name)
-    return struct.Struct(kind.stored.char) if kind.plain else None
-
-
-@operation("memref.load")
-def _load(op: Op) -> Step:
-    kind, packing = element(op.type.element), _packing(op.type.element)
-
-    def run(core: Core, view: View, *indices: int) -> Any:
-        if packing and not (core.watch and core.watch.recording):
-            start = view.base + (view.offset + sum(map(mul, indices, view.strides))) * packing.size
-            if 0 <= start <= view.memory.size - packing.size:
-                return packing.unpack_from(view.memory.bytes, start)[0]
-        one = _one_element(view, indices)
-        return (core.read(one) if kind.bits == 1 else kind.decoded(core.fetch(one))).item()
-
-    return Step(run, pipe="S")
-
-
-@operation("memref.store")
-def _store(op: Op) -> Step:
-    kind, packing = element(op.operands[0].type.element), _packing(op.operands[0].type.element)
-
-    def run(core: Core, value: float, view: View, *indices: int) -> None:
-        if packing and not (core.watch and core.watch.recording):
-            memory, start = view.memory, view.base + (view.offset + sum(map(mul, indices, view.strides))) * packing.size
-            if 0 <= start <= memory.size - packing.size:
-                if memory.storage:
-                    core.launch.memory.remember(memory, memory.bytes, slice(start, start + packing.size))
-                packing.pack_into(memory.bytes, start, value)
-                return
-        if kind.bits == 1:
-            core.write(_one_element(view, indices), bool(value))
-        else:
-            core.put(_one_element(view, indices), kind.encoded(numpy.array(value, kind.held)))
-
-    return Step(run, pipe="S")
+def shift_of(indices: Sequence[Any], view: View) -> Any:
+    shift = 0
+    for index, stride in zip(indices, view.strides, strict=False):
+        shift = shift + index * stride
+    return shift
