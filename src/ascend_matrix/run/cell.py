@@ -152,6 +152,7 @@ class CellRun:
             workers=workers,
             stand_in_modules=list(request.suite.stand_in_modules),
             executor=request.executor,
+            reuse=not request.no_reuse,
         )
 
     def _environment(self, spec: CellSpec, cache: Path) -> dict[str, str]:

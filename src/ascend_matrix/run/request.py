@@ -99,6 +99,7 @@ class RunRequest:
     run_skipped: Annotated[bool, Option("also run the tests that are marked skip")] = False
     evidence: Annotated[str, Option("default: auto, the best here", choices=_EVIDENCE)] = "auto"
     executor: Annotated[str, Option("what `host` runs; default: auto, hivm where it can", choices=EXECUTORS)] = "auto"
+    no_reuse: Annotated[bool, Option("execute every launch, even one whose result is known")] = False
     timeout: Annotated[float, Option("for a test (default: {})", "SECONDS", _seconds)] = 300
     deadline: Annotated[float, Option("for a cell (default: {})", "SECONDS", _seconds, kept=Use.JOB)] = 4 * 3600
     retries: Annotated[

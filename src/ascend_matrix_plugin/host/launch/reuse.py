@@ -63,7 +63,7 @@ class Reusing:
         try:
             execution = self._executor.run(replace(launch, others=others))
         except OverBudget as over:
-            # At worst a kernel that counts by its addresses would be sent to the other executor, and say so.
+            # If a kernel's work depends on its addresses, then at worst it is said to be unchecked without need.
             known, sees_addresses = _Known(over.with_traceback(None), {}), False
         else:
             changed = snapshots.changed_since(before)
