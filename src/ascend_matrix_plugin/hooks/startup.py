@@ -24,8 +24,12 @@ from _pytest._code.code import TracebackEntry
 from ascend_matrix_plugin.hooks.flag_scopes import FlagScopes
 from ascend_matrix_plugin.hooks.kernel_notes import KernelNotes
 from ascend_matrix_plugin.hooks.outcomes import Outcomes
+from ascend_matrix_plugin.hooks.second_opinion import SecondOpinion
 from ascend_matrix_plugin.hooks.selection import Selection
+from ascend_matrix_plugin.hooks.session_verdict import SessionVerdict
 from ascend_matrix_plugin.hooks.stream import ExitWatch, FailureLog, Stream
+from ascend_matrix_plugin.hooks.threads import Threads
+from ascend_matrix_plugin.shared import observations
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP, CellSpec, HostSettings
 from ascend_matrix_plugin.shared.evidence import Evidence
 from ascend_matrix_plugin.shared.lifeline import end_with_parent
@@ -40,10 +44,12 @@ _started = False
 def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     options, plugins = config.known_args_namespace, config.pluginmanager
     config.addinivalue_line("markers", "feature(name): the API that a test covers, such as tl.cumprod")
+    plugins.register(Threads(plugins))
     if not options.ascend_cell:
         _start_stack(_settings_of_options(options), None, options.ascend_stand_in)
         plugins.register(Outcomes(missing_names_are_unavailable=False))
-        plugins.register(_second_opinion())
+        plugins.register(SecondOpinion())
+        plugins.register(SessionVerdict(options.ascend_executor == "linalg" or options.ascend_compiler == "none"))
         return
     spec = CellSpec.load(options.ascend_cell)
     if in_worker:
@@ -51,8 +57,7 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     elif not spec.workers and plugins.has_plugin("xdist"):
         # Behind the suite's addopts, and before the user's arguments.
         args.insert(args.index(f"--ascend-cell={options.ascend_cell}"), "-n0")
-    runs_tests = in_worker or not spec.workers or not getattr(options, "numprocesses", None)
-    if runs_tests:
+    if in_worker or not spec.workers or not getattr(options, "numprocesses", None):
         start_cell(spec)
     if Path(spec.suite_root, "test_common.py").is_file():
         sys.path.insert(0, spec.suite_root)
@@ -63,8 +68,8 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     plugins.register(Outcomes(spec.outside_suite, compile_only=not spec.evidence.runs_kernels))
     plugins.register(selection)
     plugins.register(FlagScopes(spec.flag_variables))
-    if spec.evidence is Evidence.HOST and runs_tests:
-        plugins.register(_second_opinion())
+    if spec.evidence is Evidence.HOST:
+        plugins.register(SecondOpinion())
     if spec.evidence is Evidence.NPU:
         plugins.import_plugin("ascend_matrix_plugin.hooks.npu_workers")
     # It would take over our fault log. Not by `-p no:`, which makes a suite's faulthandler_timeout an unknown option.
@@ -76,13 +81,6 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     if not in_worker:
         plugins.register(ExitWatch(stream))
         plugins.register(FailureLog(config))
-
-
-def _second_opinion() -> object:
-    # Imported late: it loads torch, which xdist's controller seldom needs.
-    from ascend_matrix_plugin.hooks.second_opinion import SecondOpinion
-
-    return SecondOpinion()
 
 
 class _ProcessSetup:
@@ -137,6 +135,7 @@ def _start_stack(host: HostSettings | None, spec: CellSpec | None, stand_in_modu
     _started = True
     if host:
         set_variables({"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"})
+    observations.listen_to_children(Path(os.environ["TRITON_CACHE_DIR"]))
     with importing_for_good():
         from ascend_matrix_plugin.triton import patches
 

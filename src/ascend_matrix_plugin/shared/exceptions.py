@@ -25,6 +25,7 @@ _MISSING_NAME = re.compile(
     r"|module '(?P<owner>triton[\w.]*)' has no attribute '(?P<attribute>\w+)'"
 )
 _COMPILE_STEP = re.compile(r"/triton/(triton_patch/)?compiler/compiler\.py$")
+_PLUMBING = re.compile(r"/(_pytest|pluggy|ascend_matrix_plugin|triton/runtime)/")
 _DISK_FULL = os.strerror(errno.ENOSPC)
 # A tool that ran out of room has often deleted its files by the time that we look.
 _LITTLE_ROOM = 200_000_000
@@ -117,6 +118,12 @@ def message_of(error: BaseException) -> str:
     *_, root = causes(error)
     text = f"{type(error).__name__}: {text_of(error)}".strip()
     return text if text_of(root) in text else f"{text}\n{type(root).__name__}: {text_of(root)}"
+
+
+def with_own_frames(error: BaseException) -> str:
+    """The error, below those frames of its traceback that are the project's."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not _PLUMBING.search(frame.filename)]
+    return "".join(traceback.format_list(frames)) + message_of(error)
 
 
 def machine_trouble(error: BaseException) -> str | None:

@@ -1,10 +1,22 @@
 """What the executor and the launch hooks notice while one test runs. The plugin collects it when the test ends."""
 
+import atexit
+import os
+import pickle
+import uuid
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ascend_matrix_plugin.shared.symptoms import Symptom
+from ascend_matrix_plugin.shared.variables import set_variables
+
+# The real stack raises these too, so a test may expect them. For any other, a chip goes on silently or faults.
+_CATCHABLE = (Symptom.CPU_TENSOR, Symptom.DEVICE_ASSERT, Symptom.EMPTY_GRID, Symptom.GRID_TOO_LARGE, Symptom.BAD_GRID)
+# Set while a test runs again: the autotune configuration to choose, or "" for the usual one.
+CHOICE = "ASCEND_MATRIX_AUTOTUNE_CHOICE"
+_MAILBOX = "ASCEND_MATRIX_MAILBOX"
 
 
 class HostGap(Exception):
@@ -14,6 +26,7 @@ class HostGap(Exception):
         super().__init__(f"the host executor cannot run {operation}")
         # Noted here, so that a test which swallows the exception still does not pass.
         current().gaps.append(str(self))
+        tell_parent()
 
 
 class ExecutorFault(Exception):
@@ -22,6 +35,7 @@ class ExecutorFault(Exception):
     def __init__(self, what: str) -> None:
         super().__init__(f"a fault in ascend-matrix, not in the stack or the test: {what}")
         current().own_faults.append(str(self))
+        tell_parent()
 
 
 class LaunchRefused(RuntimeError):
@@ -32,6 +46,8 @@ class LaunchRefused(RuntimeError):
         self.symptom = symptom
         # By the names of the fields of the results' `Failure`.
         self.figures = {"symptom": symptom, **figures}
+        if symptom not in _CATCHABLE:
+            current().fail(self)
 
     def __reduce__(self) -> tuple[object, ...]:
         """A test's child process may send it to its parent."""
@@ -46,6 +62,12 @@ class Observations:
     warnings: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     own_faults: list[str] = field(default_factory=list)
+    # They fail the test even if they never reach pytest: our findings, and what was raised in a thread.
+    errors: list[BaseException] = field(default_factory=list)
+    # Why a pass would claim too much. Unlike a gap, these leave the values right, so a failure stands.
+    unchecked: list[str] = field(default_factory=list)
+    # One autotune configuration for each set of values that they wrote, with how it differs from another.
+    choices: dict[str, str] = field(default_factory=dict)
     # Operations that our code computed in place of the stack's.
     stand_ins: set[str] = field(default_factory=set)
     # Kernels that really ran, which excludes those that were only compiled.
@@ -72,6 +94,24 @@ class Observations:
         self.ran_on_hivm |= executor == "hivm"
         self.stand_ins.update(stand_ins)
 
+    def fail(self, error: BaseException) -> None:
+        # After a gap, tensors hold anything.
+        if not self.gaps:
+            self.errors.append(error)
+
+    def absorb(self, child: "Observations") -> None:
+        for name, theirs in vars(child).items():
+            if isinstance(theirs, list):
+                vars(self)[name] += [one for one in theirs if one not in vars(self)[name]]
+            elif isinstance(theirs, set | bool):
+                vars(self)[name] |= theirs
+        self.choices |= child.choices
+        self.launches += child.launches
+        self.ub_bits = max(self.ub_bits or 0, child.ub_bits or 0) or None
+        self.executor = "linalg" if self.executor == "linalg" else child.executor or self.executor
+        for kernel, moved in child.traffic.items():
+            self.traffic.setdefault(kernel, Counter()).update(moved)
+
     def hazard(self, kind: str, message: str) -> None:
         if (kind, message) not in self.hazards:
             self.hazards.append((kind, message))
@@ -96,8 +136,45 @@ def current() -> Observations:
     return _current
 
 
-def collect() -> Observations:
-    """Hand over what was noticed so far, and start afresh."""
+def collect(then: Observations | None = None) -> Observations:
+    """Hand over what was noticed so far, and start afresh or go on with `then`."""
     global _current
-    noticed, _current = _current, Observations()
+    noticed, _current = _current, then or Observations()
     return noticed
+
+
+# The folder in which the processes that tests start leave what they notice.
+_mailbox: Path | None = None
+_is_child = False
+
+
+def listen_to_children(inside: Path) -> None:
+    global _mailbox, _is_child
+    _mailbox, _is_child = inside / f"children-{uuid.uuid4().hex}", False
+    set_variables({_MAILBOX: os.fspath(_mailbox)})
+    os.register_at_fork(after_in_child=become_child)
+
+
+def become_child() -> None:
+    global _mailbox, _is_child
+    _mailbox, _is_child = _mailbox or Path(os.environ[_MAILBOX]), True
+    collect()
+    atexit.register(tell_parent)
+
+
+def tell_parent() -> None:
+    """Call it as soon as there is news: a pool's workers outlive a test, and are killed in the end."""
+    blank = Observations(operations=_current.operations)
+    if _mailbox and _is_child and _current != blank:
+        _mailbox.mkdir(parents=True, exist_ok=True)
+        draft = _mailbox / uuid.uuid4().hex
+        draft.write_bytes(pickle.dumps(_current))
+        draft.replace(draft.with_suffix(".noticed"))
+        # In place, since a tuner knows a test by this object.
+        vars(_current).update(vars(blank))
+
+
+def hear_children() -> None:
+    for letter in sorted(_mailbox.glob("*.noticed"), key=os.path.getmtime) if _mailbox else ():
+        _current.absorb(pickle.loads(letter.read_bytes()))
+        letter.unlink()

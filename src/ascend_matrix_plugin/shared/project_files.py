@@ -1,11 +1,17 @@
-"""Note the project's own files as tests import or read them, so that results of two versions are never mixed."""
+"""Note the project's files, so that results of two versions are never mixed.
+
+Each result names those that the tests imported or read. A subprocess may read any other, so a run also notes them all.
+"""
 
 import contextlib
 import hashlib
+import itertools
+import json
 import os
 import site
 import sys
 import sysconfig
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,6 +20,12 @@ from ascend_matrix_plugin.shared.cell_spec import CellSpec
 
 # Of a larger file, such as a model's weights, the size and this much count.
 _MOST_BYTES = 1 << 24
+_RECORD = "project.json"
+# The working folder may be anything, such as a home folder.
+MOST_FILES = 20_000
+_MOST_BYTES_READ_AHEAD = 1 << 20
+# Logs, which may be those of this very command, and what Python and editors leave.
+_NO_PART = (".log", "nohup.out", ".pyc", ".swp", "~")
 
 
 def fingerprint(path: Path) -> str:
@@ -22,6 +34,47 @@ def fingerprint(path: Path) -> str:
         return "absent"
     with path.open("rb") as file:
         return hashlib.sha256(b"%d " % path.stat().st_size + file.read(_MOST_BYTES)).hexdigest()[:16]
+
+
+def note_project(roots: Sequence[Path], out: Path, apart: Sequence[Path] = ()) -> bool:
+    """Note in `out` each file under `roots` but those `apart`. Returns False if there were more than `MOST_FILES`."""
+    paths = (path for root in roots for path in _files_in(root, out) if path not in apart)
+    files = list(itertools.islice(paths, MOST_FILES + 1))
+    (out / _RECORD).write_text(json.dumps({str(path): _state(path) for path in files}), encoding="ascii")
+    return len(files) <= MOST_FILES
+
+
+def changed_file(out: Path) -> Path | None:
+    """A file that differs from what `note_project` found. Results of an earlier release have no such note."""
+    noted = json.loads((out / _RECORD).read_bytes()) if (out / _RECORD).exists() else {}
+    last_result = max((events.stat().st_mtime_ns for events in out.rglob("*.jsonl")), default=0)
+    for name, state in noted.items():
+        path = Path(name)
+        # Tests rewrite what they wrote in an earlier run. Unlike its other times, this one cannot be set back.
+        by_a_test = path.suffix != ".py" and path.exists() and path.stat().st_ctime_ns <= last_result
+        if not by_a_test and _state(path) != state:
+            return path
+    return None
+
+
+def _files_in(root: Path, out: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(root):
+        is_results = "logs" in subfolders and ("results.json" in names or _RECORD in names)
+        if Path(folder) != root and (Path(folder) == out or "pyvenv.cfg" in names or is_results):
+            subfolders.clear()
+            continue
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        yield from (Path(folder, name) for name in sorted(names) if not name.endswith(_NO_PART))
+
+
+def _state(path: Path) -> str:
+    try:
+        status = path.stat()
+        # A folder of data sets must not delay every run.
+        is_large = status.st_size > _MOST_BYTES_READ_AHEAD
+        return f"{status.st_size} {status.st_mtime_ns}" if is_large else fingerprint(path)
+    except OSError:
+        return "absent"
 
 
 def _as_prefixes(*folders: str | Path) -> tuple[str, ...]:

@@ -14,11 +14,13 @@ from ascend_matrix_plugin.host.launch.runner import Runner
 from ascend_matrix_plugin.shared.cache import Cache
 from ascend_matrix_plugin.shared.cell_spec import HostSettings
 from ascend_matrix_plugin.shared.chips import ai_cores
-from ascend_matrix_plugin.shared.observations import HostGap, current
+from ascend_matrix_plugin.shared.observations import HostGap, current, tell_parent
 from ascend_matrix_plugin.shared.variables import is_on
 from ascend_matrix_plugin.triton import launcher_stub
 from ascend_matrix_plugin.triton.backend import Seam
 from ascend_matrix_plugin.triton.source_lines import CompiledFrom, places_of
+
+_ONLY_COMPILED = "TRITON_COMPILE_ONLY was set, so a kernel was compiled and not run"
 
 
 class _Helper:
@@ -64,8 +66,13 @@ class _Launcher:
         seen.kernels.add(kernel.digest)
         if kernel.ub_bits is not None:
             seen.ub_bits = max(seen.ub_bits or 0, kernel.ub_bits)
-        if not self._compile_only:
-            self._own(*call[:4], partial(self._launch, kernel), *call[5:])
+        try:
+            if not self._compile_only:
+                self._own(*call[:4], partial(self._launch, kernel), *call[5:])
+            elif _ONLY_COMPILED not in seen.unchecked:
+                seen.unchecked.append(_ONLY_COMPILED)
+        finally:
+            tell_parent()
 
     def _launch(self, kernel: Kernel, call: tuple[Any, ...]) -> None:
         description, on_enter, on_exit = call[6:9]

@@ -10,6 +10,7 @@ from typing import Any
 
 from ascend_matrix_plugin.host.compiler.ascend_compiler import AscendCompiler
 from ascend_matrix_plugin.host.torch import stand_ins, torch_npu
+from ascend_matrix_plugin.shared import observations
 from ascend_matrix_plugin.shared.cache import Cache
 from ascend_matrix_plugin.shared.cell_spec import CellSpec, HostSettings
 from ascend_matrix_plugin.shared.evidence import Evidence
@@ -18,6 +19,7 @@ from ascend_matrix_plugin.triton import autotune, backend, compilation
 from ascend_matrix_plugin.triton.launches import Launches
 
 _INHERITED = "ASCEND_MATRIX_HOST_SETTINGS"
+_PARENTS_CACHE = "ASCEND_MATRIX_TRITON_CACHE"
 
 
 def install(host: HostSettings | None, spec: CellSpec | None, stand_in_modules: list[str]) -> None:
@@ -76,6 +78,7 @@ def _put_the_device_on_the_cpu(settings: HostSettings) -> None:
     set_variables(
         {
             _INHERITED: json.dumps(vars(settings), default=os.path.abspath),
+            _PARENTS_CACHE: os.environ["TRITON_CACHE_DIR"],
             "PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, folders))),
             # FlagGems keeps its autotune choices in a file, where ours would mislead a later run on a chip.
             "FLAGGEMS_DB_URL": "sqlite://",
@@ -87,4 +90,7 @@ def install_as_parent_did() -> None:
     """In a process that a test has started."""
     given = json.loads(os.environ[_INHERITED])
     paths = {name: Path(given[name]) for name in ("compiler_bin", "lowering_bin", "cache") if given[name]}
-    _put_the_device_on_the_cpu(HostSettings(**given | paths))
+    observations.become_child()
+    # The test may have deleted the variable.
+    set_variables({"TRITON_CACHE_DIR": os.environ.get("TRITON_CACHE_DIR") or os.environ[_PARENTS_CACHE]})
+    install(HostSettings(**given | paths), None, [])

@@ -9,14 +9,19 @@ import torch
 from torch._C import DispatchKey
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ascend_matrix_plugin.host.torch import generators, precision
-from ascend_matrix_plugin.host.torch.tensors import is_npu, mark_new, on_device, tensors_in
+from ascend_matrix_plugin.host.torch import generators, mixing, precision
+from ascend_matrix_plugin.host.torch.tensors import is_npu, mark_new, on_device, storage_of, tensors_in
 from ascend_matrix_plugin.shared.observations import HostGap
 
 BACKEND = "PrivateUse1"
 COMPOSITE = "CompositeImplicitAutograd"
 # torch_npu's operators take other types, and check neither for overflow nor for division by zero.
 _CPU_ONLY_ERRORS = ("not implemented for", "without overflow", "ZeroDivisionError", "dtype int64 for index")
+_EMPTY = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
+# This byte makes a finite number of every float type, so that a lane which is multiplied by zero stays harmless.
+_UNWRITTEN = 0x47
+# malloc takes larger blocks fresh from the system.
+_MOST_BYTES_REUSED = 32 << 20
 
 # Python's kernels for the device, by the operator's name and the dispatch key.
 kernels: dict[tuple[str, str], Callable[..., Any]] = {}
@@ -25,6 +30,10 @@ kernels: dict[tuple[str, str], Callable[..., Any]] = {}
 class _Call(threading.local):
     # Where the PyTorch function that is running was asked to work. With None, each operator follows its inputs.
     on_device: bool | None = None
+    # Python code gave that function tensors of both sides. Those that PyTorch makes itself may lack our mark.
+    mixed: bool = False
+    # How many operators have run for the device.
+    operators: int = 0
 
 
 _call = _Call()
@@ -32,7 +41,8 @@ _call = _Call()
 
 def call_on(device: bool | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     __tracebackhide__ = True
-    before, _call.on_device = _call.on_device, device
+    before = _call.on_device, _call.mixed
+    _call.on_device, _call.mixed = device, False
     try:
         return function(*args, **kwargs)
     except RuntimeError as error:
@@ -41,7 +51,18 @@ def call_on(device: bool | None, function: Callable[..., Any], /, *args: Any, **
             _blame_the_cpu(error)
         raise
     finally:
-        _call.on_device = before
+        _call.on_device, _call.mixed = before
+
+
+def call_mixed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """For use inside `call_on`. Only an operator that gets both kinds can tell whether the device would refuse."""
+    __tracebackhide__ = True
+    _call.mixed = True
+    return function(*args, **kwargs)
+
+
+def operators_run() -> int:
+    return _call.operators
 
 
 def _blame_the_cpu(error: RuntimeError) -> None:
@@ -100,15 +121,24 @@ def _run(operator: Any, args: Any, kwargs: dict[str, Any], inputs: list[Any]) ->
         return call_on(True, _run, operator, args, {**kwargs, "device": torch.device("cpu")}, inputs)
     if not for_device(inputs):
         return operator(*args, **kwargs)
-    if kernel := registered(operator.name(), BACKEND):
+    _call.operators += 1
+    kernel = registered(operator.name(), BACKEND)
+    if kernel:
         args, kwargs = as_on_device(args, kwargs)
         return kernel(*args, **kwargs)
+    if _call.mixed and not _is_split(operator):
+        mixing.check(operator, args, inputs)
     try:
         return mark_new(_cpu_kernel(operator)(*args, **kwargs), inputs)
     except RuntimeError as error:
         if operator.namespace == "aten":
             _blame_the_cpu(error)
         raise
+
+
+def _is_split(operator: Any) -> bool:
+    """Autograd has split such an operator into others already, unless it is switched off."""
+    return has_kernel(operator.name(), COMPOSITE) and not has_kernel(operator.name(), "CPU")
 
 
 @functools.cache
@@ -121,7 +151,16 @@ def _cpu_kernel(operator: Any) -> Callable[..., Any]:
         with generators.drawing([*args, *kwargs.values()]):
             return operator(*args, **kwargs)
 
-    # Autograd has split such an operator into others already, unless it is switched off.
-    if has_kernel(operator.name(), COMPOSITE) and not has_kernel(operator.name(), "CPU"):
+    def allocate(*args: Any, **kwargs: Any) -> Any:
+        """Reused memory may hold an earlier launch's right answer, which would cover for a store that is missing."""
+        tensor = operator(*args, **kwargs)
+        storage = storage_of(tensor)
+        if storage is not None and storage.nbytes() <= _MOST_BYTES_REUSED:
+            storage.fill_(1 if tensor.dtype is torch.bool else _UNWRITTEN)
+        return tensor
+
+    if _is_split(operator):
         return split
+    if operator.namespace == "aten" and operator._opname in _EMPTY:
+        return allocate
     return draw if torch.Tag.nondeterministic_seeded in operator.tags else precision.summing_in_float32(operator)

@@ -12,8 +12,8 @@ from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
-from ascend_matrix_plugin.host.torch import precision
-from ascend_matrix_plugin.host.torch.operators import OperatorMode, call_on
+from ascend_matrix_plugin.host.torch import mixing, precision, tensors
+from ascend_matrix_plugin.host.torch.operators import OperatorMode, call_mixed, call_on
 from ascend_matrix_plugin.host.torch.tensors import is_npu, mark, mark_new, on_device, storage_of, tensors_in
 
 
@@ -55,6 +55,33 @@ def _device(tensor: Any) -> Any:
     return torch.device("npu", 0) if on_device(tensor) else tensor.device
 
 
+def _beside(tensor: Any, gradient: Any) -> Any:
+    """Autograd makes some gradients from nothing, and does not tell us for which side."""
+    if gradient is not None and (not isinstance(tensor, torch.Tensor) or on_device(tensor)):
+        mark(gradient)
+    elif gradient is not None:
+        tensors.unmark(gradient)
+    return gradient
+
+
+def _type(tensor: Any, dtype: Any = None, non_blocking: bool = False, **kwargs: Any) -> Any:
+    """A class such as `torch.FloatTensor`, or its name, stands for a side too."""
+    if dtype is None:
+        return tensor.type().replace("torch.", "torch.npu.") if on_device(tensor) else tensor.type()
+    if isinstance(dtype, torch.dtype):
+        return _to(tensor, dtype, **kwargs)
+    parts = dtype.split(".") if isinstance(dtype, str) else []
+    device = len(parts) == 3 and parts[1] in tensors.device_types
+    return _placed(call_on(device, tensor.type, f"torch.{parts[2]}" if device else dtype, **kwargs), device, [tensor])
+
+
+def _pack(data: Any, *args: Any, **kwargs: Any) -> Any:
+    """The sizes of a packed sequence's batches stay on the CPU."""
+    packed, sizes = call_on(None, torch._pack_padded_sequence, data, *args, **kwargs)
+    tensors.unmark(sizes)
+    return packed, sizes
+
+
 def _only_on_the_cpu(method: Callable[..., Any]) -> Callable[..., Any]:
     def checked(tensor: Any, *args: Any, **kwargs: Any) -> Any:
         if on_device(tensor) and not kwargs.get("force"):
@@ -68,6 +95,9 @@ _OWN: dict[Any, Callable[..., Any]] = {
     torch.Tensor.to: _to,
     torch.Tensor.cpu: lambda tensor, **kwargs: _to(tensor, "cpu", **kwargs),
     torch.Tensor.type_as: _to,
+    torch.Tensor.type: _type,
+    torch._pack_padded_sequence: _pack,
+    torch.Tensor.grad.__get__: lambda tensor: _beside(tensor, tensor.grad),
     torch.Tensor.pin_memory: lambda tensor, *_: tensor.clone(),
     torch.Tensor.record_stream: lambda tensor, stream: None,
     torch.Tensor.device.__get__: _device,
@@ -79,6 +109,8 @@ _OWN: dict[Any, Callable[..., Any]] = {
     **{same: same for same in (torch.Tensor.data_ptr, torch.Tensor.stride, torch.Tensor.size, torch.Tensor.numel)},
     **{same.__get__: same.__get__ for same in (torch.Tensor.dtype, torch.Tensor.shape, torch.Tensor.ndim)},
 }
+# One graph may well span both sides.
+_BACKWARD = (torch.Tensor.backward, torch.autograd.backward)
 
 
 class _PlacementMode(TorchFunctionMode):  # type: ignore[misc]
@@ -99,6 +131,10 @@ class _PlacementMode(TorchFunctionMode):  # type: ignore[misc]
             return call_on(None, func, *args, **kwargs)
         if torch.is_autocast_enabled("npu"):
             args, kwargs = precision.autocast(func, args, kwargs)
+        if func is torch.autograd.grad:
+            return tuple(map(_beside, args[1], call_on(True, func, *args, **kwargs)))
+        if func not in _BACKWARD and mixing.are_mixed(inputs):
+            func = functools.partial(call_mixed, func)
         return mark_new(call_on(True, func, *args, **kwargs), inputs)
 
 
@@ -158,13 +194,23 @@ def _hooks_on_device(start: Callable[..., None]) -> Callable[..., None]:
     return lambda hooks, pack_hook, unpack_hook: start(hooks, with_device(pack_hook), with_device(unpack_hook))
 
 
+def _loaded(storage: Any, location: str) -> Any:
+    if location.partition(":")[0] not in tensors.device_types:
+        return None
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        return storage_of(mark(torch.empty(0, dtype=torch.uint8).set_(storage)))
+
+
 def install() -> None:
     saving = torch.autograd.graph.saved_tensors_hooks
     saving.__init__ = _hooks_on_device(saving.__init__)
     torch.autograd.Function.apply = _forward_on_device(torch.autograd.Function.apply.__func__)
     BackwardCFunction.apply = _backward_on_device(BackwardCFunction.apply)
     torch.autograd._engine_run_backward = with_device(torch.autograd._engine_run_backward)
-    threading.Thread.run = with_device(threading.Thread.run)  # type: ignore[method-assign]
+    # Not `run`, which a subclass replaces.
+    threading.Thread._bootstrap_inner = with_device(threading.Thread._bootstrap_inner)  # type: ignore[attr-defined]
+    # Before the CPU's entry, whose priority is 10.
+    torch.serialization.register_package(9, lambda storage: "npu:0" if tensors.is_marked(storage) else None, _loaded)
     torch.Tensor.npu = _npu
     torch.Tensor.is_npu = property(lambda tensor: tensor.device.type == "npu")
     torch.nn.Module.npu = lambda module, device=None: module._apply(_npu)

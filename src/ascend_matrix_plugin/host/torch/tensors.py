@@ -44,6 +44,16 @@ def mark(tensor: Any) -> Any:
     return tensor
 
 
+def unmark(tensor: Any) -> None:
+    reference = _storages.get(id(storage_of(tensor)))
+    if reference is not None:
+        reference.__callback__(reference)
+
+
+def is_marked(storage: Any) -> bool:
+    return id(storage) in _storages
+
+
 def _live_storages() -> list[Any]:
     return [storage for reference in _storages.copy().values() if (storage := reference()) is not None]
 

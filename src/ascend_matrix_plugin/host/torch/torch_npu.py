@@ -1,9 +1,11 @@
 """Puts together the stand-ins for `torch_npu` and for CANN's `tbe`."""
 
+import functools
 import importlib.metadata
 import importlib.util
 import sys
 import unittest
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
@@ -11,13 +13,15 @@ from typing import Any
 import torch
 
 from ascend_matrix_plugin.host.torch import generators, placement, references, registrations, runtime, stand_ins
+from ascend_matrix_plugin.host.torch.operators import operators_run
 from ascend_matrix_plugin.host.torch.stand_ins import StandIn
-from ascend_matrix_plugin.host.torch.tensors import device_types
+from ascend_matrix_plugin.host.torch.tensors import device_types, on_device, tensors_in
 from ascend_matrix_plugin.shared.chips import ai_cores, memory_bytes, vector_cores
-from ascend_matrix_plugin.shared.observations import HostGap
+from ascend_matrix_plugin.shared.observations import HostGap, current, tell_parent
 
 # Plain Python, which tests build on. It comes from the installed wheel.
 _TEST_HELPERS = ("torch_npu.testing.testcase", "torch_npu.testing.common_utils", "torch_npu.testing.decorator")
+_EAGER = "torch.compile runs eagerly on the host executor, so the kernels that it would generate were not run"
 
 
 def install(chip: str) -> None:
@@ -41,6 +45,41 @@ def install(chip: str) -> None:
     torch.Generator = generators.Generator
     registrations.install()
     placement.install()
+    torch.compile = _noting_compiles(torch.compile)
+
+
+def _noting_compiles(plain: Callable[..., Any]) -> Callable[..., Any]:
+    """Dynamo leaves every function alone while our dispatch mode is active, so what it would generate is untested."""
+
+    @functools.wraps(plain)
+    def compile(model: Any = None, **options: Any) -> Any:
+        compiled = plain(model, **options)
+        # With no model it gives a decorator, which calls us again. A switch may have turned it off.
+        if model is None or compiled is model:
+            return compiled
+        if not isinstance(compiled, torch.nn.Module):
+            return _noting_calls(compiled)
+        compiled.forward = _noting_calls(compiled.forward)
+        return compiled
+
+    return compile
+
+
+def _noting_calls(compiled: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(compiled)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        before = operators_run()
+        try:
+            return compiled(*args, **kwargs)
+        finally:
+            with torch._C.DisableTorchFunction():
+                used_device = operators_run() > before or any(map(on_device, tensors_in(args, *kwargs.values())))
+            if used_device and not torch._dynamo.config.disable and _EAGER not in current().unchecked:
+                current().unchecked.append(_EAGER)
+                tell_parent()
+
+    return call
 
 
 def _installed_version() -> str:
