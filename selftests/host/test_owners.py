@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parents[2] / "src"
-PACKAGES = ["ascend_matrix_plugin"]
+PACKAGES = ["ascend_matrix", "ascend_matrix_plugin"]
 ENVIRON = ("os.environ", "os.environb")
 CHANGING = ("pop", "popitem", "update", "setdefault", "clear")
 WRITERS = {"os.putenv", "os.unsetenv", *(f"{name}.{method}" for name in ENVIRON for method in CHANGING)}

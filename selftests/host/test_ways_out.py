@@ -127,7 +127,7 @@ def test_a_change_to_any_file_of_the_project_is_noticed(name, counts, tmp_path):
 @pytest.mark.parametrize(("name", "counts"), [("output.csv", False), ("helper.py", True)])
 def test_only_code_counts_as_changed_while_the_tests_ran(name, counts, tmp_path):
     path, out = tmp_path / name, tmp_path / "out"
-    out.mkdir()
+    (out / "logs").mkdir(parents=True)
     path.write_text("1")
     project_files.note_project([tmp_path], out)
     path.write_text("2")

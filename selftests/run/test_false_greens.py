@@ -58,10 +58,14 @@ def test_no_pass_outlives_the_project_code_that_it_ran(cli, stack_python, tmp_pa
     library = write_suite(tmp_path / "library", scaling=LIBRARY) / "scaling.py"
     suite, out = write_suite(tmp_path / "tests", test_scale=USES_LIBRARY), tmp_path / "out"
     (suite / "expected.txt").write_text("15")
+    (suite / "for_a_subprocess.cfg").write_text("1")
     first = cli(*one_cell(suite, out), cwd=tmp_path)
     assert first.returncode == 0, first.stdout + first.stderr
     record = cells_in(out)[0]["provenance"]
 
+    edit_unnoticeably(suite / "for_a_subprocess.cfg", "1", "2")
+    resumed = cli("matrix", "--resume", f"--out={out}", cwd=tmp_path)
+    assert (resumed.returncode, "for_a_subprocess.cfg has changed" in resumed.stderr) == (2, True), resumed.stderr
     for path, old, new in [(suite / "expected.txt", "15", "16"), (library, "3.0", "4.0")]:
         edit_unnoticeably(path, old, new)
         resumed = cli("matrix", "--resume", f"--out={out}", cwd=tmp_path)

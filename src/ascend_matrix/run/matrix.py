@@ -35,6 +35,8 @@ def run_matrix(request: RunRequest, execute: Executor = run_sessions) -> Run:
     with output.claimed(request.out, request.resume) as out, _stop_signals() as signals:
         if request.resume:
             resume.reopen(request, out)
+        else:
+            resume.prepare(request, out)
         logged = LoggedRun(request, out, started)
 
         def keep_going() -> bool:

@@ -9,7 +9,8 @@ from ascend_matrix.results.record.records import RawCell
 from ascend_matrix.run import provenance
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.request import RunRequest
-from ascend_matrix_plugin.shared.project_files import fingerprint
+from ascend_matrix.terminal import say
+from ascend_matrix_plugin.shared.project_files import MOST_FILES, changed_file, fingerprint, note_project
 
 # The first release did not record these.
 _ADDED_LATER = ("the wheel's sha256", "the executor")
@@ -57,6 +58,13 @@ def refusal(earlier: RawCell, now: RawCell) -> str | None:
     return _difference(earlier, _asked(earlier) | _found(earlier), _asked(now) | _found(now))
 
 
+def prepare(request: RunRequest, out: Path) -> None:
+    """At the start of a new run. The bundled suite's revision covers all of its files already."""
+    suite, judged_anew = request.suite, [request.config, *filter(None, [request.expectations])]
+    if not suite.is_bundled and not note_project([suite.root, suite.project], out, apart=judged_anew):
+        say(f"{suite.project} has over {MOST_FILES:,} files. --resume checks that many, and those that tests read.")
+
+
 def reopen(request: RunRequest, out: Path) -> None:
     """Refuse before anything is installed or changed, as far as that can be known by then."""
     revision = request.suite.revision()
@@ -74,6 +82,9 @@ def reopen(request: RunRequest, out: Path) -> None:
             path = Path(os.path.normpath(request.suite.root / name))
             if fingerprint(path) != content:
                 raise UsageError(f"Cannot resume: the tests that have run used {path}, which has changed since. {_HOW}")
+    changed = changed_file(out)
+    if changed:
+        raise UsageError(f"Cannot resume: {changed} has changed since the run began. {_HOW}")
     ours = {folder.path for folder in folders}
     stray = sorted({path.parent for path in out.glob("logs/*/*/pass-*")} - ours)
     if stray:

@@ -79,7 +79,12 @@ def _run_pytest(order: Order) -> int:
     except pytest.UsageError as error:
         print(error, file=sys.stderr)
         return pytest.ExitCode.USAGE_ERROR
-    return pytest.main(order.arguments)
+    status = pytest.main(order.arguments)
+    if not spec.outside_suite:
+        # Unloading torch takes half a second, and our own tests leave nothing to be done at the exit.
+        sys.stdout.flush()
+        os._exit(status)
+    return status
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from ascend_matrix_plugin.shared.cell_spec import CellSpec
 
 # Of a larger file, such as a model's weights, the size and this much count.
 _MOST_BYTES = 1 << 24
-_RECORD = "project.json"
+_RECORD = Path("logs", "project.json")
 # The working folder may be anything, such as a home folder.
 MOST_FILES = 20_000
 _MOST_BYTES_READ_AHEAD = 1 << 20
@@ -59,7 +59,7 @@ def changed_file(out: Path) -> Path | None:
 
 def _files_in(root: Path, out: Path) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(root):
-        is_results = "logs" in subfolders and ("results.json" in names or _RECORD in names)
+        is_results = "logs" in subfolders and ("results.json" in names or Path(folder, _RECORD).exists())
         if Path(folder) != root and (Path(folder) == out or "pyvenv.cfg" in names or is_results):
             subfolders.clear()
             continue
