@@ -1,16 +1,19 @@
 """The catalogue of faults, and the expectations that name them."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled, read_toml
+from ascend_matrix.plan.config import load_config
 from ascend_matrix.report.failures import details_of
 from ascend_matrix.results.advise.findings import find_causes
-from ascend_matrix.results.judge.catalogue import CATALOGUE, catalogue
+from ascend_matrix.results.judge.catalogue import CATALOGUE, Harm, catalogue, signs_in
 from ascend_matrix.results.judge.expectations import Expectation, load_expectations
-from ascend_matrix.results.record.records import Failure, Verdict
+from ascend_matrix.results.record.records import Evidence, Failure, Outcome, Verdict
+from ascend_matrix.results.record.shipped import load_recording
 from selftests.support.records import PINS, case, cell
 
 BUNDLED = load_expectations(bundled() / "expectations.toml")
@@ -29,6 +32,39 @@ def test_a_fault_agrees_with_its_expectations(fault):
         assert fault.gone_in not in (fault.cann if fault.layer == "compiler" else fault.triton_ascend)
 
 
+@pytest.fixture(scope="module")
+def default_cells():
+    stacks = {stack.id for stack in load_config(bundled() / "matrix.toml").stacks if stack.default}
+    return [one for one in load_recording().cells if one.stack in stacks]
+
+
+def test_every_silent_fault_has_a_kernel_and_a_workaround_that_passed_wherever_it_strikes(default_cells):
+    silent = [fault for fault in catalogue().values() if fault.harm is Harm.WRONG]
+    assert [fault.id for fault in silent if not (fault.kernel and fault.workaround)] == []
+    passed = {(one.name, test.id) for one in default_cells for test in one.tests if test.outcome is Outcome.PASSED}
+    struck = [(fault, one.name) for fault in silent for one in default_cells if fault.covers(one)]
+    assert struck
+    assert [(fault.id, name) for fault, name in struck if (name, fault.proof) not in passed] == []
+
+
+def test_a_sign_is_made_of_regular_expressions_and_has_a_workaround():
+    for fault in catalogue().values():
+        if fault.sign:
+            assert fault.workaround
+            assert all(map(re.compile, fault.sign.model_dump().values()))
+
+
+def test_a_cell_watches_only_for_the_faults_of_its_stack():
+    def watched(**fields):
+        return {sign["warning"].split("`")[1] for sign in signs_in(cell(**fields))}
+
+    assert {"int32-division-through-float", "ldexp-multiplies", "umulhi-signed"} <= watched()
+    assert watched(variant="all-blocks-parallel") - watched() == {"spare-cores-rerun"}
+    assert "ldexp-multiplies" not in watched(pins=replace(PINS, cann="9.1.0"))
+    assert "umulhi-signed" not in watched(pins=replace(PINS, triton_ascend="3.2.2"))
+    assert watched(evidence=Evidence.CUDA) == set()
+
+
 def test_an_entry_holds_where_its_fault_does_and_shows_its_way_round():
     entry = Expectation(tests=("*",), fault="Spare_Cores_Rerun")
 
@@ -40,7 +76,7 @@ def test_an_entry_holds_where_its_fault_does_and_shows_its_way_round():
     (finding,) = find_causes([judged()])
     assert (finding.results[0].fault, finding.title) == ("spare-cores-rerun", entry.fault.title)
     assert (finding.harm, finding.diagnosis.layer) == ("silently wrong", "compiler")
-    assert details_of(finding)["Remedy"] == "Leave TRITON_ALL_BLOCKS_PARALLEL off. It is gone in CANN 9.1.0."
+    assert details_of(finding)["Remedy"] == f"{entry.fault.workaround} It is gone in CANN 9.1.0."
     for elsewhere in (judged("linalg"), judged(variant="baseline"), judged(pins=replace(PINS, cann="9.1.0"))):
         assert elsewhere.tests[0].verdict == "unexpected"
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -11,8 +12,12 @@ from ascend_matrix.errors import UsageError
 from ascend_matrix.files import home
 from ascend_matrix.lab.chips import normal_chip_name
 from ascend_matrix.plan.cann import CannVersion
+from ascend_matrix.plan.pins import Pins
+from ascend_matrix.results.judge.catalogue import signs_in
+from ascend_matrix.results.record.records import BASELINE, CellFacts, Evidence
 from ascend_matrix_plugin.shared import releases
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP
+from ascend_matrix_plugin.shared.variables import is_on
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +37,16 @@ def run(args: argparse.Namespace) -> int:
             "lowering": str(shared_installs.compiler_bin(shared_installs.LOWERING_RELEASE, python)),
             "cache": str(home() / "host"),
         }
+        faults = signs_in(_cell(args.triton_ascend, cann, normal_chip_name(args.chip)))
     except (InstallError, ValueError) as error:
         raise UsageError(str(error)) from error
-    print(json.dumps(paths))
+    print(json.dumps({**paths, "faults": faults}))
     return 0
+
+
+def _cell(triton_ascend: str, cann: str, chip: str) -> CellFacts:
+    """What a run of `pytest --ascend-host` with this process's variables amounts to."""
+    by_default = releases.BLOCKS_PARALLEL not in os.environ and releases.of(triton_ascend).blocks_parallel_by_default
+    variant = "all-blocks-parallel" if by_default or is_on(releases.BLOCKS_PARALLEL) else BASELINE
+    pins = Pins(python="", triton_ascend=triton_ascend, torch="", torch_npu="", cann=cann)
+    return CellFacts(stack="", variant=variant, chip=chip, arch="", evidence=Evidence.HOST, pins=pins)

@@ -14,6 +14,7 @@ from ascend_matrix.files import digest_of, home, replace_file
 from ascend_matrix.index import without_secrets
 from ascend_matrix.lab.leases import Lease
 from ascend_matrix.plan.cells import PlannedCell
+from ascend_matrix.results.judge.catalogue import signs_in
 from ascend_matrix.results.record.records import FAILURES, RawCell
 from ascend_matrix.run import pytest_command
 from ascend_matrix.run.cell_folder import CellFolder
@@ -153,6 +154,7 @@ class CellRun:
             stand_in_modules=list(request.suite.stand_in_modules),
             executor=request.executor,
             reuse=not request.no_reuse,
+            known_faults=[] if request.suite.is_bundled else signs_in(self.header),
         )
 
     def _environment(self, spec: CellSpec, cache: Path) -> dict[str, str]:

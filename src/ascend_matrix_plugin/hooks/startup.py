@@ -21,6 +21,7 @@ from typing import Any
 import pytest
 from _pytest._code.code import TracebackEntry
 
+from ascend_matrix_plugin.hooks import known_faults
 from ascend_matrix_plugin.hooks.flag_scopes import FlagScopes
 from ascend_matrix_plugin.hooks.kernel_notes import KernelNotes
 from ascend_matrix_plugin.hooks.outcomes import Outcomes
@@ -47,6 +48,7 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     plugins.register(Threads(plugins))
     if not options.ascend_cell:
         _start_stack(_settings_of_options(options), None, options.ascend_stand_in)
+        known_faults.watch_for(_faults_of_options(options))
         plugins.register(Outcomes(missing_names_are_unavailable=False))
         plugins.register(SecondOpinion())
         plugins.register(SessionVerdict(options.ascend_executor == "linalg" or options.ascend_compiler == "none"))
@@ -77,6 +79,7 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     stream = Stream(spec, selection)
     plugins.register(stream)
     plugins.register(KernelNotes(spec, selection))
+    known_faults.watch_for(spec.known_faults)
     plugins.register(_ProcessSetup(options.ascend_cell))
     if not in_worker:
         plugins.register(ExitWatch(stream))
@@ -202,6 +205,13 @@ def _settings_of_options(options: argparse.Namespace) -> HostSettings:
     atexit.register(cache.cleanup)
     set_variables({"TRITON_CACHE_DIR": cache.name})
     return settings
+
+
+def _faults_of_options(options: argparse.Namespace) -> list[dict[str, Any]]:
+    """They came with the tools. Only `--ascend-cann` can say which faults a user's own compiler has."""
+    faults = json.loads(os.environ.get(_TOOLS, "{}")).get("faults", [])
+    compiler_is_known = not options.ascend_compiler or (options.ascend_cann and options.ascend_compiler != "none")
+    return [fault for fault in faults if compiler_is_known or fault["layer"] != "compiler"]
 
 
 def _folder_with(tool: str, folder: str) -> Path:

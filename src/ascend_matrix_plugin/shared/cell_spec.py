@@ -43,6 +43,8 @@ class CellSpec:
     executor: str = "auto"
     # A launch whose result is known need not run again.
     reuse: bool = False
+    # The stack's faults that a kernel's TTIR can show, as `hooks.known_faults` takes them.
+    known_faults: list[dict[str, Any]] = field(default_factory=list)
 
     def dump(self) -> str:
         return json.dumps(asdict(self))

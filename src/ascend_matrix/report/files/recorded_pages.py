@@ -86,18 +86,59 @@ def _names(features: Sequence[str]) -> str:
 
 
 def faults_tables() -> str:
-    header = ["Id", "Stacks", "Fault", "It strikes when", "Way round", "Reproducer"]
+    """A refusal explains itself, and gets a row. Any other fault gets a section with its kernel."""
     blocks = []
-    for (layer, place), harm in product(_LAYERS.items(), Harm):
-        rows = [_fault_row(fault) for fault in catalogue().values() if (fault.layer, fault.harm) == (layer, harm)]
-        blocks += [f"## {place}: {harm.value}", table(header, rows)]
+    for harm, (layer, place) in product(Harm, _LAYERS.items()):
+        faults = [fault for fault in catalogue().values() if (fault.layer, fault.harm) == (layer, harm)]
+        blocks.append(f"## {place}: {harm.value}")
+        if harm is Harm.REFUSED:
+            header = ["Id", "Stacks", "Fault", "It strikes when", "Way round", "Reproducer"]
+            blocks.append(table(header, map(_fault_row, faults)))
+        else:
+            blocks += map(_fault_section, faults)
     return "\n\n".join(blocks)
 
 
 def _fault_row(fault: Fault) -> list[str]:
-    ranges = [f"{LABELS[name]} `{getattr(fault, name)}`" for name in _SHOWN if getattr(fault, name)]
-    scope = ", ".join([*ranges, *(f"`{name}`" for name in (*fault.variants, *fault.chips))])
+    what = _what(fault).replace("|", "\\|")
+    return [f"`{fault.id}`", _stacks(fault), what, fault.condition, _way_round(fault), _reproducer(fault)]
+
+
+def _fault_section(fault: Fault) -> str:
+    facts = {
+        "Fault": _what(fault),
+        "Stacks": _stacks(fault),
+        "It strikes when": _prose(fault.condition),
+        "Way round": _way_round(fault),
+        "Reproducer": _reproducer(fault),
+    }
+    lines = [f"### `{fault.id}`", "", *(f"- **{label}:** {text}" for label, text in facts.items())]
+    if fault.kernel:
+        rewrite = ["", "# Right", fault.rewrite] if fault.rewrite else []
+        lines += ["", "```python", "# Wrong", fault.kernel, *rewrite, "```"]
+    return "\n".join(lines)
+
+
+def _prose(text: str) -> str:
+    """Outside code, the stars of 2**24 would start bold text."""
+    return "`".join(part if index % 2 else part.replace("*", "\\*") for index, part in enumerate(text.split("`")))
+
+
+def _what(fault: Fault) -> str:
     links = [f"[Confirmed]({address})." for address in fault.confirmed_by]
-    what = " ".join([f"{fault.title}.".replace("*", "\\*").replace("|", "\\|"), *filter(None, [fault.example, *links])])
-    reproducer = ", ".join(f"`{word}`" for word in fault.reproducer) or "None"
-    return [f"`{fault.id}`", scope or "All", what, fault.condition, fault.remedy, reproducer]
+    return " ".join(filter(None, [_prose(f"{fault.title}."), _prose(fault.example), *links]))
+
+
+def _stacks(fault: Fault) -> str:
+    ranges = [f"{LABELS[name]} `{getattr(fault, name)}`" for name in _SHOWN if getattr(fault, name)]
+    return ", ".join([*ranges, *(f"`{name}`" for name in (*fault.variants, *fault.chips))]) or "All"
+
+
+def _way_round(fault: Fault) -> str:
+    proof = f"`{fault.proof}` proves the workaround." if fault.proof else "The workaround is unproven."
+    notes = [proof if fault.workaround else "", "Your kernels are [searched](#warnings) for it." if fault.sign else ""]
+    return " ".join(filter(None, [_prose(fault.remedy) or "None is known.", *notes]))
+
+
+def _reproducer(fault: Fault) -> str:
+    return ", ".join(f"`{word}`" for word in fault.reproducer) or "None"

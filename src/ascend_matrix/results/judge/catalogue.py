@@ -3,12 +3,13 @@
 from enum import Enum
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from ascend_matrix.plan.toml_tables import Table, Text, Texts, load_tables
 from ascend_matrix.results.judge.patterns import Scope
+from ascend_matrix.results.record.records import CellFacts, Evidence
 
 CATALOGUE = Path(__file__).with_name("faults.toml")
 
@@ -19,6 +20,22 @@ class Harm(str, Enum):
     WRONG = "silently wrong"
     REFUSED = "refused"
     INEXACT = "last digits"
+
+
+class Sign(Table):
+    """How a kernel's TTIR shows that it can meet a fault. Each is a regular expression over an operation's line."""
+
+    operation: Text
+    # The operation that made one of its operands.
+    takes: str = ""
+    # An operation that this operand depends on. An argument's line is its name alone.
+    made_from: str = ""
+    # An operation that takes its result.
+    feeds: str = ""
+    # An operation that depends on its result, other than through an address.
+    reaches: str = ""
+    # An operation anywhere in the kernel that shows that the workaround was applied.
+    unless: str = ""
 
 
 class Fault(Scope):
@@ -33,6 +50,13 @@ class Fault(Scope):
     condition: Text
     example: str = ""
     workaround: str = ""
+    # The fewest lines that show it, and the same with the workaround. The page of faults explains their names.
+    kernel: Text = ""
+    rewrite: Text = ""
+    # The id of the bundled test that runs the workaround.
+    proof: str = ""
+    # Left out where it would raise many false alarms.
+    sign: Sign | None = None
     # The first release that was measured without it: of CANN for a compiler's fault, else of triton-ascend.
     gone_in: str = ""
     # Words for `-k` that select its bundled tests.
@@ -59,3 +83,18 @@ class _File(Table):
 @cache
 def catalogue() -> dict[str, Fault]:
     return {fault.id: fault for fault in load_tables(CATALOGUE, _File).fault}
+
+
+def signs_in(cell: CellFacts) -> list[dict[str, Any]]:
+    """What the plugin needs to name the cell's faults in a user's kernels."""
+    return [
+        {
+            "sign": fault.sign.model_dump(),
+            "layer": fault.layer,
+            "refused": fault.harm is Harm.REFUSED,
+            "warning": f"can meet the known fault `{fault.id}`: {fault.title}. When: {fault.condition} "
+            f"Way round: {fault.remedy}",
+        }
+        for fault in catalogue().values()
+        if fault.sign and fault.covers(cell) and cell.evidence is not Evidence.CUDA
+    ]
