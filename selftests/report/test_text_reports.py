@@ -14,6 +14,7 @@ from ascend_matrix.report.files.markdown import render_markdown
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.terminal.summary import MAX_LINES, print_run, verdict_line
 from ascend_matrix.results.compare.gate import Side, qualify
+from ascend_matrix.results.judge.expectations import Excuse
 from ascend_matrix.results.record.records import Check, Evidence, Hazard, Provenance, Severity
 from selftests.support.records import HOSTILE, SPELLED_OUT, case, cell, run, unstarted
 from selftests.support.sample_run import FLAG, matrix_run, run_saying, sample_run
@@ -157,7 +158,7 @@ def test_every_report_says_what_went_unchecked(strict):
     for text in every_text_report(result):
         for words in ("reads 640 bytes past x", "BLOCK=64 disagrees", "over the budget", "tl.laod"):
             assert words in text
-        assert re.search(r"Fell back to linalg\W+1 test", text)
+        assert re.search(r"Not checked by the compiler's output\W+1 test", text)
         assert re.search(r"Passed with no kernel\W+1 test", text)
     suite = ElementTree.fromstring(render_junit(Overview(result))).find("testsuite[@name='unchecked']")
     failing = [one.get("name") for one in suite.iter("testcase") if one[0].tag == "failure"]
@@ -228,7 +229,7 @@ def test_junit_passes_only_clean_passes_and_holds_cells_that_never_ran():
         [["skipped"]],
         [["error"]],
         # What went unchecked: the stack that did not run, the test that only compiled, and the unavailable one.
-        [["skipped"]] * 3,
+        [["skipped"], ["failure"], ["skipped"]],
         [["error"]],
     ]
     assert [root[0].get(count) for count in ("tests", "failures", "errors", "skipped")] == ["6", "1", "2", "2"]
@@ -251,3 +252,11 @@ def test_users_text_stays_text_in_markdown(hostile):
 def test_users_text_stays_text_in_junit(hostile):
     test = ElementTree.fromstring(render_junit(Overview(hostile))).find("testsuite/testcase")
     assert test.get("name") == test[0].get("message") == test[0].text == SPELLED_OUT
+
+
+def test_a_fallback_fails_the_run_and_is_still_said_once_it_is_excused():
+    tests = case(launches=1, fallbacks=("over the budget",)), case("x", "skipped", had_wrong_values=True)
+    first = " ".join(printed(run(cell(*tests))).split())
+    assert first.startswith("This run fails: not checked by the compiler's output (1 test in 1 cell). To accept")
+    for text in every_text_report(run(cell(*tests, expectations=[Excuse(kinds=("fallback",), reason="why")]))):
+        assert ("fails" in text, "over the budget" in text, "behind an xfail" in text) == (False, True, True)

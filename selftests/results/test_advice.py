@@ -34,6 +34,8 @@ def off_by(name, error, **fields):
         (known(case(), case("b", "failed", kind="launch", failure=RACE)), "use with care", "silently"),
         (cell(case(), compiler=None), "use with care", "no Ascend compiler"),
         (cell(case(), case("b", "failed", attempts=FLAKE)), "use with care", "differing results"),
+        (cell(case(), case("b", "skipped", had_wrong_values=True)), "use with care", "a skip hides wrong values"),
+        (cell(case(fallbacks=("long",))), "use with care", "the compiler's output went unchecked in 1 test"),
         (cell(case(), filtered=True), "use with care", "a part of the suite"),
         (cell(case(), case("b", "not_run")), "use with care", "1 test did not run"),
         (cell(case(), case("b", "unavailable")), "use with care", "it lacks"),
@@ -147,3 +149,12 @@ def test_a_stack_never_ranks_higher_for_having_been_checked_less(more, less):
 def test_a_features_support(one, mark, usable):
     support = advise_stack([one]).features["tl.abs"]
     assert (support.mark, support.usable) == (mark, usable)
+
+
+@pytest.mark.parametrize(
+    "test",
+    [case("b", "skipped", launches=1), case("b", attempts=FLAKE[::-1]), case("b", "failed")],
+)
+def test_no_result_is_called_right_that_any_variant_or_attempt_may_have_had_wrong(test):
+    assert "no result was wrong" not in advise_stack([cell(case()), cell(case(), test, variant="flag")]).reason
+    assert "no result was wrong" in advise_stack([cell(case(), case("b", "skipped", launches=0))]).reason

@@ -149,3 +149,13 @@ def test_an_overrun_of_any_memory_is_silent_on_a_chip_and_an_overflow_is_refused
     overrun = case(outcome="failed", kind="launch", failure=Failure(symptom="local_overrun", memory=memory))
     overflow = case(outcome="failed", kind="compile", failure=Failure(symptom="overflow", memory=memory))
     assert (harm_of(overrun), harm_of(overflow)) == ("silently wrong", "refused")
+
+
+@pytest.mark.parametrize("symptom", ["overrun", "program_race", "undefined_value", "race"])
+def test_the_culprit_decides_the_blame(symptom):
+    failures = (Failure(symptom=symptom, culprit=culprit) for culprit in ("kernel", "triton-ascend", "compiler"))
+    tests = [case(one.culprit, "failed", kind="launch", layer="lowering", failure=one) for one in failures]
+    found = [finding.diagnosis for finding in find_causes([cell(*tests)])]
+    assert [(one.blame, one.layer) for one in found] == [("suite", None), ("stack", "lowering"), ("stack", "compiler")]
+    assert ["report it" in one.remedy for one in found] == [False, True, True]
+    assert harm_of(tests[0]) == "silently wrong"

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from ascend_matrix.results.judge.expectations import Excuse, Expectation
+from ascend_matrix.results.judge.merge import fold
 from ascend_matrix.results.judge.verdicts import judge, judge_together, mark_effects
 from ascend_matrix.results.record.records import Attempt, Check, Evidence, Failure, Outcome, Severity, Status
 from selftests.support.records import case, cell, unstarted
@@ -141,3 +144,15 @@ def test_a_name_that_no_stack_has_is_the_suites_fault(asker, elsewhere, status):
     assert judge_together([cell(*tests)], shard=True)[0].status == "partial"
     excused = cell(*tests, expectations=[Excuse(kinds=("unavailable",), reason="it needs the next release")])
     assert judge_together([excused])[0].status == "partial"
+
+
+@pytest.mark.parametrize(
+    ("errors", "verdict"),
+    [([0.1, 0.2], "known"), ([9.0, 0.2], "unexpected"), ([0.1, None], "flaky"), ([9.0, None], "unexpected")],
+)
+def test_every_attempt_is_held_to_the_bound(errors, verdict):
+    bounded = [Expectation(tests=("t",), reason="traced", max_error=1.0)]
+    tries = [case("t", "failed", failure=Failure(worst_error=error)) if error else case("t") for error in errors]
+    retried = cell(replace(tries[-1], attempts=tuple(one.as_attempt() for one in tries)), expectations=bounded)
+    merged = fold(*(cell(one, expectations=bounded) for one in tries))
+    assert retried.tests[0].verdict == merged.tests[0].verdict == verdict

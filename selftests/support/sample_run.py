@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
-from ascend_matrix.results.judge.expectations import Expectation
+from ascend_matrix.results.judge.expectations import Excuse, Expectation
 from ascend_matrix.results.judge.verdicts import mark_effects
 from ascend_matrix.results.record.records import (
     Accuracy,
@@ -72,6 +72,7 @@ STACKS = {
     "ta3.2.0-torch2.6.0-cann8.5.0": ("3.2.0", "1.0.0"),
 }
 FAULTS = [
+    Excuse(kinds=("fallback",), reason="it is long"),
     Expectation(tests=("test_asin.py::*",), reason="the series is too short", max_error=4e-4),
     Expectation(tests=("test_sort.py::*",), reason="the compiler refuses to sort integers"),
     Expectation(tests=("test_mod.py::*",), triton_ascend="<=3.2.0rc4", reason="float % takes the divisor's sign"),

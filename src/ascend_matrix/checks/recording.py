@@ -80,6 +80,8 @@ def _brief_test(test: CaseResult) -> CaseResult:
     kept = ("id", "feature", "outcome", "verdict", "kind", "fault", "launches", "executor", "layer", "stand_ins")
     return CaseResult(
         **{name: getattr(test, name) for name in kept},
+        fallbacks=test.fallbacks,
+        had_wrong_values=test.had_wrong_values,
         expected=None if test.fault else test.expected,
         failure=test.failure and replace(test.failure, key_line="", digest=None, stage=test.stage),
         hazards=tuple(replace(hazard, message="") for hazard in test.hazards),

@@ -6,18 +6,22 @@ from dataclasses import dataclass
 
 from ascend_matrix.report.folding import Statement, reach, statements
 from ascend_matrix.report.text import spaced
+from ascend_matrix.results.judge.expectations import EXCUSABLE_IN_A_TEST
 from ascend_matrix.results.judge.reasons import about, exit_reasons, unchecked
-from ascend_matrix.results.record.records import CaseResult, Cell, Outcome, Reason, Run
+from ascend_matrix.results.record.records import CaseResult, Cell, Outcome, Reason, Run, Verdict
 
 # The gravest first.
 TITLES = {
     "overrun": "Access outside a tensor",
     "autotune": "Autotune disagreement",
+    "hidden": "Wrong values behind an xfail or a skip",
+    "flaky": "Failed in some attempts",
+    "excused": "Ended at an excused finding",
     "not_run": "Did not run",
     "no_kernel": "No kernel launched",
     "missing_name": "Missing name",
     "empty_pass": "Passed with no kernel",
-    "fallback": "Fell back to linalg",
+    "fallback": "Not checked by the compiler's output",
     "warning": "Warnings of tests",
     "compiled": "Only compiled",
     "stand_in": "Passed on our stand-ins",
@@ -31,6 +35,8 @@ class Caveat:
     kind: str
     # `--strict` refuses it.
     refused: bool
+    # It makes this run fail.
+    fails: bool
     # The widest first.
     statements: list[Statement]
 
@@ -48,17 +54,24 @@ class Caveat:
 
 
 def caveats_of(run: Run) -> list[Caveat]:
+    refusals = unchecked(run)
+    refused, failing = ({reason.kind for reason in reasons} for reasons in (refusals, exit_reasons(run)))
     found = [
-        Caveat(kind, refused, sorted(group, key=lambda statement: -len(statement.tests)))
-        for refused, reasons in ((True, unchecked(run)), (False, _remarks(run.cells)))
-        for kind, group in statements(reasons).items()
+        Caveat(kind, kind in refused, kind in failing, sorted(group, key=lambda statement: -len(statement.tests)))
+        for kind, group in statements((*refusals, *_remarks(run.cells))).items()
     ]
     order = list(TITLES)
     return sorted(found, key=lambda caveat: order.index(caveat.kind) if caveat.kind in order else -1)
 
 
 def remarks_on(test: CaseResult) -> Iterator[tuple[str, str]]:
-    """The kind and the particular of each caveat on a test that `--strict` does not refuse by itself."""
+    """The kind and the particular of each caveat on a test that is said whether or not it is excused."""
+    if test.had_wrong_values:
+        yield "hidden", test.message
+    if test.verdict is Verdict.FLAKY:
+        yield "flaky", test.last_failure.key_line
+    if test.symptom in test.excused:
+        yield "excused", f"{test.key_line} (the rest of the test did not run)"
     if test.missing_name:
         yield "missing_name", test.missing_name
     if test.passed_without_kernel:
@@ -84,8 +97,11 @@ def why_it_fails(run: Run) -> str:
             return f"{reach(group)} {_CELL_FAULTS[kind]}"
         return f"{TITLES[kind].lower()} ({reach(group)})" if kind in TITLES else group[0].message
 
-    clauses = [clause(kind, group) for kind, group in statements(exit_reasons(run)).items()]
-    return f"This run fails{' under --strict' * run.strict}: {'; '.join(clauses)}." if clauses else ""
+    groups = statements(exit_reasons(run))
+    clauses = [clause(kind, group) for kind, group in groups.items()]
+    excusable = " or ".join(f'"{kind}"' for kind in groups if kind in EXCUSABLE_IN_A_TEST)
+    way_out = f" To accept that, add an [[excuse]] with kind = {excusable} to expectations.toml." * bool(excusable)
+    return f"This run fails{' under --strict' * run.strict}: {'; '.join(clauses)}.{way_out}" if clauses else ""
 
 
 def executors(cells: Sequence[Cell]) -> str:

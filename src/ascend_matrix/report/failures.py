@@ -47,6 +47,7 @@ def facts_of(test: CaseResult) -> dict[str, str]:
         "Stand-ins": ", ".join(test.stand_ins or ()),
         "Kernels": test.passed_without_kernel and "none was launched, so this pass says nothing about the stack",
         "Missing name": test.missing_name,
+        "At fault": test.failure and test.failure.culprit,
         "Layer": test.layer and _LAYERS[test.layer],
         "Measured": test.failure and measured(test),
         "Bound": test.bound,

@@ -13,7 +13,7 @@ from ascend_matrix.files import replace_file
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.plan.names import file_name
 from ascend_matrix.report.text import plural
-from ascend_matrix.results.record.records import Attempt, Outcome, RawCase, RawCell
+from ascend_matrix.results.record.records import Outcome, RawCase, RawCell
 from ascend_matrix.results.record.store import dump_cell, load_raw_cell
 from ascend_matrix.run.events import Pass, read_pass
 
@@ -44,7 +44,7 @@ class Tally:
 
 
 def _last(attempts: list[RawCase]) -> RawCase:
-    history = [Attempt(outcome=a.outcome, message=a.message, kind=a.kind, duration=a.duration) for a in attempts]
+    history = [attempt.as_attempt() for attempt in attempts]
     return replace(attempts[-1], attempts=tuple(history)) if len(attempts) > 1 else attempts[0]
 
 

@@ -24,7 +24,7 @@ def _suites(overview: Overview) -> Iterator[TestSuite]:
     rows = {entry.index: row for row in overview.rows for entry in row.entries.values()}
     yield from (_cell_suite(cell, rows.get(index)) for index, cell in enumerate(run.cells))
     if overview.caveats:
-        yield _suite("unchecked", [_caveat_case(caveat, run.strict) for caveat in overview.caveats])
+        yield _suite("unchecked", [_caveat_case(caveat) for caveat in overview.caveats])
     for name in missing_cells(run) if run.shard is None else ():
         yield _suite(name, [_case(name, "cell", Error("planned, but has no results", "missing"))])
     if run.gate:
@@ -33,8 +33,8 @@ def _suites(overview: Overview) -> Iterator[TestSuite]:
         yield _suite("qualify", [_case("qualify", "ship", refusal, "\n".join((*overview.wheels, reasons)))])
 
 
-def _caveat_case(caveat: Caveat, strict: bool) -> TestCase:
-    result = Failure if caveat.refused and strict else Skipped
+def _caveat_case(caveat: Caveat) -> TestCase:
+    result = Failure if caveat.fails else Skipped
     lines = (f"{one.message} ({one.reach}: {some(one.tests or one.cells, 5)})" for one in caveat.statements)
     summary = result(visible(f"{caveat.title}: {caveat.reach}"), caveat.kind)
     return _case("unchecked", caveat.kind, summary, "\n".join(lines))
@@ -85,7 +85,7 @@ def _cell_suite(cell: Cell, row: Row | None) -> TestSuite:
 
 
 def _result(test: CaseResult) -> Error | Failure | Skipped | None:
-    if test.outcome is Outcome.PASSED and test.verdict is not Verdict.FLAKY:
+    if test.outcome is Outcome.PASSED and test.verdict in (Verdict.OK, Verdict.FIXED):
         return None
     message = visible(shorten("\n".join(filter(None, (test.objection, test.message))), 4_000))
     if test.verdict is Verdict.UNEXPECTED:

@@ -145,7 +145,8 @@ def _caveats(overview: Overview) -> Iterator[str]:
     if overview.caveats:
         yield "## Not checked"
     for caveat in overview.caveats:
-        yield f"**{_text(caveat.title)}**: {caveat.reach}." + " `--strict` refuses this." * caveat.refused
+        weight = " This fails the run." if caveat.fails else " `--strict` refuses this." * caveat.refused
+        yield f"**{_text(caveat.title)}**: {caveat.reach}.{weight}"
         yield _listed(caveat.statements, MAX_CAVEATS)
 
 

@@ -179,7 +179,7 @@ def _finding(screen: Screen, finding: Finding) -> Block:
 
 def _caveats(screen: Screen, overview: Overview) -> Iterator[Section]:
     caveats, brief = overview.caveats, screen.limit is not None
-    minor = [caveat for caveat in caveats if caveat.kind in _MINOR and brief and len(caveats) > 3]
+    minor = [caveat for caveat in caveats if caveat.kind in _MINOR and not caveat.fails and brief and len(caveats) > 3]
     blocks = [_caveat(screen, caveat) for caveat in caveats if caveat not in minor]
     blocks += [screen.say("; ".join(map(_counted, minor)))] if minor else []
     yield Section("Not checked" + " (* --strict refuses it)" * any(one.refused for one in caveats), blocks, 9)
@@ -194,7 +194,7 @@ def _counted(caveat: Caveat) -> str:
 
 
 def _caveat(screen: Screen, caveat: Caveat) -> Block:
-    style = STYLES["warning"] if caveat.kind in ("overrun", "autotune") else ""
+    style = STYLES["warning"] if caveat.fails or caveat.kind in ("overrun", "autotune", "hidden") else ""
     if screen.limit is None:
         lines = (screen.say(f"{one.message} ({one.reach})", label="  - ") for one in caveat.statements)
         return screen.say(_counted(caveat), style=style) + [line for block in lines for line in block]

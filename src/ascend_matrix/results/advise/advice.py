@@ -8,7 +8,7 @@ from functools import cached_property
 
 from ascend_matrix.plan.declared import newness
 from ascend_matrix.results.advise.diagnosis import diagnose
-from ascend_matrix.results.advise.findings import Finding, Flag, faults_in, flags_to_leave_off
+from ascend_matrix.results.advise.findings import Finding, Flag, faults_in, flags_to_leave_off, harm_of
 from ascend_matrix.results.advise.support import Support, support_of
 from ascend_matrix.results.judge.catalogue import Harm
 from ascend_matrix.results.record.grouping import fold
@@ -87,7 +87,7 @@ def advise_stack(cells: Sequence[Cell]) -> Advice:
     strongest = [cell for cell in cells if cell.evidence.strength == strength]
     plain = [cell for cell in strongest if cell.variant == BASELINE] or strongest
     faults, flags = faults_in(plain), flags_to_leave_off(strongest)
-    verdict, reason = _to_avoid(cells, plain) or _unmeasured(plain, faults) or _measured(plain, faults)
+    verdict, reason = _to_avoid(cells, plain) or _unmeasured(plain, faults) or _measured(plain, cells, faults)
     weakest = min(plain, key=_passes)
     return Advice(verdict=verdict, reason=reason, cells=strongest, cell=weakest, faults=faults, flags=flags)
 
@@ -141,7 +141,7 @@ def _unmeasured(plain: Sequence[Cell], faults: Sequence[Finding]) -> tuple[Use, 
     return Use.NOT_MEASURED, _sentence(f"Nothing ran: {cell.reason}" if cell.reason and not outcomes else "No test ran")
 
 
-def _measured(plain: Sequence[Cell], faults: Sequence[Finding]) -> tuple[Use, str]:
+def _measured(plain: Sequence[Cell], cells: Sequence[Cell], faults: Sequence[Finding]) -> tuple[Use, str]:
     unexpected = [fault for fault in faults if not fault.known]
     if unexpected:
         tests = {test for fault in unexpected for test in fault.tests}
@@ -153,7 +153,17 @@ def _measured(plain: Sequence[Cell], faults: Sequence[Finding]) -> tuple[Use, st
     doubts = _doubts(plain, faults)
     if doubts:
         return Use.WITH_CARE, f"{passed}, but {' and '.join(doubts)}."
+    if any(_may_be_wrong(test) for cell in cells for test in cell.tests):
+        return Use.USE, f"{passed} under {weakest.variant}."
     return Use.USE, f"{passed}, and no result was wrong{' beyond its last digits' if faults else ''}."
+
+
+def _may_be_wrong(test: CaseResult) -> bool:
+    """Under any variant, and in any attempt. A skip after a launch may hide a comparison that failed."""
+    if test.outcome is Outcome.SKIPPED and test.launches:
+        return True
+    failed = any(attempt.outcome in FAILURES for attempt in test.history)
+    return failed and not (test.verdict is Verdict.KNOWN and harm_of(test) is Harm.INEXACT)
 
 
 def _doubts(plain: Sequence[Cell], faults: Sequence[Finding]) -> list[str]:
@@ -161,16 +171,20 @@ def _doubts(plain: Sequence[Cell], faults: Sequence[Finding]) -> list[str]:
     tests = [test for cell in plain for test in cell.tests]
     harms = Counter(fault.harm for fault in faults)
     outcomes = Counter(outcome for _, outcome in {(test.id, test.outcome) for test in tests})
-    flaky = {test.id for test in tests if test.verdict is Verdict.FLAKY}
+    flaky = {test.id for test in tests if test.flaked}
+    hidden = {test.id for test in tests if test.had_wrong_values}
+    fell_back = {test.id for test in tests if test.fallbacks and test.outcome is Outcome.PASSED}
     suspected = any(check.name == "suspected-incompatibility" for cell in plain for check in cell.checks)
     unchecked = {
         "it probably fails with this CANN": suspected,
         "no Ascend compiler checked them": not all(cell.had_compiler for cell in plain),
         "pytest itself failed": any(cell.status is Status.FAIL and cell.reason for cell in plain),
         f"{_counted(outcomes[Outcome.NOT_RUN], 'test')} did not run": outcomes[Outcome.NOT_RUN],
+        f"the compiler's output went unchecked in {_counted(len(fell_back), 'test')}": fell_back,
         "only a part of the suite ran": any(cell.filtered for cell in plain),
     }
     found = {
+        f"an xfail or a skip hides wrong values in {_counted(len(hidden), 'test')}": hidden,
         f"{_counted(harms[Harm.WRONG], 'known fault')} can be silently wrong": harms[Harm.WRONG],
         f"{_counted(harms[Harm.REFUSED], 'known fault')} can stop a kernel": harms[Harm.REFUSED],
         f"{_counted(len(flaky), 'test')} gave differing results": flaky,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ascend_matrix.files import read_toml
 from ascend_matrix.results.judge.catalogue import Fault, catalogue
-from ascend_matrix.results.record.records import FAILURES, OWN_FAULT, CaseResult, Outcome, Verdict
+from ascend_matrix.results.record.records import OWN_FAULT, CaseResult, Outcome, Verdict
 
 KEY_LINE_CHARACTERS = 300
 # pytest quotes source code, indented, in a traceback; a test that mentions an error text has not met it.
@@ -20,6 +20,8 @@ _COMPILER_ERROR = re.compile(
 )
 # Triton's front end quotes the kernel, puts a caret under the place, and then gives the reason.
 _AFTER_CARET = re.compile(r"^ *\^\n(?=\S)", re.MULTILINE)
+# The layer of the stack that each culprit stands for.
+_CULPRITS = {"kernel": None, "triton-ascend": "lowering", "compiler": "compiler"}
 _LOCATION = re.compile(r"^(?:E   +)?(?:loc\(.{0,300}?\): )?")
 
 
@@ -96,7 +98,10 @@ def diagnose_test(test: CaseResult) -> Diagnosis:
         diagnosis = Diagnosis(key_line=_line_at(test.key_line, 0), blame="stack", cause=cause, remedy=remedy)
     else:
         diagnosis = _untraced(test)
-    layer = fault.layer if fault else _layer(test)
+    culprit = test.failure.culprit if test.failure and not fault else None
+    if culprit in _CULPRITS:
+        diagnosis = replace(diagnosis, blame="stack" if _CULPRITS[culprit] else "suite")
+    layer = fault.layer if fault else _CULPRITS.get(culprit or "") or _layer(test)
     if diagnosis.blame != "stack" or layer is None:
         return diagnosis
     # A fault that a later release has mended needs no report.
@@ -112,9 +117,8 @@ def _layer(test: CaseResult) -> str | None:
 
 
 def _untraced(test: CaseResult) -> Diagnosis:
-    # A flaky test's last attempt may be the one that passed.
-    attempt = next((tried for tried in reversed(test.history) if tried.outcome in FAILURES), test)
-    message, failure = attempt.message.strip(), test.failure
+    attempt = test.last_failure
+    message, failure = attempt.message.strip(), attempt.failure or test.failure
     kind = "not_run" if attempt.outcome is Outcome.NOT_RUN else attempt.kind
     if kind == "mismatch" and test.launches == 0:
         kind = "no_kernel"

@@ -11,7 +11,6 @@ from ascend_matrix.results.judge.bounds import without_particulars
 from ascend_matrix.results.judge.catalogue import Fault, Harm
 from ascend_matrix.results.record.grouping import fold, grouped
 from ascend_matrix.results.record.records import BASELINE, FAILURES, OWN_FAULT, CaseResult, Cell, Outcome, Verdict
-from ascend_matrix_plugin.shared.symptoms import Symptom
 
 # An error up to this, absolute or relative, leaves the first three digits of a result right.
 LAST_DIGITS = 1e-3
@@ -21,7 +20,15 @@ _MAX_TITLE = 100
 _URGENCY = (Verdict.UNEXPECTED, Verdict.FLAKY, Verdict.KNOWN)
 _IN_MOST_KERNELS = {"operator", "control", "tl.load", "tl.store", "tl.cast", "tl.dot", "tl.where", "tl.sum"}
 # The host stops these launches. A chip would run them, and say nothing.
-_SILENT_ON_A_CHIP = (Symptom.RACE, Symptom.OVERRUN, Symptom.LOCAL_OVERRUN, Symptom.OUTSIDE_TILE, Symptom.PROGRAMS_LOST)
+_SILENT_ON_A_CHIP = {
+    "race",
+    "program_race",
+    "overrun",
+    "local_overrun",
+    "outside_tile",
+    "undefined_value",
+    "programs_lost",
+}
 
 
 def harm_of(test: CaseResult) -> Harm:
@@ -115,7 +122,7 @@ def find_causes(cells: Sequence[Cell]) -> list[Finding]:
             distinction = without_particulars(diagnosis.key_line)
         elif len(mismatching) > WIDESPREAD_FEATURES:
             distinction = None
-        return verdict, diagnosis.cause, diagnosis.layer, distinction
+        return verdict, diagnosis.cause, diagnosis.blame, diagnosis.layer, distinction
 
     findings = [
         Finding(group[0][1], group[0][2], [member for member, _, _ in group]) for group in fold(failures, cause)

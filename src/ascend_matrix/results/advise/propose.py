@@ -49,8 +49,12 @@ def with_bounds(path: Path, cells: Sequence[Cell]) -> str:
                 if test.id in named and entry.applies(test, cell.evidence) and entry.allows(test.kind):
                     unbounded = list(entry.bounds_of(test.id)) == [entry]
                     failures[test.id] += [test] if unbounded and not any(entry.excesses(test)) else []
-        _add_bounds(table, {name: bound_around(tests) for name, tests in sorted(failures.items()) if tests})
+        _add_bounds(table, {name: _around(tests) for name, tests in sorted(failures.items()) if tests})
     return tomlkit.dumps(document)
+
+
+def _around(tests: Sequence[CaseResult]) -> Bound:
+    return bound_around([attempt for test in tests for attempt in test.history if attempt.outcome in FAILURES])
 
 
 def _value_of(key: str, table: Mapping[str, Any]) -> Any:
@@ -91,7 +95,7 @@ def _entries(finding: Finding, sound: dict[str, list[Cell]]) -> Iterator[str]:
         for conditions in _conditions([cell for cell, _ in failures], others):
             keys: _Conditions = {key: (version,) for key, version in versions}
             keys |= conditions | {"executor": (on,) if on else (), "kind": named_kinds}
-            alike[tuple(keys.items())][name] = bound_around([test for _, test in failures])
+            alike[tuple(keys.items())][name] = _around([test for _, test in failures])
     for shared, bounds in alike.items():
         entry = tomlkit.table()
         entry.update({key: _one_or_more(values) for key, values in (("test", tuple(bounds)), *shared) if values})

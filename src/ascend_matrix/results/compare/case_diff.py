@@ -136,6 +136,8 @@ def _classify(before: CaseResult | None, after: CaseResult | None) -> ChangeKind
     if after is None or after.outcome is Outcome.NOT_RUN:
         return ChangeKind.VANISHED
     was_flaky = before is not None and before.verdict is Verdict.FLAKY
+    if after.flaked and after.objection and not (before and before.objection):
+        return ChangeKind.WORSENED
     if after.verdict is Verdict.FLAKY:
         return ChangeKind.STILL_FAILING if was_flaky else ChangeKind.NEW_FLAKE
     if after.outcome in FAILURES and after.kind != OWN_FAULT:

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from ascend_matrix.plan.toml_tables import Table, Text, among
 from ascend_matrix.results.judge.patterns import compile_patterns
-from ascend_matrix.results.record.records import Failure, RawCase
+from ascend_matrix.results.record.records import Attempt, Failure
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
 _SYMPTOMS = [symptom.value for symptom in Symptom]
@@ -46,7 +46,7 @@ def without_particulars(line: str) -> str:
     return _PARTICULARS.sub("*", line)
 
 
-def gist(test: RawCase) -> str:
+def gist(test: Attempt) -> str:
     """The line that says why a test failed, without its particulars."""
     return without_particulars(test.key_line)[:_MESSAGE_CHARACTERS].strip("* ")
 
@@ -75,7 +75,7 @@ class Bound(Table):
         if self.symptom:
             yield f"the symptom {self.symptom}"
 
-    def excesses(self, test: RawCase) -> Iterator[str]:
+    def excesses(self, test: Attempt) -> Iterator[str]:
         limits, measured = self.limits(), figures(test.failure)
         # The worst error leaves out NaNs and infinities, so a bound on it allows none unless it says so.
         implied = {"non_finite_values": 0} if "worst_error" in limits else {}
@@ -93,7 +93,7 @@ class Bound(Table):
             yield f'its message does not hold "{self.message}"'
 
 
-def bound_around(tests: Sequence[RawCase]) -> Bound:
+def bound_around(tests: Sequence[Attempt]) -> Bound:
     """A bound that these failures just keep: by the figures that all of them have, else by their error."""
     measured = [figures(test.failure) for test in tests]
     worst = {

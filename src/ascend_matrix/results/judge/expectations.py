@@ -11,11 +11,13 @@ from ascend_matrix.plan.toml_tables import Filled, OneOrMore, Table, Text, Texts
 from ascend_matrix.results.judge.bounds import Bound
 from ascend_matrix.results.judge.catalogue import Fault, catalogue
 from ascend_matrix.results.judge.patterns import Scope, compile_patterns
-from ascend_matrix.results.record.records import OWN_FAULT, CellFacts, Evidence, RawCase
+from ascend_matrix.results.record.records import OWN_FAULT, Attempt, CellFacts, Evidence, RawCase
 
 KINDS = ("mismatch", "compile", "launch", "device", "exception", "crash", "timeout", "collection")
-EXCUSABLE_IN_A_TEST = ("compiled", "unavailable", "overrun", "autotune")
+EXCUSABLE_IN_A_TEST = ("compiled", "unavailable", "fallback", "flaky", "overrun", "autotune")
 EXCUSABLE_IN_A_CELL = ("not_run", "no_kernel")
+# The allocator adds 32 bytes to a tensor, and rounds up to 512.
+_MOST_PADDING = 32 + 511
 _Executor = Annotated[str, among("hivm", "linalg")]
 _Kind = Annotated[str, among(*KINDS)]
 _Excusable = Annotated[str, among(*EXCUSABLE_IN_A_TEST, *EXCUSABLE_IN_A_CELL)]
@@ -85,10 +87,15 @@ class Expectation(Entry, Bound):
 
 
 class Excuse(Entry):
-    """What `--strict` would refuse, and should not."""
+    """What would fail a run, with or without `--strict`, and should not."""
 
     reason: Text
     kinds: Annotated[OneOrMore[_Excusable], Filled] = Field(alias="kind")
+
+    def accepts(self, attempt: Attempt) -> bool:
+        """Whether it makes this failure a known one. A write into another tensor's memory is never excused."""
+        written = attempt.failure.overrun_bytes if attempt.failure else None
+        return attempt.symptom in self.kinds and (written or 0) <= _MOST_PADDING
 
     def excuses_cell(self, kind: str) -> bool:
         """An entry that names tests says nothing of a whole cell."""

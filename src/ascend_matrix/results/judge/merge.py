@@ -7,8 +7,6 @@ from dataclasses import replace
 from ascend_matrix.errors import UsageError
 from ascend_matrix.results.judge.verdicts import judge_together, with_tests
 from ascend_matrix.results.record.records import (
-    FAILURES,
-    Attempt,
     CaseResult,
     Cell,
     Evidence,
@@ -45,15 +43,11 @@ def fold(cell: Cell, rerun: Cell) -> Cell:
 def _both(first: CaseResult, second: CaseResult) -> CaseResult:
     if Outcome.NOT_RUN in (first.outcome, second.outcome):
         return second if first.outcome is Outcome.NOT_RUN else first
-    attempts = tuple(
-        Attempt(outcome=tried.outcome, message=tried.message, kind=tried.kind, duration=tried.duration)
-        for tried in (*first.history, *second.history)
-    )
-    failed = {tried.outcome in FAILURES for tried in attempts}
-    if len(failed) > 1:
-        return replace(second, attempts=attempts, verdict=Verdict.FLAKY)
+    attempts = tuple(tried for test in (first, second) for tried in test.attempts or [test.as_attempt()])
     worse = first if first.verdict is Verdict.UNEXPECTED else second
-    return replace(second, attempts=attempts, verdict=worse.verdict, objection=worse.objection)
+    both = replace(second, attempts=attempts, verdict=worse.verdict, objection=worse.objection)
+    beyond_bound = worse.objection and not worse.missing_name
+    return replace(both, verdict=Verdict.FLAKY, objection=None) if both.flaked and not beyond_bound else both
 
 
 def missing_cells(run: Run) -> list[str]:

@@ -6,7 +6,17 @@ from dataclasses import replace
 
 from ascend_matrix.results.judge.merge import missing_cells
 from ascend_matrix.results.judge.verdicts import launched_nothing, tally, unchecked_as
-from ascend_matrix.results.record.records import CaseResult, Cell, Outcome, Reason, Run, Status, Verdict
+from ascend_matrix.results.record.records import (
+    RULES,
+    CaseResult,
+    Cell,
+    Evidence,
+    Outcome,
+    Reason,
+    Run,
+    Status,
+    Verdict,
+)
 
 
 def about(cell: Cell, kind: str, message: str, test: CaseResult | None = None) -> Reason:
@@ -33,7 +43,15 @@ def exit_status(run: Run) -> int:
 
 def exit_reasons(run: Run) -> tuple[Reason, ...]:
     """Empty for a run that succeeds."""
-    return gather((*_failures(run), *(unchecked(run) if run.strict else ())))
+    refused = (one for cell in run.cells for one in _unchecked_in(cell) if run.strict or _fails_unasked(cell, one.kind))
+    return gather((*_failures(run), *refused))
+
+
+def _fails_unasked(cell: Cell, kind: str) -> bool:
+    """Whether the compiler's output went unchecked although the user could take it for checked."""
+    # The bundled suite has tests of what only a chip can run, so that its table shows them.
+    gap = kind == "compiled" and cell.provenance.suite != "bundled" and cell.provenance.executor != "linalg"
+    return cell.rules >= RULES and (kind == "fallback" or (gap and cell.evidence is Evidence.HOST))
 
 
 def unchecked(run: Run) -> tuple[Reason, ...]:
@@ -54,6 +72,17 @@ def _failures(run: Run) -> Iterator[Reason]:
             yield _not_run(cell)
     if not any(_is_checked(cell, test) for cell in run.cells for test in cell.tests):
         yield Reason(kind="nothing_checked", message="no test passed, so the run has checked nothing")
+    elif _launched_nothing(run):
+        yield Reason(kind="nothing_launched", message="no test launched a kernel, so the run has checked no kernel")
+
+
+def _launched_nothing(run: Run) -> bool:
+    """A rerun of failures is only a part of a run, and one with `--evidence compile` was not to launch any."""
+    cells = [cell for cell in run.cells if cell.tests and cell.evidence.runs_kernels]
+    asked = (
+        cell.rules >= RULES and not cell.provenance.only_failed and "no_kernel" not in cell.excused for cell in cells
+    )
+    return any(asked) and launched_nothing(test for cell in cells for test in cell.tests)
 
 
 def _is_checked(cell: Cell, test: CaseResult) -> bool:
@@ -64,7 +93,7 @@ def _is_checked(cell: Cell, test: CaseResult) -> bool:
         return not cell.evidence.runs_kernels
     if test.verdict is Verdict.KNOWN:
         # A selection of the bundled suite may be run just to see one known fault.
-        return cell.provenance.suite == "bundled"
+        return cell.provenance.suite == "bundled" or test.symptom in test.excused
     return test.outcome not in (Outcome.SKIPPED, Outcome.NOT_RUN)
 
 
@@ -90,6 +119,10 @@ def _unchecked_by(test: CaseResult, cell: Cell) -> Iterator[tuple[str, str]]:
     asked_for = test.outcome is Outcome.COMPILED and not cell.evidence.runs_kernels
     if unchecked_as(test) in (Outcome.UNAVAILABLE, Outcome.COMPILED) and not asked_for:
         yield unchecked_as(test), test.message
+    if cell.rules >= RULES and test.outcome is Outcome.PASSED:
+        yield from (("fallback", reason) for reason in test.fallbacks)
+    if cell.rules >= RULES and test.verdict is Verdict.FLAKY:
+        yield "flaky", test.last_failure.key_line
     known_overrun = test.verdict is Verdict.KNOWN and test.failure and test.failure.overrun_bytes
     for hazard in test.hazards:
         if not (known_overrun and hazard.kind == "overrun"):

@@ -4,12 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ascend_matrix.results.judge.expectations import EXCUSABLE_IN_A_CELL, Entry, Excuse, Expectation
+from ascend_matrix.results.judge.expectations import (
+    EXCUSABLE_IN_A_CELL,
+    EXCUSABLE_IN_A_TEST,
+    Entry,
+    Excuse,
+    Expectation,
+)
 from ascend_matrix.results.record.grouping import grouped
 from ascend_matrix.results.record.records import (
     BASELINE,
     FAILURES,
     HOST_GAP,
+    RULES,
+    Attempt,
     CaseResult,
     Cell,
     CellFacts,
@@ -49,6 +57,7 @@ def judge(cell: RawCell, expectations: Iterable[Entry]) -> Cell:
         reason=reason,
         tests=tests,
         unmatched=tuple(unmatched),
+        rules=RULES,
         excused=tuple(kind for kind in EXCUSABLE_IN_A_CELL if any(entry.excuses_cell(kind) for entry in excuses)),
     )
 
@@ -56,48 +65,63 @@ def judge(cell: RawCell, expectations: Iterable[Entry]) -> Cell:
 def _judge_test(test: RawCase, evidence: Evidence, entries: Sequence[Entry]) -> CaseResult:
     entries = [entry for entry in entries if entry.applies(test, evidence)]
     naming = [entry for entry in entries if isinstance(entry, Expectation)]
-    excused = {kind for entry in entries if isinstance(entry, Excuse) for kind in entry.kinds}
-    naming.sort(key=lambda entry: (not entry.allows(test.kind), bool(_excess(entry, test))))
-    nearest = naming[0] if naming else None
-    excess = _excess(nearest, test) if nearest and nearest.allows(test.kind) else None
-    excusable = dict.fromkeys((unchecked_as(test), *(hazard.kind for hazard in test.hazards)))
+    excuses = [entry for entry in entries if isinstance(entry, Excuse)]
+    failed = [attempt for attempt in test.history if attempt.outcome in FAILURES]
+    unexcused = [attempt for attempt in failed if not any(excuse.accepts(attempt) for excuse in excuses)]
+    excess = next(filter(None, (_excess(naming, test.id, attempt) for attempt in unexcused)), None)
+    if excess or test.outcome is Outcome.NOT_RUN:
+        verdict = Verdict.UNEXPECTED
+    elif not failed:
+        verdict = Verdict.FIXED if naming and test.outcome is Outcome.PASSED else Verdict.OK
+    elif test.flaked:
+        verdict = Verdict.FLAKY
+    else:
+        foreseen = all(any(entry.allows(attempt.kind) for entry in naming) for attempt in unexcused)
+        verdict = Verdict.KNOWN if foreseen else Verdict.UNEXPECTED
+    last = test.last_failure
+    nearest = min(
+        naming, key=lambda one: (not one.allows(last.kind), bool(_excess([one], test.id, last))), default=None
+    )
+    expected = next((excuse.reason for excuse in excuses if excuse.accepts(last)), None)
+    if expected and not (nearest and nearest.allows(last.kind) and not _excess([nearest], test.id, last)):
+        nearest = None
     fault = nearest.fault if nearest else None
     terms = [term for bound in nearest.bounds_of(test.id) for term in bound.terms()] if nearest else []
     return CaseResult(
         **fields_of(test, RawCase),
-        verdict=Verdict.UNEXPECTED if excess else _verdict(test, naming),
-        expected=(nearest and nearest.reason) or (fault.title if fault else None),
+        verdict=verdict,
+        expected=(nearest and nearest.reason) or (fault.title if fault else expected),
         fault=fault.id if fault else None,
         bound=", ".join(terms) or None,
         objection=excess,
-        excused=tuple(kind for kind in excusable if kind in excused),
+        excused=_excused(test, {kind for excuse in excuses for kind in excuse.kinds}),
     )
 
 
+def _excess(entries: Sequence[Expectation], test_id: str, attempt: Attempt) -> str | None:
+    """How a failed attempt exceeds the entries that allow its kind, unless one of them holds it."""
+    found = [
+        dict.fromkeys(text for bound in entry.bounds_of(test_id) for text in bound.excesses(attempt))
+        for entry in entries
+        if attempt.outcome in FAILURES and entry.allows(attempt.kind)
+    ]
+    return f"beyond the bound of its known failure: {'; '.join(found[0])}" if found and all(found) else None
+
+
+def _excused(test: RawCase, kinds: set[str]) -> tuple[str, ...]:
+    if not kinds:
+        return ()
+    hazards = [hazard.kind for hazard in test.hazards]
+    if test.kind == HOST_GAP and "autotune" in kinds and "autotune" in hazards:
+        # Such a test is skipped where it cannot be repeated to judge each configuration.
+        kinds = kinds | {unchecked_as(test)}
+    met = (unchecked_as(test), *hazards, test.symptom, test.fallbacks and "fallback", test.flaked and "flaky")
+    return tuple(kind for kind in EXCUSABLE_IN_A_TEST if kind in kinds and kind in met)
+
+
 def unchecked_as(test: RawCase) -> str:
-    """The word by which `--strict` refuses a test's outcome, and an excuse names it."""
+    """The word by which a run refuses a test's outcome, and an excuse names it."""
     return Outcome.COMPILED.value if test.kind == HOST_GAP else test.outcome.value
-
-
-def _excess(entry: Expectation, test: RawCase) -> str | None:
-    if test.outcome not in FAILURES:
-        return None
-    found = dict.fromkeys(text for bound in entry.bounds_of(test.id) for text in bound.excesses(test))
-    return f"beyond the bound of its known failure: {'; '.join(found)}" if found else None
-
-
-def _verdict(test: RawCase, expected: Sequence[Expectation]) -> Verdict:
-    if test.outcome is Outcome.NOT_RUN:
-        return Verdict.UNEXPECTED
-    tried = [attempt for attempt in test.history if attempt.outcome is not Outcome.NOT_RUN]
-    failed = [attempt for attempt in tried if attempt.outcome in FAILURES]
-    if not failed:
-        return Verdict.FIXED if expected and test.outcome is Outcome.PASSED else Verdict.OK
-    # A test that fails every time, each time in another way, is a failure and no flake.
-    if len(failed) < len(tried):
-        return Verdict.FLAKY
-    foreseen = all(any(entry.allows(attempt.kind) for entry in expected) for attempt in failed)
-    return Verdict.KNOWN if foreseen else Verdict.UNEXPECTED
 
 
 def tally_word(test: CaseResult) -> str:
@@ -128,6 +152,11 @@ def status_of(cell: CellFacts, tests: Sequence[CaseResult]) -> tuple[Status, str
     if gaps:
         limits.append(f"{gaps} skipped for a gap of the host")
     passes = [test for test in tests if test.outcome is Outcome.PASSED]
+    fell_back = sum(bool(test.fallbacks) for test in passes)
+    if fell_back:
+        limits.append(f"{fell_back} not checked by the compiler's output")
+    if any(test.had_wrong_values for test in tests):
+        limits.append("wrong values behind an xfail or a skip")
     if not cell.evidence.runs_kernels:
         limits.append("no kernel was run")
     elif not passes:
@@ -181,7 +210,7 @@ def _place(cell: Cell) -> tuple[str, ...]:
 def _digests(cell: Cell) -> dict[tuple[str, str | None], str]:
     """By test and executor, since two executors run different code whatever the variant."""
     # A test that flaked or was cut short may have stopped before some of its kernels, which would read as a difference.
-    whole = (t for t in cell.tests if t.verdict is not Verdict.FLAKY and t.outcome is not Outcome.TIMEOUT)
+    whole = (t for t in cell.tests if not t.flaked and t.outcome is not Outcome.TIMEOUT)
     return {(test.id, test.executor): test.kernels for test in whole if test.kernels}
 
 

@@ -8,6 +8,8 @@ from ascend_matrix.plan.pins import Pins
 from ascend_matrix_plugin.shared.evidence import Evidence as Evidence
 
 SCHEMA_VERSION = 1
+# From the second edition on, a run fails unasked if it checked too little, and `--strict` refuses a flake.
+RULES = 2
 # The `kind` of an error in our own code. No expectation can make it known.
 OWN_FAULT = "own_fault"
 # The `kind` of a test that is `skipped` because it met a gap of the host before it compiled anything.
@@ -93,6 +95,8 @@ class Failure:
     memory: str | None = None
     # For a kernel that did not compile: `frontend` (triton-ascend's Python), `lowering` or `compiler`.
     stage: str | None = None
+    # Whose fault it is, where a check can tell: `kernel`, `triton-ascend` or `compiler`.
+    culprit: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -107,8 +111,19 @@ class Hazard:
 class Attempt:
     outcome: Outcome
     message: str = ""
+    # How it failed: mismatch, compile, launch, device, exception, crash, timeout, collection or own_fault.
     kind: str = ""
     duration: float = 0.0
+    failure: Failure | None = None
+
+    @property
+    def key_line(self) -> str:
+        """The line that says why it did not pass."""
+        return (self.failure and self.failure.key_line) or self.message.strip().partition("\n")[0]
+
+    @property
+    def symptom(self) -> str | None:
+        return self.failure.symptom if self.failure else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -130,18 +145,13 @@ class Accuracy:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RawCase:
+class RawCase(Attempt):
     """What happened to one test in one cell. The outcome is that of the last attempt."""
 
     id: str
     feature: str
-    outcome: Outcome
-    message: str = ""
-    # How it failed: mismatch, compile, launch, device, exception, crash, timeout, collection or own_fault.
-    kind: str = ""
     # The traceback of a failure.
     detail: str = ""
-    duration: float = 0.0
     # Every attempt in order, when there was more than one.
     attempts: tuple[Attempt, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -160,24 +170,29 @@ class RawCase:
     stand_ins: tuple[str, ...] | None = None
     # `compiler` for a failure on `hivm` that passes on `linalg`; `lowering` for one that fails on both.
     layer: Literal["compiler", "lowering"] | None = None
-    failure: Failure | None = None
     hazards: tuple[Hazard, ...] = ()
     # In an outside suite: the Triton name for lack of which the test is `unavailable`.
     missing_name: str | None = None
+    # A comparison failed after a launch, and an xfail or a skip took the failure's place.
+    had_wrong_values: bool = False
 
     @property
-    def history(self) -> "tuple[Attempt | RawCase, ...]":
+    def history(self) -> tuple[Attempt, ...]:
         """Every attempt in order, even where there was only one."""
         return self.attempts or (self,)
 
     @property
-    def key_line(self) -> str:
-        """The line that says why it did not pass."""
-        return (self.failure and self.failure.key_line) or self.message.strip().partition("\n")[0]
+    def last_failure(self) -> Attempt:
+        """A flaky test's last attempt may be the one that passed. A test that never failed gives itself."""
+        return next((attempt for attempt in reversed(self.attempts) if attempt.outcome in FAILURES), self)
 
     @property
-    def symptom(self) -> str | None:
-        return self.failure.symptom if self.failure else None
+    def flaked(self) -> bool:
+        """Its attempts disagree."""
+        return len({one.outcome in FAILURES for one in self.attempts if one.outcome is not Outcome.NOT_RUN}) > 1
+
+    def as_attempt(self) -> Attempt:
+        return Attempt(**fields_of(self, Attempt))
 
     @property
     def stage(self) -> str | None:
@@ -208,7 +223,7 @@ class CaseResult(RawCase):
     bound: str | None = None
     # Why the verdict is `unexpected`, where the message does not say: a bound exceeded, or a name that no stack has.
     objection: str | None = None
-    # What an expectation excuses under `--strict`: compiled, unavailable, overrun or autotune.
+    # What an expectation excuses in this test: compiled, unavailable, fallback, flaky, overrun or autotune.
     excused: tuple[str, ...] = ()
 
 
@@ -323,6 +338,8 @@ class Cell(CellFacts):
     excused: tuple[str, ...] = ()
     # The folders of logs of the `--failed` runs that were folded into this cell.
     rerun_logs: tuple[str, ...] = ()
+    # The edition of the rules by which it was judged, and by which its run's exit status is still given.
+    rules: int = 1
     tests: tuple[CaseResult, ...] = ()
 
     @property
@@ -341,7 +358,7 @@ class Cell(CellFacts):
         )
 
 
-def fields_of(record: object, base: "type[RawCase | CellFacts | Reason]") -> dict[str, Any]:
+def fields_of(record: object, base: "type[Attempt | CellFacts | Reason]") -> dict[str, Any]:
     """The fields that a record has from its base class."""
     return {name: getattr(record, name) for name in base.__dataclass_fields__}
 
