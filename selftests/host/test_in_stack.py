@@ -29,6 +29,7 @@ def endings(host_pytest, tmp_path):
         # The Ascend compiler refuses some generated kernels, and has no part in their numbers.
         (["generated", "newer_ir", "crowded_memory"], ["--ascend-compiler=none"]),
         (["compiled_output", "batches", "scalar_loops", "operations", "conversions", "numerics", "faults"], []),
+        (["overruns", "undefined_values", "program_races", "mutants"], []),
         (["device", "device_operators", "autotuning"], []),
         (["reuse"], []),
     ],

@@ -99,17 +99,35 @@ def test_a_race_names_both_accesses_by_their_lines():
     with without("_flag.*PIPE_MTE3"), pytest.raises(LaunchRefused, match="increment has a race on 256 bytes") as race:
         incremented(1)
     writer, reader = re.findall(
-        r"`(\w+)` (\w+) on pipe (\w+) .*? at compiled_output.py:\d+ \(`(.*?)`\)", str(race.value)
+        r"program \(0, 0, 0\) (\w+) \(`(\w+)` on pipe (\w+) .*? at compiled_output.py:\d+: (.*)", str(race.value)
     )
-    assert writer == ("load", "writes", "MTE2", "x = tl.load(xs + at, at < count, other=5)")
-    assert reader == ("store", "reads", "MTE3", "tl.store(xs + at, x + 1)")
+    assert writer == ("writes", "load", "MTE2", "x = tl.load(xs + at, at < count, other=5)")
+    assert reader == ("reads", "store", "MTE3", "tl.store(xs + at, x + 1)")
+    assert race.value.figures["culprit"] == "compiler"
 
 
 def test_a_race_in_the_last_block_alone_is_found():
     with without("_flag.*set_pipe = #hivm.pipe<PIPE_V>.*PIPE_MTE2"):
         incremented(9)
-        with pytest.raises(LaunchRefused, match=r"`vbrc` writes on pipe V.*`load` writes on pipe MTE2.*tl\.load"):
+        with pytest.raises(LaunchRefused, match=r"(?s)\(8, 0, 0\) writes \(`vbrc` on pipe V.*`load` on pipe MTE2"):
             incremented(9, count=9 * 64 - 40)
+
+
+@triton.jit
+def short_in_one_turn(xs, program, turn):
+    for n in range(3000):
+        at = (tl.program_id(0) * 3000 + n) * 8 + tl.arange(0, 8)
+        count = 8 - 5 * ((tl.program_id(0) == program) & (n == turn)).to(tl.int32)
+        tl.store(xs + at, tl.load(xs + at, tl.arange(0, 8) < count, other=5) + 1)
+
+
+def test_a_race_is_found_in_any_block_after_any_number_of_accesses():
+    xs = torch.zeros(9 * 3000 * 8).npu()
+    fill_then_load = r'(.*"hivm.hir.vbrc".*\n(?:.*\n)*?).*set_flag.*<PIPE_V>.*<PIPE_MTE2>.*\n.*wait_flag.*\n'
+    with edited(lambda text: re.sub(fill_then_load, r"\1", text, count=1)):
+        short_in_one_turn[(9,)](xs, 4, 3000)
+        with pytest.raises(LaunchRefused, match=r"(?s)has a race.*\(4, 0, 0\) writes"):
+            short_in_one_turn[(9,)](xs, 4, 2990)
 
 
 def test_a_race_that_changes_no_byte_is_no_fault():
@@ -237,7 +255,10 @@ def test_a_vector_core_that_stores_nothing_has_no_race():
     assert "limit_sub_block_id0" in output_of(accumulate[(1,)](a, total))
     assert total.eq(32).all()
     both_store = edited(lambda text: text.replace("get_sub_block_idx", "get_block_idx"))
-    with both_store, pytest.raises(LaunchRefused, match=r"race on 1024 bytes of total.*vector core 0.*vector core 1"):
+    with (
+        both_store,
+        pytest.raises(LaunchRefused, match=r"(?s)race on 1024 bytes of total.*vector core 0.*vector core 1"),
+    ):
         accumulate[(1,)](a, total)
 
 
@@ -245,7 +266,7 @@ def test_nearly_every_deleted_flag_or_barrier_is_noticed():
     lines, found = output_of(multiplied(torch.bfloat16, "mixed")).splitlines(), []
     for number in [number for number, line in enumerate(lines) if re.search(r"_flag\"|barrier|sync_block_[sw]", line)]:
         damaged = "\n".join([*lines[:number], "", *lines[number + 1 :]])
-        with edited(lambda _, damaged=damaged: damaged), mock.patch.object(source_lines, "_with_lines", lambda _: []):
+        with edited(lambda _, damaged=damaged: damaged), mock.patch.object(source_lines, "_with_lines", lambda _: None):
             try:
                 multiplied(torch.bfloat16, "mixed")
             except LaunchRefused:
@@ -280,3 +301,38 @@ def test_a_print_shows_the_values(monkeypatch, capsys):
     with forced("hivm"):
         announce[(1,)](torch.tensor([3, -1, 0, 7], dtype=torch.int32).npu())
     assert "x: 3,-1,0,7\n" in capsys.readouterr().out
+
+
+@triton.jit
+def add_a_product(a, total):
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tile = tl.load(a + at)
+    tl.store(total + at, tl.max(tl.max(tl.dot(tile, tile), 1), 0) + tl.load(total + at))
+
+
+def test_a_lock_orders_the_two_vector_cores():
+    """Each of them adds to `total`, first with nothing between them, and then under a lock."""
+    view = "memref<1xi64, #hivm.address_space<gm>>"
+
+    def locked(text):
+        start = text.rindex("^bb0(", 0, text.index("get_sub_block_idx"))
+        body = text.index("\n", start) + 1
+        lock, end = re.findall(r"%arg\d+", text[start:body])[1], text.index('"func.return"', body)
+        take = '%zero = "arith.constant"() <{value = 0 : index}> : () -> index\n'
+        take += f'%lock = "memref.view"({lock}, %zero) : () -> {view}\n'
+        take += '"hivm.hir.sync_block_lock"(%lock) {with_subblock} : () -> ()\n'
+        give = '"hivm.hir.sync_block_unlock"(%lock) {with_subblock} : () -> ()\n'
+        text = text[:body] + take + text[body:end] + give + text[end:]
+        return text.replace("get_sub_block_idx", "get_block_idx")
+
+    a, total = torch.ones(16, 16).npu(), torch.zeros(16, 16).npu()
+    unlocked = edited(lambda text: text.replace("get_sub_block_idx", "get_block_idx"))
+    with unlocked, pytest.raises(LaunchRefused, match="has a race"):
+        add_a_product[(1,)](a, total.clone())
+    answer = executor.Program._answer
+    one_lock = mock.patch.object(
+        executor.Program, "_answer", lambda it, asked: int("lock_num" in asked) or answer(it, asked)
+    )
+    with edited(locked), one_lock, forced("hivm"):
+        add_a_product[(1,)](a, total)
+    assert total.eq(32).all()

@@ -37,18 +37,16 @@ def test_the_use_of_the_unified_buffer_is_reported(noticed):
     assert 4096 * 32 <= noticed().ub_bits <= 4 * 4096 * 32
 
 
-def test_a_write_into_the_padding_warns(noticed):
-    target = floats(37)
-    copy[(1,)](floats(64), target, 0, 0, 64)
-    assert noticed().warnings == [
-        "copy writes 108 bytes past the end of target (148 bytes), inside the allocator's padding"
-    ]
-    assert torch.equal(target, floats(37) + 1)
+def test_a_write_into_the_padding_fails():
+    message = r"copy writes 108 bytes past the end of target \(148 bytes\), inside the allocator's padding"
+    with pytest.raises(LaunchRefused, match=message) as raised:
+        copy[(1,)](floats(64), floats(37), 0, 0, 64)
+    assert raised.value.figures == {"symptom": "overrun", "culprit": "kernel", "overrun_bytes": 108}
 
 
-def test_the_padding_ends_where_the_allocator_rounds_to(noticed):
-    copy[(1,)](floats(64), floats(64), 0, 64, 64)
-    assert "256 bytes past" in noticed().warnings[0]
+def test_the_padding_ends_where_the_allocator_rounds_to():
+    with pytest.raises(LaunchRefused, match=r"copy writes 256 bytes past the end of target .* inside the"):
+        copy[(1,)](floats(64), floats(64), 0, 64, 64)
     with pytest.raises(LaunchRefused, match=r"copy writes 260 bytes past the end of target .* 256 bytes of padding"):
         copy[(1,)](floats(64), floats(64), 0, 65, 64)
 
@@ -59,16 +57,14 @@ def test_a_wild_write_fails_and_does_not_crash(offset, message):
         copy[(1,)](floats(64), floats(64), 0, offset, 64)
 
 
-def test_a_wild_read_warns_and_does_not_crash(noticed):
-    copy[(1,)](floats(64), floats(64), 1 << 30, 0, 64)
-    assert noticed().warnings == [f"copy reads {4 << 30} bytes past the end of source, beyond the allocator's padding"]
-
-
-def test_only_the_furthest_of_like_overruns_is_told(noticed):
-    for offset in (1000, 3000, 2000):
+@pytest.mark.parametrize(
+    ("offset", "message"),
+    [(-1, "4 bytes before the start"), (1, "4 bytes past the end"), (1 << 30, f"{4 << 30} bytes past")],
+)
+def test_a_read_outside_fails_and_does_not_crash(offset, message):
+    with pytest.raises(LaunchRefused, match=f"copy reads {message}") as raised:
         copy[(1,)](floats(64), floats(64), offset, 0, 64)
-    seen, message = noticed(), "copy reads 12000 bytes past the end of source, beyond the allocator's padding"
-    assert (seen.warnings, seen.hazards) == ([message], [("overrun", message)])
+    assert raised.value.figures["culprit"] == "kernel"
 
 
 def test_a_view_may_reach_all_of_its_storage(noticed):
@@ -96,7 +92,7 @@ def test_an_indirect_overrun_is_reported(atomic):
 
 @triton.jit
 def every_third(target, count, ATOMIC: tl.constexpr):
-    lane = tl.arange(0, 1024)
+    lane = tl.arange(0, 64)
     if ATOMIC:
         tl.atomic_add(target + lane, 5.0, (lane % 3 == 0) & (lane < count))
     else:
@@ -104,11 +100,11 @@ def every_third(target, count, ATOMIC: tl.constexpr):
 
 
 @pytest.mark.parametrize("atomic", [False, True])
-def test_lanes_under_an_irregular_mask_are_no_overrun(atomic, noticed):
+def test_lanes_under_an_irregular_mask_fail_only_if_the_mask_is_wrong(atomic):
     every_third[(1,)](floats(10), 10, atomic)
-    assert not [warning for warning in noticed().warnings if "writes" in warning]
-    with pytest.raises(LaunchRefused, match="past the end of target"):
-        every_third[(1,)](floats(10), 1000, atomic)
+    with pytest.raises(LaunchRefused, match="writes 12 bytes past the end of target") as raised:
+        every_third[(1,)](floats(10), 13, atomic)
+    assert raised.value.figures["culprit"] == "kernel"
 
 
 def test_a_cpu_tensor_is_refused():

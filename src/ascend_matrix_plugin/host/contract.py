@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import NamedTuple, Protocol
 
 from ascend_matrix_plugin.shared.symptoms import Symptom
@@ -64,7 +65,7 @@ def pointer_to(value: Argument, storages: Callable[[], Sequence[Storage]]) -> Po
 
 @dataclass
 class Reach:
-    """How many bytes outside a storage a launch went."""
+    """How many bytes outside a storage a launch went, from an executor that does not know by which access."""
 
     read_before: int = 0
     read_past: int = 0
@@ -91,12 +92,69 @@ class Place(NamedTuple):
     source: str | None
 
 
-class KernelFault(Exception):
-    """What ends a launch early. The text follows the kernel's name, and {0} and {1} in it stand for the places."""
+class Access(NamedTuple):
+    """What a program did at one place."""
 
-    def __init__(self, symptom: Symptom, text: str, places: Sequence[Place] = (), memory: str | None = None) -> None:
-        super().__init__(symptom, text, places, memory)
-        self.symptom, self.text, self.places, self.memory = symptom, text, places, memory
+    place: Place
+    # Counted through the grid. A number past the grid's end is a turn of a core that had no program left.
+    program: int
+    # Such as "reads", "writes", "updates" (by an atomic) or "waits".
+    verb: str
+    # The operation and the pipe, where they matter.
+    unit: str = ""
+    # It may have touched the bytes in question only as masked lanes of its tile.
+    idle: bool = False
+
+
+class Spot(NamedTuple):
+    """An element of an argument."""
+
+    argument: str
+    # In bytes from the storage's start: the element, where the argument points, and the storage's end.
+    byte: int
+    origin: int
+    size: int
+    width: int
+
+
+class Culprit(str, Enum):
+    KERNEL = "kernel"
+    LOWERING = "triton-ascend"
+    COMPILER = "compiler"
+
+
+class KernelFault(Exception):
+    """What makes a launch fail. The text follows the kernel's name."""
+
+    def __init__(
+        self,
+        symptom: Symptom,
+        text: str,
+        accesses: Sequence[Access] = (),
+        *,
+        memory: str | None = None,
+        spot: Spot | None = None,
+        culprit: Culprit | None = None,
+    ) -> None:
+        super().__init__(symptom, text)
+        self.symptom, self.text, self.accesses = symptom, text, accesses
+        self.memory, self.spot, self.culprit = memory, spot, culprit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stray:
+    """The access by which one operation went furthest outside a storage."""
+
+    access: Access
+    storage: Storage
+    spot: Spot
+    # In bytes.
+    before: int
+    past: int
+    # A mask or a boundary had cut the tile short, so that the lanes that are left are the kernel's own.
+    is_sliced: bool
+    # The storage is one that the compiler asked for.
+    is_the_compilers: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +176,9 @@ class Execution:
 
     fault: KernelFault | None = None
     reaches: Sequence[tuple[Storage, Reach]] = ()
+    strays: Sequence[Stray] = ()
+    # For the numbers of the programs in `fault` and `strays`.
+    grid: tuple[int, int, int] = (1, 1, 1)
     printed: str = ""
     # Operations that our code computed in place of the stack's.
     stand_ins: frozenset[str] = frozenset()

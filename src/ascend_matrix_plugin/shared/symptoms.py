@@ -6,12 +6,16 @@ from enum import Enum
 class Symptom(str, Enum):
     # Two pipes or cores of one block touch the same bytes in no set order.
     RACE = "race"
+    # So do two programs.
+    PROGRAM_RACE = "program_race"
     DEADLOCK = "deadlock"
     # An access leaves a tensor's storage.
     OVERRUN = "overrun"
     # An access leaves one of a core's own memories.
     LOCAL_OVERRUN = "local_overrun"
     OUTSIDE_TILE = "outside_tile"
+    # An integer division by zero, or an index outside a tile, whose result reaches memory.
+    UNDEFINED_VALUE = "undefined_value"
     NULL_POINTER = "null_pointer"
     CPU_TENSOR = "cpu_tensor"
     DEVICE_ASSERT = "device_assert"

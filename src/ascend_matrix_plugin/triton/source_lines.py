@@ -1,16 +1,28 @@
 """Finds the line of the kernel's source behind an operation of the compiler's output."""
 
 import linecache
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import triton
 
 from ascend_matrix_plugin.host.contract import Kernel, Place
-from ascend_matrix_plugin.host.mlir.reader import Op, read_module
+from ascend_matrix_plugin.host.launch.findings import Line
+from ascend_matrix_plugin.host.mlir.reader import read_module, unquoted
 from ascend_matrix_plugin.shared.variables import with_variables
+
+# What has lost its location is given one in the compiler's input.
+_POSITION = re.compile(r'("[^"]+(?<!\.mlir)"):(\d+):(\d+)')
+_ALIAS = re.compile(r"^(#loc\d*) = (.*)", re.MULTILINE)
+# With no mask and no check of a block pointer's boundary.
+_BARE_LOAD = r"tt\.load %[\w#]+ (?!\{boundaryCheck = array<i32: )"
+
+# The file in quotes, the line and the column.
+_Position = tuple[str, ...]
 
 
 class CompiledFrom(NamedTuple):
@@ -20,29 +32,70 @@ class CompiledFrom(NamedTuple):
     metadata: Any
 
 
-def places_of(kernel: Kernel, compiled_from: CompiledFrom, ops: Sequence[Place]) -> list[str]:
+class _Stages(NamedTuple):
+    ttir: str
+    linalg: str
+    hivm: str
+
+
+_known: WeakKeyDictionary[Any, dict[Place, Line]] = WeakKeyDictionary()
+
+
+def places_of(kernel: Kernel, compiled_from: CompiledFrom, places: Sequence[Place]) -> list[Line]:
     """Kernels are compiled without line information, so this compiles the kernel again, with it."""
-    plain, located = list(read_module(kernel.hivm).walk()), _with_lines(compiled_from)
-
-    def place(op: Place) -> str:
-        lines = [other.line for other in plain if other.name == op.name]
-        twins = [other for other in located if other.name == op.name]
-        source = op.source or (twins[lines.index(op.line)].source if len(twins) == len(lines) else None)
-        if source is None:
-            return f"line {op.line} of the compiler's output"
-        file, _, line = source.rpartition(":")
-        return f"{Path(file).name}:{line} (`{linecache.getline(file, int(line)).strip()}`)"
-
-    return [place(op) for op in ops]
+    known = _known.setdefault(compiled_from.source, {})
+    missing = [place for place in places if place not in known]
+    if missing:
+        stages = _with_lines(compiled_from)
+        known |= {place: _line(stages, _position(place, kernel, stages), place) for place in missing}
+    return [known[place] for place in places]
 
 
-def _with_lines(compiled_from: CompiledFrom) -> list[Op]:
+def _position(place: Place, kernel: Kernel, stages: _Stages | None) -> _Position | None:
+    """The two outputs have the same operations in the same order, apart from flags and barriers."""
+    if stages is None:
+        return None
+    lines, twins = (
+        [op.line for op in read_module(text).walk() if op.name == place.name] for text in (kernel.hivm, stages.hivm)
+    )
+    if len(lines) != len(twins) or place.line not in lines:
+        return None
+    found = _POSITION.search(stages.hivm.splitlines()[twins[lines.index(place.line)] - 1])
+    return found.groups() if found else None
+
+
+def _line(stages: _Stages | None, position: _Position | None, place: Place) -> Line:
+    if stages is None or position is None:
+        return Line(name=f"line {place.line} of the compiler's output", is_in_source=False)
+    file, number = unquoted(position[0]), int(position[1])
+    return Line(
+        name=f"{Path(file).name}:{number}",
+        code=linecache.getline(file, number).strip(),
+        is_bare_load=position in _positions(_BARE_LOAD, stages.ttir),
+        is_store=position in _positions(r"tt\.store ", stages.ttir),
+        selects=position in _positions(r"arith\.select ", stages.linalg),
+    )
+
+
+def _positions(operation: str, text: str) -> set[_Position]:
+    """Of the operations that match. One that was inlined lies where its function has it."""
+    aliases, found = dict(_ALIAS.findall(text)), set()
+    for location in re.findall(rf"{operation}.* loc\((.*)\)$", text, re.MULTILINE):
+        while not _POSITION.search(location) and (alias := re.search(r"#loc\d*", location)):
+            location = aliases.get(alias[0], "")
+        found.update(_POSITION.findall(location)[:1])
+    return found
+
+
+def _with_lines(compiled_from: CompiledFrom) -> _Stages | None:
     source, metadata = compiled_from
     with tempfile.TemporaryDirectory() as empty:
         try:
             with with_variables({"TRITON_DISABLE_LINE_INFO": "false", "TRITON_CACHE_DIR": empty}):
                 again = triton.compile(source, target=metadata.target, options=metadata._asdict())
-            return list(read_module(Kernel.from_bytes(again.kernel).hivm).walk())
+            kernel = Kernel.from_bytes(again.kernel)
+            read_module(kernel.hivm)
+            return _Stages(again.asm["ttir"], kernel.linalg, kernel.hivm or "")
         except Exception:
             # The fault that we are describing matters more than its place.
-            return []
+            return None

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import Any, Protocol
 
+from ascend_matrix_plugin.host.contract import Spot
 from ascend_matrix_plugin.host.mlir.reader import Op
 
 Array = Any
@@ -17,6 +18,9 @@ class Space(Protocol):
     key: Hashable
     # Each block has a part of its own, as in the workspace, which the programs on one core use in turn.
     per_block: bool
+
+    def spot(self, byte: int, width: int) -> Spot | None:
+        """None in a core's own memory."""
 
 
 class Region(Protocol):
@@ -71,7 +75,7 @@ class Listener:
         pass
 
     def arrive(self, who: Accessor) -> None:
-        """At a barrier across blocks, or at the end of a lock."""
+        """At a barrier across blocks."""
 
     def leave(self, who: Accessor) -> None:
-        """The barrier or the lock lets it pass."""
+        """The barrier lets it pass."""

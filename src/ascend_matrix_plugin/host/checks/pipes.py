@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy
 
-from ascend_matrix_plugin.host.contract import KernelFault, Unsupported
+from ascend_matrix_plugin.host.contract import Access, Culprit, KernelFault, Unsupported
 from ascend_matrix_plugin.host.mlir.reader import Op
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
@@ -49,6 +49,7 @@ class _Access(NamedTuple):
     changed: Array
     # How many times its core had written global memory before.
     outputs: int
+    program: Array
     pipe: _Pipe
 
     def addresses(self, only_changed: bool) -> Array:
@@ -56,9 +57,11 @@ class _Access(NamedTuple):
         starts = starts[self.changed] if only_changed else starts
         return (starts[..., None] + numpy.arange(self.region.width)).ravel()
 
-    def __str__(self) -> str:
+    def told(self) -> Access:
         verb = "reads" if self.changed is None else "writes"
-        return f"`{self.op.name}` {verb} on pipe {self.pipe.name} of {self.pipe.core}"
+        return Access(
+            self.op.place, self.program, verb, f"`{self.op.name}` on pipe {self.pipe.name} of {self.pipe.core}"
+        )
 
 
 class _Log:
@@ -68,7 +71,7 @@ class _Log:
 
     def __init__(self, pipe: _Pipe, writes: bool) -> None:
         self.pipe, self.writes, self.latest = pipe, writes, 0
-        self.entries: dict[object, tuple[int, Region, Op, Array, int]] = {}
+        self.entries: dict[object, tuple[int, Region, Op, Array, int, Array]] = {}
 
 
 class BlockWatch:
@@ -117,16 +120,18 @@ def _race(earlier: _Access, later: _Access) -> KernelFault | None:
     # The first block speaks for a batch only if the two accesses lie alike in all.
     if not shared.size and not numpy.ptp(earlier.region.start - later.region.start):
         return None
-    name = later.region.memory.name.replace("{", "{{").replace("}", "}}")
-    where = f"{shared.size} bytes of {name}, from byte {min(shared, default=0)}"
-    text = f"has a race on {where}: {earlier} at {{0}}, and {later} at {{1}}, with no flag or barrier between them"
-    return KernelFault(Symptom.RACE, text, (earlier.op.place, later.op.place))
+    memory, first = later.region.memory, int(min(shared, default=0))
+    where = f"{shared.size} bytes of {memory.name}, from byte {first}"
+    text = f"has a race on {where}, with no flag or barrier between two operations"
+    spot = memory.spot(first, later.region.width)
+    return KernelFault(Symptom.RACE, text, (earlier.told(), later.told()), spot=spot, culprit=Culprit.COMPILER)
 
 
 class CoreWatch:
     """The pipes and flags of one core."""
 
     op: Op
+    program: Array
     _now: _Pipe
 
     def __init__(self, block: BlockWatch, index: int, name: str) -> None:
@@ -155,7 +160,7 @@ class CoreWatch:
 
     def access(self, region: Region, writes: bool = False, changed: Array = None) -> None:
         pipe, logs, own = self._now, self._logs[region.memory.key], None
-        known, entry = pipe.known, (pipe.issued, region, self.op, changed, self._outputs)
+        known, entry = pipe.known, (pipe.issued, region, self.op, changed, self._outputs, self.program)
         for log in logs:
             other = log.pipe
             if other is pipe:
@@ -227,16 +232,20 @@ class CoreWatch:
     def wait_flag(self, op: Op, source: str, target: str, event: int) -> None:
         pending = self._flags[source, target, event]
         if not pending:
-            waiting = f"pipe {target} of {self._name} waits at {{0}} for event {event} of pipe {source}"
-            raise KernelFault(Symptom.DEADLOCK, f"has a deadlock: {waiting}, which is not set", (op.place,))
+            waits = f"pipe {target} of {self._name} waits for event {event} of pipe {source}"
+            text = f"has a deadlock: {waits}, which is not set"
+            raise KernelFault(
+                Symptom.DEADLOCK, text, [Access(op.place, self.program, "waits")], culprit=Culprit.COMPILER
+            )
         self.learn(target, pending.popleft()[0])
 
     def end(self) -> None:
         for (source, target, event), pending in self._flags.items():
             if pending:
-                flag = f"event {event} from pipe {source} to pipe {target}, set at {{0}}, is never waited for"
+                flag = f"event {event} from pipe {source} to pipe {target} is never waited for"
                 text = f"has a race: {flag}, so it would release a wait of the next block early"
-                raise KernelFault(Symptom.RACE, text, (pending[0][1].place,))
+                sets = Access(pending[0][1].place, self.program, "sets it")
+                raise KernelFault(Symptom.RACE, text, [sets], culprit=Culprit.COMPILER)
 
 
 def _latest(one: Clock, other: Clock) -> Clock:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from ascend_matrix_plugin.host.checks.pipes import BlockWatch, CoreWatch
-from ascend_matrix_plugin.host.contract import KernelFault, OverBudget, Unsupported
+from ascend_matrix_plugin.host.contract import Access, Culprit, KernelFault, OverBudget, Unsupported
 from ascend_matrix_plugin.host.mlir.reader import Op
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
@@ -17,7 +17,7 @@ from .elements import Array
 from .global_memory import Journal
 from .memory import LOCAL_NAMES, Memory, garbage
 from .program import Program
-from .synchronisation import LOCKING
+from .synchronisation import LOCKING, UNEVEN_LOCK
 
 # A batch's local memories should fit the processor's cache.
 _BYTES_OF_A_BATCH, _MOST_IN_A_BATCH = 4 << 20, 4096
@@ -27,7 +27,7 @@ _MOST_PARTINGS = 4
 _SLACK = 64
 _COST_OF_A_BLOCK, _BYTES_PER_COST = 300, 1024
 # A loop that polls memory could end by itself. It is taken to wait for ever after this many turns with nothing new.
-_PATIENCE = 2_000
+_PATIENCE = 1_000
 
 Running = dict[Core, Iterator[Op]]
 
@@ -128,14 +128,18 @@ class Blocks:
                 started += 1
             elif running:
                 idle += 1
-                if idle > _PATIENCE or not any(op.name == "scf.while" for op in self._waiting.values()):
+                if idle > _PATIENCE or not _polling(self._waiting):
                     _report_deadlock(self._waiting)
 
     def _advance(self, running: Running) -> bool:
         """Each core runs until it must wait. False if none has moved, or all have ended."""
         before, signals, self._waiting = self._waiting, self._run.signals, {}
         for core, code in list(running.items()):
-            op = next(code, None)
+            try:
+                op = next(code, None)
+            except KernelFault as fault:
+                fault.accesses = fault.accesses or [Access(core.op.place, core.program, "is")]
+                raise
             if op:
                 self._waiting[core] = op
             else:
@@ -150,6 +154,7 @@ class Blocks:
             local = _local_memories(slot * len(program.roles) + index, program.sizes)
             core = Core(self._run, role.name, role.is_cube, role.sub_block, block)
             core.watch = CoreWatch(watch, index, role.name)
+            core.watch.program, core.watch.op = block, role.code.flow.ops[0]
             for space in role.spaces:
                 self._fill(local, space, core.count)
             if local not in role.bound:
@@ -180,12 +185,23 @@ class Blocks:
             raise OverBudget
 
 
+def _polling(waiting: dict[Core, Op]) -> dict[Core, Op]:
+    return {core: op for core, op in waiting.items() if op.name not in (*LOCKING, "sync_block_wait")}
+
+
 def _report_deadlock(waiting: dict[Core, Op]) -> None:
-    if any(op.name in LOCKING for op in waiting.values()):
-        # It may hang on a chip. That depends on hivmc's version and on the library of 1.0.0, and we have neither.
-        raise Unsupported("a lock that a block skips or takes twice")
-    shown = list(waiting.items())[:3]
-    waits = " and ".join(f"{core.name} waits at {{{number}}}" for number, (core, _) in enumerate(shown))
-    raise KernelFault(
-        Symptom.DEADLOCK, f"has a deadlock: {waits} for a flag that no other core sets", [op.place for _, op in shown]
-    )
+    polling = _polling(waiting)
+    locked_out = any(op.name in LOCKING for op in waiting.values())
+    if locked_out and not polling:
+        raise Unsupported(UNEVEN_LOCK)
+    shown = list((polling or waiting).items())[:3]
+    accesses = [Access(op.place, core.program, "waits", core.name) for core, op in shown]
+    if not polling:
+        names = " and ".join(f"{core.name} waits" for core, _ in shown)
+        raise KernelFault(Symptom.DEADLOCK, f"has a deadlock: {names} for a flag that no other core sets", accesses)
+    text = "has a deadlock: every running program waits for a value that none of them writes"
+    if len({core.block for core in waiting}) > 1 and not locked_out:
+        text += f", and they take up {len({core.block for core in waiting})} of the chip's cores"
+    # An atomic that is done under the compiler's lock may be what keeps the value from coming.
+    is_plain = not any(core.holds_lock for core in polling)
+    raise KernelFault(Symptom.DEADLOCK, text, accesses, culprit=Culprit.KERNEL if is_plain else None)

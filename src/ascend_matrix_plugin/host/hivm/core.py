@@ -19,6 +19,7 @@ from .elements import Array
 from .global_memory import Atomic, GlobalMemory, Journal, differs, peek
 from .memory import View, garbage
 from .tensors import Tensors
+from .undefined import Change, other_than
 
 
 @dataclass(kw_only=True)
@@ -29,6 +30,8 @@ class Run:
     memory: GlobalMemory
     blocks: int
     loops_over_blocks: bool
+    # The kernel divides tiles of integers, which the compiler may do in floats.
+    divides_integers: bool
     # Operations that may still be spent.
     left: int
     listener: Listener
@@ -38,6 +41,9 @@ class Run:
     has_values: bool
     # None if the blocks run one by one.
     journal: Journal | None
+    change: Change
+    # The operations that gave an undefined value, each with the first program in which it did.
+    poisons: dict[Op, int] = field(default_factory=dict)
     traffic: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     printed: list[str] = field(default_factory=list)
     # How often a core has passed a flag or a lock on, or has seen something new. While it grows, there is no deadlock.
@@ -53,6 +59,7 @@ class Core:
         # How many blocks the batch has.
         self.count: int = getattr(block, "size", 1)
         self._turn = 0
+        self.holds_lock = False
         # While a scalar loop takes all its turns at once: those, and the array that stands for its counter.
         self.turns, self.counter = range(0), None
         # From `set_atomic` or `set_ctrl`: how this core's stores combine with global memory.
@@ -77,8 +84,15 @@ class Core:
     def next_program(self) -> None:
         """Under all-blocks-parallel, the blocks take the programs in turn."""
         if self.run.loops_over_blocks:
-            self.program = self.block + self._turn * self.run.blocks
+            self.program = self.watch.program = self.block + self._turn * self.run.blocks
             self._turn += 1
+
+    def undefined(self, op: Op, values: Array, where: Array) -> Array:
+        """For an operation's result, which no rule defines in some places."""
+        if not numpy.any(where):
+            return values
+        self.run.poisons.setdefault(op, int(numpy.min(self.program)))
+        return other_than(values, where) if op in self.run.change.poisoned else values
 
     def moved(self, pipe: str, view: View) -> None:
         self.run.traffic[pipe] += view.nbytes * self.count
@@ -108,7 +122,7 @@ class Core:
         if view.low == view.high:
             return tile
         self._keep_strays_apart(view)
-        stored = self.run.memory.read(view)
+        stored = self.run.memory.read(self.watch.op, self.program, view)
         if view.memory.original is None:
             # Nobody writes it.
             return stored
@@ -129,14 +143,16 @@ class Core:
         self._keep_strays_apart(view)
         before = peek(view).copy() if watch.has_values or run.listener.needs_values else None
         if atomic and run.journal:
-            kept = stored.copy()
-            run.journal.put_off(
-                self.block, kept.nbytes, lambda n: run.memory.write(view.of_block(n), kept[n, None], atomic)
-            )
+            op, programs, kept = watch.op, numpy.ravel(self.program), stored.copy()
+
+            def apply(place: int) -> None:
+                run.memory.write(op, programs.item(place), view.of_block(place), kept[place, None], atomic)
+
+            run.journal.put_off(self.block, kept.nbytes, apply)
         else:
             if run.journal:
                 run.journal.store(view, stored)
-            run.memory.write(view, stored, atomic)
+            run.memory.write(watch.op, self.program, view, stored, atomic)
         changed = None if before is None else differs(before, peek(view)).any(0)
         run.listener.write(self, view, atomic is not None or watch.op in run.ordering, changed)
         watch.output()

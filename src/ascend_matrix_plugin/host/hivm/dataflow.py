@@ -31,8 +31,8 @@ class Dataflow:
         self._parents = {block: op for op in self.ops for region in op.regions for block in region}
         self._accesses = list(self._global_accesses())
         self.written = frozenset(root for access in self._accesses if access.writes for root in access.roots)
-        # The `while` loops in which a program may wait for another.
-        self.polls: set[Op] = set()
+        # The `while` loops in which a program may wait for another, each with the read by which it does.
+        self.polls: dict[Op, Op] = {}
         self.ordering = self._ordering()
 
     def reached(self, seeds: Iterable[Value], only_views: bool = False) -> set[Value]:
@@ -102,7 +102,7 @@ class Dataflow:
             inner = set(loop.walk())
             for access in self._accesses:
                 if access.op in inner and self._polls(access, inner):
-                    self.polls.add(loop)
+                    self.polls[loop] = access.op
                     polled |= access.roots
         return frozenset(found | {access.op for access in self._accesses if access.roots & polled})
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy
 
-from ascend_matrix_plugin.host.contract import KernelFault
+from ascend_matrix_plugin.host.contract import Culprit, KernelFault
 from ascend_matrix_plugin.host.mlir.reader import Op
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
@@ -34,6 +34,6 @@ def _debug(op: Op) -> Step:
             shown = (_shown(value, kind, op.attributes.get("hex", False)) for value in values.tolist())
             core.run.printed.append(f"{prefix}{','.join(shown)}\n")
         elif not values.all():
-            raise KernelFault(Symptom.DEVICE_ASSERT, f"fails a device assertion: {prefix}")
+            raise KernelFault(Symptom.DEVICE_ASSERT, f"fails a device assertion: {prefix}", culprit=Culprit.KERNEL)
 
     return Step(run, arrays=(0,))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 
 from ascend_matrix_plugin.host.contract import Unsupported
-from ascend_matrix_plugin.host.mlir.reader import Op
+from ascend_matrix_plugin.host.mlir.reader import Op, Value
 
 from .batches import against
 from .core import Core
@@ -54,7 +54,7 @@ def reader(op: Op, position: int) -> Callable[[Core, Any], Array]:
     return lambda _, scalar: against(scalar, held, rank)
 
 
-def _elementwise(op: Op, function: Any) -> Step:
+def _elementwise(op: Op, function: Any, divides: Callable[[Core], bool] | None = None) -> Step:
     count, targets, *_ = op.attributes["operandSegmentSizes"]
     if op.attributes.get("transpose") or op.attributes.get("is_signed") is False or targets != 1:
         raise Unsupported(f"{op.name} that transposes or is unsigned")
@@ -63,15 +63,33 @@ def _elementwise(op: Op, function: Any) -> Step:
     def run(core: Core, *operands: Any) -> None:
         core.write(operands[count], function(*[read(core, x) for read, x in zip(readers, operands, strict=False)]))
 
+    def divide(core: Core, x: Any, y: Any, target: View, *_: View) -> None:
+        x, y = readers[0](core, x), readers[1](core, y)
+        core.write(target, core.undefined(op, function(x, y), y == 0) if divides(core) else function(x, y))  # type: ignore[misc]
+
     scratch = tuple(range(count + 1, len(op.operands)))
-    return Step(run, pipe="V", scratch=scratch, stand_in=_STAND_INS.get(op.name), arrays=ALL)
+    return Step(divide if divides else run, pipe="V", scratch=scratch, stand_in=_STAND_INS.get(op.name), arrays=ALL)
 
 
 @operation(*_UFUNCS, *_FUNCTIONS)
 def _arithmetic(op: Op) -> Step:
-    if op.name == "vdiv" and not element(op.operands[0].type.element).is_float:
-        return _elementwise(op, whole_quotient)
-    return _elementwise(op, _UFUNCS.get(op.name) or _FUNCTIONS[op.name])
+    function = _UFUNCS.get(op.name) or _FUNCTIONS[op.name]
+    if op.name in ("vdiv", "vmod") and not element(op.operands[0].type.element).is_float:
+        return _elementwise(op, whole_quotient if op.name == "vdiv" else function, lambda _: True)
+    if op.name == "vdiv" and _is_made_whole(op.operands[2]):
+        return _elementwise(op, function, lambda core: core.run.divides_integers)
+    return _elementwise(op, function)
+
+
+def _is_made_whole(tile: Value) -> bool:
+    """The compiler divides integers as floats, and then cuts off the fraction."""
+    while tile.producer and tile.producer.name.startswith("memref.") and tile.producer.operands:
+        tile = tile.producer.operands[0]
+    views = [tile]
+    for view in views:
+        views += [user.results[0] for user in view.users if user.name.startswith("memref.") and user.results]
+    casts = (user for view in views for user in view.users if user.name == "vcast" and user.operands[0] is view)
+    return any(cast.attributes.get("round_mode", "").startswith(("trunc", "floor")) for cast in casts)
 
 
 @operation(*_BITWISE)

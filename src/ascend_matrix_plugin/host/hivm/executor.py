@@ -1,24 +1,35 @@
-"""Runs one launch on the compiler's output."""
+"""Runs one launch on the compiler's output, and follows up each doubt that the run leaves."""
 
 import gc
 import threading
-from functools import lru_cache
-from math import prod
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import lru_cache, partial
 
-from ascend_matrix_plugin.host.checks.footprints import Footprints
+from ascend_matrix_plugin.host.checks.footprints import Contest, Footprints
 from ascend_matrix_plugin.host.checks.listening import Listener
-from ascend_matrix_plugin.host.checks.pipes import NeedsValues
-from ascend_matrix_plugin.host.contract import Execution, KernelFault, Launch, OverBudget, Unsupported
+from ascend_matrix_plugin.host.checks.programs import LastWriter, Misreading, ProgramRaces
+from ascend_matrix_plugin.host.contract import (
+    Access,
+    Culprit,
+    Execution,
+    KernelFault,
+    Launch,
+    OverBudget,
+    Storage,
+    Stray,
+    Unsupported,
+)
+from ascend_matrix_plugin.shared.symptoms import Symptom
 
-from .batches import Unbatchable
-from .blocks import Blocks
 from .core import Run
-from .global_memory import GlobalMemory, Journal
 from .program import Program
-from .tensors import Tensors
+from .runs import Runs
+from .undefined import NO_CHANGE, OTHER_BYTE, Change
 
 # There is one chip, whose local memories all kernels share.
 _CHIP = threading.Lock()
+_PICKS = ("vgather", "memref.load")
 
 
 @lru_cache(maxsize=256)
@@ -35,79 +46,126 @@ def _program(hivm: str) -> Program | str:
             gc.enable()
 
 
+def _program_of(launch: Launch) -> Program:
+    program = _program(launch.kernel.hivm)
+    if isinstance(program, str):
+        raise Unsupported(program)
+    return program
+
+
 class HivmExecutor:
     name = "hivm"
 
     def run(self, launch: Launch) -> Execution:
-        program = _program(launch.kernel.hivm)
-        if isinstance(program, str):
-            raise Unsupported(program)
-        with _CHIP:
-            return execute(program, launch)
+        return execute(_program_of(launch), launch)
+
+
+def last_writer(launch: Launch, storage: Storage, byte: int) -> Access | None:
+    """Runs a launch, to find the program and the store that gave a byte of a storage its value. None if none did."""
+    with _CHIP:
+        return _last_writer(Runs(_program_of(launch), launch), storage.begin, byte)
 
 
 def execute(program: Program, launch: Launch) -> Execution:
-    runs = _Runs(program, launch)
+    runs = Runs(program, launch)
     try:
-        run, fault = runs.settle()
+        with _CHIP:
+            run, fault, ended = _settle(runs)
+            strays = _strays(runs, run) if ended else []
+            fault = fault or _poison(runs, run)
     except (Unsupported, OverBudget) as stopped:
         runs.tensors.take_back()
         if isinstance(stopped, OverBudget):
-            stopped.spent = launch.budget - runs.left
+            stopped.spent = runs.spent
         raise
     return Execution(
         fault=fault,
-        reaches=[(tensor.storage, reach) for tensor, reach in run.memory.reaches.items()],
+        strays=strays,
+        grid=launch.grid,
         printed="".join(run.printed),
         stand_ins=program.stand_ins,
-        operations=launch.budget - runs.left,
+        operations=runs.spent,
         traffic=dict(run.traffic),
         sees_addresses=program.sees_addresses,
     )
 
 
-class _Runs:
-    """A launch runs in the quickest way first, and again in a more careful one if that leaves a doubt."""
+def _settle(runs: Runs) -> tuple[Run, KernelFault | None, bool]:
+    """The run that counts, its fault, and whether it came to its end."""
+    quick = runs.run(Footprints if runs.programs > 1 else Listener)
+    contests = quick.listener.contests() if isinstance(quick.listener, Footprints) else {}
+    journal = quick.run.journal
+    if all(one.only_stores and journal and journal.agrees(key, one.low, one.high) for key, one in contests.items()):
+        return quick.run, quick.fault, not quick.fault
 
-    def __init__(self, program: Program, launch: Launch) -> None:
-        self._program, self._launch, self.left = program, launch, launch.budget
-        self.tensors = Tensors(launch.others)
-        self._parameters = program.parameters(launch, self.tensors)
-        self._blocks = min(launch.blocks, program.cores) if launch.kernel.loops_over_blocks else launch.blocks
-        self._in_batches, self._has_values = program.runs_in_batches and self._blocks > 1, False
+    careful = runs.run(partial(ProgramRaces, contests))
+    if careful.fault:
+        return careful.run, careful.fault, False
+    return careful.run, careful.listener.of_stores or _race_of_a_read(runs, contests, careful.listener), True
 
-    def settle(self) -> tuple[Run, KernelFault | None]:
-        run, fault = self._run(Footprints if prod(self._launch.grid) > 1 else Listener)
-        if run.journal and isinstance(run.listener, Footprints):
-            contests = run.listener.contests().items()
-            if not all(one.only_stores and run.journal.agrees(key, one.low, one.high) for key, one in contests):
-                self._in_batches = False
-                return self._run(Listener)
-        return run, fault
 
-    def _run(self, listener: type[Listener]) -> tuple[Run, KernelFault | None]:
-        self.tensors.take_back()
-        run = Run(
-            tensors=self.tensors,
-            memory=GlobalMemory(self._program.rewrites_masked_lanes),
-            blocks=self._blocks,
-            loops_over_blocks=self._launch.kernel.loops_over_blocks,
-            left=self.left,
-            listener=listener(),
-            ordering=self._program.ordering,
-            has_values=self._has_values,
-            journal=Journal() if self._in_batches else None,
+def _race_of_a_read(runs: Runs, contests: dict[Hashable, Contest], races: ProgramRaces) -> KernelFault | None:
+    """Under an irregular mask triton-ascend reads the whole tile, so a read counts only if its value is used."""
+    reads = sorted(races.of_read)
+    if not reads or "arith.select" not in runs.launch.kernel.linalg:
+        return races.of_read[reads[0]] if reads else None
+
+    def matters(some: list[int]) -> bool:
+        doubtful = {read: races.doubtful[read] for read in some}
+        return any(
+            runs.compare(NO_CHANGE, partial(Misreading, contests, doubtful, byte)).found for byte in (OTHER_BYTE, 0)
         )
-        try:
-            Blocks(self._program, run, self._parameters).run()
-        except KernelFault as fault:
-            return run, fault.with_traceback(None)
-        except NeedsValues:
-            self._has_values = True
-        except Unbatchable:
-            self._in_batches = False
-        else:
-            return run, None
-        finally:
-            self.left = run.left
-        return self._run(listener)
+
+    if not matters(reads):
+        return None
+    if matters(reads[:1]):
+        return races.of_read[reads[0]]
+    while len(reads) > 1:
+        half = len(reads) // 2
+        reads = reads[:half] if matters(reads[:half]) else reads[half:]
+    return races.of_read[reads[0]]
+
+
+def _strays(runs: Runs, run: Run) -> list[Stray]:
+    """Each is idle if it makes no difference what lies outside the tensor, and nothing there would change."""
+    strays = run.memory.strays
+    if not strays:
+        return []
+    everywhere = runs.compare(Change(outside={op for op, _ in strays}))
+    readers = [op for (op, _), stray in strays.items() if stray.access.verb == "reads"]
+    used = readers if everywhere.found else []
+    if len(used) > 1:
+        used = [op for op in readers if runs.compare(Change(outside={op})).found] or used
+    found = []
+    for (op, tensor), stray in strays.items():
+        again = everywhere.run.memory.strays.get((op, tensor), stray)
+        idle = stray.access.idle and again.access.idle and op not in used
+        found.append(replace(stray, access=stray.access._replace(idle=idle)))
+    return found
+
+
+def _poison(runs: Runs, run: Run) -> KernelFault | None:
+    if not run.poisons:
+        return None
+    difference = runs.compare(Change(poisoned=run.poisons))
+    if not difference.found:
+        return None
+    op = next(iter(run.poisons))
+    for suspect in run.poisons if len(run.poisons) > 1 else ():
+        alone = runs.compare(Change(poisoned={suspect}))
+        if alone.found:
+            op, difference = suspect, alone
+            break
+    does = "takes an index outside its tile" if op.name in _PICKS else "divides an integer by zero"
+    accesses, spot = [Access(op.place, run.poisons[op], does)], None
+    if difference.where:
+        tensor, byte = difference.where
+        writer = _last_writer(runs, tensor.key, byte)
+        accesses = [accesses[0]._replace(program=writer.program), writer] if writer else accesses
+        spot = tensor.spot(byte, tensor.width)
+    text = f"{does}, and the result reaches memory" if spot else f"{does}, and the result decides what it does"
+    return KernelFault(Symptom.UNDEFINED_VALUE, text, accesses, spot=spot, culprit=Culprit.KERNEL)
+
+
+def _last_writer(runs: Runs, key: Hashable, byte: int) -> Access | None:
+    return runs.run(partial(LastWriter, key, byte), within_budget=False).listener.access

@@ -1,16 +1,18 @@
 """Reads and writes of global memory in one run of a launch. What lies outside a storage is measured, never touched."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 
 import numpy
 
-from ascend_matrix_plugin.host.contract import Reach
+from ascend_matrix_plugin.host.contract import Access, Stray
+from ascend_matrix_plugin.host.mlir.reader import Op, Value
 
 from .batches import Unbatchable
 from .elements import Array
 from .memory import View
 from .tensors import Tensor
+from .undefined import OTHER_BYTE, Change
 
 # Gives the new values from the old ones and those that are stored.
 Atomic = Callable[[Array, Array], Array]
@@ -19,44 +21,65 @@ _MOST_KEPT_BYTES, _BYTES_PER_ENTRY = 64 << 20, 1000
 
 
 class GlobalMemory:
-    def __init__(self, rewrites_masked_lanes: bool) -> None:
-        self._rewrites_masked_lanes = rewrites_masked_lanes
-        self.reaches: dict[Tensor, Reach] = defaultdict(Reach)
+    def __init__(self, change: Change) -> None:
+        self._change = change
+        # So far an access counts as idle unless it would change something outside.
+        self.strays: dict[tuple[Op, Tensor], Stray] = {}
 
-    def read(self, view: View) -> Array:
-        """The stored elements. Those outside the tensor are zero."""
+    def read(self, op: Op, program: int, view: View) -> Array:
+        """The stored elements."""
         stored = _inside(view)
         if stored is not None:
             return stored
         positions, inside = _places(view)
-        reach = self.reaches[view.memory]
-        before, past = _distances(view, positions[~inside])
-        reach.read_before, reach.read_past = max(reach.read_before, before), max(reach.read_past, past)
-        return peek(view)
+        self._note(op, Access(op.place, program, "reads", idle=True), view, positions[~inside])
+        stored = peek(view)
+        stored[~inside] = self._outside(op, view)
+        return stored
 
-    def write(self, view: View, stored: Array, atomic: Atomic | None = None) -> None:
+    def _outside(self, op: Op, view: View) -> Array:
+        """One element of what lies around the tensor."""
+        byte = OTHER_BYTE if op in self._change.outside else 0
+        return numpy.full(view.width, byte, numpy.uint8).view(view.element.stored)
+
+    def _note(self, op: Op, access: Access, view: View, positions: Array) -> None:
+        if not positions.size:
+            return
+        tensor, lowest, highest = view.memory, int(positions.min()), int(positions.max())
+        stray = Stray(
+            access=access,
+            # Whether there is one matters, and not where.
+            storage=replace(tensor.storage, begin=min(tensor.storage.begin, 1)),
+            spot=tensor.spot(lowest if lowest < 0 else highest, view.width),
+            before=max(-lowest, 0),
+            past=max(highest + view.width - tensor.size, 0),
+            is_sliced=any(_is_sliced(operand) for operand in op.operands if operand.type.space == "gm"),
+            is_the_compilers=tensor.per_block,
+        )
+        known = self.strays.get((op, tensor), stray)
+        self.strays[op, tensor] = max(known, stray, key=lambda one: (not one.access.idle, one.before, one.past))
+
+    def write(self, op: Op, program: int, view: View, stored: Array, atomic: Atomic | None) -> None:
         tile = view.tile()
         view.memory.original.save(view.low, view.high)
         if tile is None and type(view.offset) is numpy.ndarray:
             tiles, meant = view.everywhere()
             tiles[meant] = stored
         elif tile is None or (atomic and _may_overlap_itself(view)):
-            self._scatter(view, numpy.broadcast_to(stored, (1, *view.sizes)), atomic)
+            self._scatter(op, program, view, numpy.broadcast_to(stored, (1, *view.sizes)), atomic)
         else:
             # Of blocks that store at one place, the last prevails.
             tile[...] = _combined(view, atomic, tile, stored) if atomic else stored[-1:]
 
-    def _scatter(self, view: View, stored: Array, atomic: Atomic | None) -> None:
-        content, reach = view.memory.rows[0], self.reaches[view.memory]
-        positions, inside = _places(view)
-        lost, values = positions[~inside], stored[~inside]
-        if atomic:
-            values = _combined(view, atomic, numpy.zeros_like(values), values)
-        # triton-ascend runs the masked lanes of these too, which then put back the zero that they read.
-        if atomic or (self._rewrites_masked_lanes and (reach.read_before or reach.read_past)):
-            lost = lost[view.element.decoded(values) != 0]
-        before, past = _distances(view, lost)
-        reach.wrote_before, reach.wrote_past = max(reach.wrote_before, before), max(reach.wrote_past, past)
+    def _scatter(self, op: Op, program: int, view: View, stored: Array, atomic: Atomic | None) -> None:
+        content, (positions, inside) = view.memory.rows[0], _places(view)
+        there, values = self._outside(op, view), stored[~inside]
+        changes = differs(_combined(view, atomic, there, values) if atomic else values, there)
+        if view.width == 1 and there.any():
+            # A boolean that is loaded and stored back is 1.
+            changes &= values != 1
+        access = Access(op.place, program, "updates" if atomic else "writes", idle=not changes.any())
+        self._note(op, access, view, positions[~inside] if access.idle else positions[~inside][changes])
         positions, values = positions[inside], stored[inside]
         while positions.size:
             # Each atomic must see the one before it on the same element.
@@ -179,8 +202,8 @@ def _bytes_at(view: View, positions: Array) -> Array:
     return positions[:, None] + numpy.arange(view.width)
 
 
-def _distances(view: View, positions: Array) -> tuple[int, int]:
-    """How many bytes before the start, and past the end."""
-    if not positions.size:
-        return 0, 0
-    return max(-int(positions.min()), 0), max(int(positions.max()) + view.width - view.memory.size, 0)
+def _is_sliced(view: Value) -> bool:
+    made = view.producer
+    if made is None or not made.name.startswith("memref."):
+        return False
+    return made.name == "memref.subview" or _is_sliced(made.operands[0])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from ascend_matrix_plugin.host.contract import KernelFault, Storage
+from ascend_matrix_plugin.host.contract import KernelFault, Spot, Storage
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
 from .elements import Array, Element
@@ -45,6 +45,9 @@ class Memory:
 
     def use(self, rows: Array) -> None:
         self.rows, self.size = rows, rows.shape[1]
+
+    def spot(self, byte: int, width: int) -> Spot | None:
+        return None
 
 
 class View:

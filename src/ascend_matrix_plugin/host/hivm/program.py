@@ -64,7 +64,6 @@ class Program:
         self._written = frozenset[int]().union(*(flow.written for flow in flows))
         self.ordering = frozenset[Op]().union(*(flow.ordering for flow in flows))
         self.has_barrier = any(op.attributes.get("tsync_instr_mode") == ACROSS_BLOCKS for op in ops)
-        self.rewrites_masked_lanes = not names.isdisjoint(("vsel", "arith.select", *LOCKING))
         self.sees_addresses = "memref.extract_aligned_pointer_as_index" in names
         prints = any(op.attributes.get("debugtype", "assert") != "assert" for op in ops)
         self.runs_in_batches = not (self.ordering or self.has_barrier or prints or names.intersection(LOCKING))
@@ -106,7 +105,8 @@ class Program:
             if place in pointers:
                 storage = pointers[place].storage
                 tensor = tensors.add(storage, storage.begin in written)
-                values.append(View(tensor, kind, pointers[place].address - storage.begin, 0, (1,), (1,)))
+                tensor.origin, tensor.width = pointers[place].address - storage.begin, kind.width
+                values.append(View(tensor, kind, tensor.origin, 0, (1,), (1,)))
             elif place >= hidden:
                 values.append(as_scalar(value.address if isinstance(value, Pointer) else value, kind))
             elif parameters[place].type.shape is None or not any(

@@ -38,9 +38,11 @@ def _in_each_turn(core: Core, view: View, indices: Sequence[Any]) -> View | None
 
 
 def _picked(core: Core, view: View, indices: Sequence[Any]) -> Array:
-    """An index outside the tile is clamped."""
-    clamped = [numpy.clip(index, 0, size - 1) for index, size in zip(indices, view.sizes, strict=True)]
-    return core.read(view)[(numpy.arange(core.count), *clamped)]
+    clamped, outside = [], False
+    for index, size in zip(indices, view.sizes, strict=True):
+        clamped.append(numpy.clip(index, 0, size - 1))
+        outside = outside | (clamped[-1] != index)
+    return core.undefined(core.op, core.read(view)[(numpy.arange(core.count), *clamped)], outside)
 
 
 @operation("memref.load")

@@ -32,6 +32,7 @@ _INTEGER = {
     "shrsi": "{0} >> min({1} & MASK, 64)",
     "shrui": "({0} & MASK) >> min({1} & MASK, 64)",
 }
+DIVISIONS = {f"arith.{name}" for name in _INTEGER if "div" in name or "rem" in name}
 _NEVER_OVERFLOW = {"andi": "{0} & {1}", "ori": "{0} | {1}", "xori": "{0} ^ {1}"}
 _NEVER_OVERFLOW |= {"maxsi": "max({0}, {1})", "minsi": "min({0}, {1})", "select": "{1} if {0} else {2}"}
 _FLOAT = {"addf": "{0} + {1}", "subf": "{0} - {1}", "mulf": "{0} * {1}", "negf": "-{0}"}
@@ -52,7 +53,7 @@ _FLOAT_RELATIONS = (
 
 
 def quotient(dividend: int, divisor: int) -> int:
-    """Toward zero. Dividing by zero is undefined, and divides by one here."""
+    """Toward zero. Dividing by zero is undefined, and divides by one in the first run."""
     divisor = divisor or 1
     return dividend // divisor if (dividend < 0) == (divisor < 0) else -(-dividend // divisor)
 

@@ -13,6 +13,8 @@ from .steps import Step, operation
 ACROSS_BLOCKS = "INTER_BLOCK_SYNCHRONIZATION"
 _ACROSS_SUB_BLOCKS = "INTER_SUBBLOCK_SYNCHRONIZATION"
 LOCKING = ("sync_block_lock", "sync_block_unlock", "free_lock_var")
+# It may hang on a chip. That depends on hivmc's version and on the library of 1.0.0, and we have neither.
+UNEVEN_LOCK = "a lock that a block skips or takes twice"
 
 _PLACES = {
     "get_block_idx": lambda core: core.block,
@@ -70,9 +72,13 @@ def _signal(op: Op) -> Step:
         core.sent[mode, flag].append(core.watch.finished(pipe))
         core.run.signals += 1
         senders, receivers = _parties(core, mode)
+        if mode == ACROSS_BLOCKS:
+            core.run.listener.arrive(core)
         if all(sender.sent[mode, flag] for sender in senders):
             clocks = {sender: sender.sent[mode, flag].popleft() for sender in senders}
             for receiver in receivers:
+                if mode == ACROSS_BLOCKS:
+                    core.run.listener.leave(receiver)
                 receiver.received[flag].append([clock for mate in receiver.block_mates if (clock := clocks.get(mate))])
 
     return Step(run)
@@ -105,9 +111,12 @@ def _lock(op: Op) -> Step:
             return
         if op.name != "sync_block_unlock":
             while holder[0] != turn:
+                if holder[0] > turn:
+                    raise Unsupported(UNEVEN_LOCK)
                 yield op
             core.watch.lock()
-        if op.name != "sync_block_lock":
+        core.holds_lock = op.name == "sync_block_lock"
+        if not core.holds_lock:
             lock.memory.original.save(lock.low, lock.high)
             holder[0] = turn + 1
             core.run.signals += 1

@@ -6,11 +6,13 @@ from types import SimpleNamespace
 
 import numpy
 
-from ascend_matrix_plugin.host.contract import Storage, pointer_to
+from ascend_matrix_plugin.host.contract import Spot, Storage, pointer_to
 
 from .elements import Array
 from .memory import Memory
 
+# By storage: where the part that is written begins, and its bytes.
+Written = dict[Hashable, tuple[int, Array]]
 _LEAST_SAVED = 1 << 16
 
 
@@ -42,10 +44,15 @@ class Tensor(Memory):
     storage: Storage
     # None if the kernel has no operation that could write it.
     original: Original | None = None
+    # The byte at which the argument points, and the bytes of its elements.
+    origin, width = 0, 1
 
     def __init__(self, storage: Storage, content: Array) -> None:
         super().__init__(storage.name, content[None])
         self.storage, self.key = storage, storage.begin
+
+    def spot(self, byte: int, width: int) -> Spot:
+        return Spot(self.name, byte, self.origin, self.size, width)
 
 
 class Tensors:
@@ -70,6 +77,21 @@ class Tensors:
     def take_back(self) -> None:
         for one in self._originals.values():
             one.content[one.low : one.high] = one.bytes[one.low : one.high]
+
+    def keep(self) -> Written:
+        return {key: (one.low, one.content[one.low : one.high].copy()) for key, one in self._originals.items()}
+
+    def go_back_to(self, kept: Written) -> tuple[Tensor, int] | None:
+        """Gives the first byte of an argument that this changes."""
+        now, first = self.keep(), None
+        self.take_back()
+        for key, (low, content) in kept.items():
+            self._originals[key].content[low : low + content.size] = content
+        for tensor in (tensor for tensor in reversed(self.all) if tensor.original and not tensor.per_block):
+            low, content = now[tensor.key]
+            changes = tensor.rows[0, low : low + content.size] != content
+            first = (tensor, low + int(changes.argmax())) if changes.any() else first
+        return first
 
 
 def _bytes_of(storage: Storage) -> Array:

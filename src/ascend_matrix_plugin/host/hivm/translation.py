@@ -201,6 +201,9 @@ class _Writer:
             self._cost.in_a_batch += _COST_OF_A_CALL
         self._cost.always += 1
         self._line(f"{', '.join(targets)} = {text}")
+        if op.name in scalars.DIVISIONS:
+            noted = f"{targets[0]} = core.undefined({self._known_as(op)}, {targets[0]}, {operands[1]} == 0)"
+            self._line(f"if type({operands[1]}) is Array or not {operands[1]}: {noted}")
 
     def _call(self, op: Op, step: Step) -> None:
         operands = [self.name(one) if n in step.arrays else self._single(one) for n, one in enumerate(op.operands)]
@@ -263,7 +266,7 @@ class _Writer:
             if op in self._flow.polls:
                 # It waits for another program if it decides by the same values as in its last turn.
                 deciding = ", ".join(map(self.name, sources(goes_on, set(test.ops))))
-                self._line(f"if {seen} == ({seen} := repr([{deciding}])): yield {self._known_as(op)}")
+                self._line(f"if {seen} == ({seen} := repr([{deciding}])): yield {self._known_as(self._flow.polls[op])}")
                 self._line("else: run.signals += 1")
             self._line(f"if not {self._single(goes_on)}: break")
             self._assign(body.arguments, passed)

@@ -126,7 +126,8 @@ def _gather(op: Op) -> Step:
     def run(core: Core, source: View, indices: View, target: View, *_: View) -> None:
         chosen, values = core.read(indices), core.read(source)
         values = values[tuple(slice(size) for size in chosen.shape[:-1])]
-        core.write(target, numpy.take_along_axis(values, chosen.clip(0, values.shape[-1] - 1), -1))
+        clamped = chosen.clip(0, values.shape[-1] - 1)
+        core.write(target, core.undefined(op, numpy.take_along_axis(values, clamped, -1), clamped != chosen))
 
     return _step(op, run, 3, stand_in="gather")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from ascend_matrix_plugin.host.contract import KernelFault, Unsupported
+from ascend_matrix_plugin.host.contract import Culprit, KernelFault, Unsupported
 from ascend_matrix_plugin.host.mlir.reader import DYNAMIC, Op
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
@@ -140,7 +140,9 @@ def _slice(op: Op) -> Step:
         if must_stay_inside and min(sizes) > 0:
             for offset, size, step, whole in zip(offsets, sizes, steps, source.sizes, strict=True):
                 if offset < 0 or offset + (size - 1) * step >= whole:
-                    raise KernelFault(Symptom.OUTSIDE_TILE, "takes a slice that leaves its tile")
+                    raise KernelFault(
+                        Symptom.OUTSIDE_TILE, "takes a slice that leaves its tile", culprit=Culprit.KERNEL
+                    )
         if drops:
             sizes, strides = tuple(sizes[axis] for axis in kept), tuple(strides[axis] for axis in kept)
         return source.shaped(sizes, strides, shift)
@@ -148,7 +150,7 @@ def _slice(op: Op) -> Step:
     if must_stay_inside:
         # Hoisting it would move the refusal out of its condition.
         remembered = lru_cache(maxsize=256)(make)
-        return Step(lambda _, *operands: remembered(None, *operands))
+        return Step(lambda _, *operands: remembered(None, *operands), pipe="S")
     return _at_offsets(op, make)
 
 

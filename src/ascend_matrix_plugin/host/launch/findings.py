@@ -1,43 +1,169 @@
-"""Tells the running test what an execution found."""
+"""Tells the running test what an execution found. Every report has one shape: what happened, each access with its
+program and its line, the element, and whose fault it is."""
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
 
-from ascend_matrix_plugin.host.contract import Execution, Kernel, Place, Reach, Storage
+from ascend_matrix_plugin.host.contract import (
+    Access,
+    Culprit,
+    Execution,
+    Kernel,
+    KernelFault,
+    Place,
+    Reach,
+    Spot,
+    Storage,
+    Stray,
+)
 from ascend_matrix_plugin.shared.observations import LaunchRefused, current
 from ascend_matrix_plugin.shared.symptoms import Symptom
 from ascend_matrix_plugin.shared.variables import is_on
 
-# Puts places in the compiler's output into words, by their lines in the kernel's source.
-Locate = Callable[[Sequence[Place]], list[str]]
+_CULPRITS = {Culprit.KERNEL: "the kernel", Culprit.LOWERING: "triton-ascend", Culprit.COMPILER: "the Ascend compiler"}
+_REWRITE = (
+    "Make the mask a bound on the offsets, such as `offsets < n`, and leave the rest of the condition to `tl.where`."
+)
+_WHOLE_TILE = f"The mask is right, but the whole tile is accessed. {_REWRITE} Or clamp the offsets with `tl.where`."
+_PUTS_BACK = (
+    "Under this mask it loads the whole tile and stores it back, which can undo another program's store. "
+    "Give each program a tile of its own, or make the mask a bound on the offsets, such as `offsets < n`."
+)
+_SPARE_TURN = "Under all-blocks-parallel, a core with no program left runs program 0 again."
+_ADVICE = {
+    Symptom.OVERRUN: "No mask covers this lane.",
+    Symptom.PROGRAM_RACE: "Programs run at the same time. Give each its own elements, or use an atomic.",
+    Symptom.UNDEFINED_VALUE: "Mask the lane in the store, or replace the operand with `tl.where`.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Line:
+    """Where an operation of the compiler's output stands in the kernel's source, and what the source says there."""
+
+    # As "FILE:LINE", and the code on that line if it is known.
+    name: str
+    code: str = ""
+    # False if only the line of the compiler's output is known.
+    is_in_source: bool = True
+    # The kernel loads there with no mask.
+    is_bare_load: bool = False
+    is_store: bool = False
+    # triton-ascend turned the mask there into a select.
+    selects: bool = False
+
+
+Locate = Callable[[Sequence[Place]], list[Line]]
 
 
 def tell(kernel: Kernel, execution: Execution, locate: Locate) -> None:
     __tracebackhide__ = True
-    if fault := execution.fault:
-        text = fault.text.format(*locate(fault.places)) if fault.places else fault.text
-        raise LaunchRefused(fault.symptom, f"{kernel.name} {text}", memory=fault.memory)
     # As on the device, `tl.device_print` is silent without its variable.
     if is_on("TRITON_DEVICE_PRINT"):
         sys.stdout.write(execution.printed)
-    for storage, reach in execution.reaches:
-        _judge(kernel.name, storage, reach)
+    overruns = [_of_stray(stray, locate) for stray in execution.strays]
+    overruns += [one for storage, reach in execution.reaches for one in _of_reach(kernel, storage, reach)]
+    # A lane that the kernel itself sends outside may be the cause of all else.
+    overruns.sort(key=lambda one: (one.fault.culprit is not Culprit.KERNEL, not one.writes))
+    for overrun in overruns:
+        if not overrun.is_harmless:
+            raise _refusal(kernel, overrun.fault, execution.grid, locate, overrun.distance if overrun.writes else None)
+    if execution.fault:
+        raise _refusal(kernel, execution.fault, execution.grid, locate, None)
+    for overrun in overruns:
+        current().hazard("overrun", str(_refusal(kernel, overrun.fault, execution.grid, locate, None)))
 
 
-def _judge(kernel: str, storage: Storage, reach: Reach) -> None:
-    name, padding = storage.name, storage.padding
-    if not storage.begin and reach != Reach():
-        raise LaunchRefused(
-            Symptom.NULL_POINTER, f"{kernel} goes through {name}, which points to no memory of the device"
-        )
-    if reach.wrote_before:
-        overrun = f"{kernel} writes {reach.wrote_before} bytes before the start of {name}"
-        raise LaunchRefused(Symptom.OVERRUN, overrun, overrun_bytes=reach.wrote_before)
-    end, warn = f"past the end of {name} ({storage.size} bytes)", current().overrun
-    if reach.wrote_past > padding:
-        overrun = f"{kernel} writes {reach.wrote_past} bytes {end}, beyond the allocator's {padding} bytes of padding"
-        raise LaunchRefused(Symptom.OVERRUN, overrun, overrun_bytes=reach.wrote_past)
-    warn(f"{kernel} writes", reach.wrote_past, f"{end}, inside the allocator's padding")
-    warn(f"{kernel} reads", reach.read_before, f"before the start of {name}")
-    if reach.read_past > padding:
-        warn(f"{kernel} reads", reach.read_past, f"past the end of {name}, beyond the allocator's padding")
+@dataclass
+class _Overrun:
+    fault: KernelFault
+    writes: bool
+    distance: int
+    # The kernel's mask may well be right, and the access stays in the allocator's block.
+    is_harmless: bool
+
+
+def _overrun(storage: Storage, writes: bool, before: int, past: int, culprit: Culprit | None) -> _Overrun:
+    verb, leaves_the_block = "writes" if writes else "reads", before > 0 or past > storage.padding
+    symptom, end = Symptom.OVERRUN, f"{verb} {past} bytes past the end of {storage.name} ({storage.size} bytes)"
+    if not storage.begin:
+        symptom, text = Symptom.NULL_POINTER, f"goes through {storage.name}, which points to no memory of the device"
+    elif before:
+        text = f"{verb} {before} bytes before the start of {storage.name}"
+    elif leaves_the_block:
+        text = f"{end}, beyond the allocator's {storage.padding} bytes of padding"
+    else:
+        text = f"{end}, inside the allocator's padding"
+    is_harmless = culprit in (Culprit.LOWERING, None) and bool(storage.begin) and not leaves_the_block
+    return _Overrun(KernelFault(symptom, text, culprit=culprit), writes, before or past, is_harmless)
+
+
+def _of_stray(stray: Stray, locate: Locate) -> _Overrun:
+    """The kernel's mask is right if the lanes outside make no difference, and the mask did not cut the access short."""
+    access, culprit = stray.access, Culprit.KERNEL
+    if stray.is_the_compilers:
+        culprit = Culprit.COMPILER
+    elif access.idle:
+        (line,) = locate([access.place])
+        is_whole = access.verb == "reads" and not stray.is_sliced and not line.is_bare_load
+        culprit = Culprit.LOWERING if line.selects or is_whole or not line.is_in_source else culprit
+    overrun = _overrun(stray.storage, access.verb != "reads", stray.before, stray.past, culprit)
+    overrun.fault.accesses, overrun.fault.spot = [access], stray.spot
+    return overrun
+
+
+def _of_reach(kernel: Kernel, storage: Storage, reach: Reach) -> list[_Overrun]:
+    """The linalg executor names no access. It already leaves out the masked lanes of stores and atomics."""
+    reads_masked_lanes = "arith.select" in kernel.linalg or "memref.load" in kernel.linalg
+    reading = False, reach.read_before, reach.read_past, None if reads_masked_lanes else Culprit.KERNEL
+    writing = True, reach.wrote_before, reach.wrote_past, Culprit.KERNEL
+    return [_overrun(storage, *one) for one in (writing, reading) if one[1] or one[2]]
+
+
+def _refusal(
+    kernel: Kernel, fault: KernelFault, grid: Sequence[int], locate: Locate, overrun_bytes: int | None
+) -> LaunchRefused:
+    lines = locate([access.place for access in fault.accesses]) if fault.accesses else []
+    culprit, advice = _blame(fault, grid, lines)
+    where = " and ".join(dict.fromkeys(line.name for line in lines))
+    report = [f"{kernel.name} {fault.text}" + (f", at {where}" if where else "")]
+    report += [described(access, grid, line) for access, line in zip(fault.accesses, lines, strict=True)]
+    if fault.spot:
+        report.append(_element(fault.spot))
+    if culprit:
+        report.append(f"at fault: {_CULPRITS[culprit]}. {advice}".rstrip())
+    elif advice:
+        report.append(advice)
+    figures = {"memory": fault.memory, "culprit": culprit and culprit.value, "overrun_bytes": overrun_bytes}
+    return LaunchRefused(fault.symptom, "\n  ".join(report), **{name: one for name, one in figures.items() if one})
+
+
+def _blame(fault: KernelFault, grid: Sequence[int], lines: Sequence[Line]) -> tuple[Culprit | None, str]:
+    if fault.symptom is Symptom.PROGRAM_RACE:
+        if any(access.program >= prod(grid) for access in fault.accesses):
+            return Culprit.COMPILER, _SPARE_TURN
+        if any(one.idle and line.is_store and line.selects for one, line in zip(fault.accesses, lines, strict=True)):
+            return Culprit.LOWERING, _PUTS_BACK
+    if fault.symptom is Symptom.OVERRUN and fault.culprit is Culprit.LOWERING:
+        return fault.culprit, _WHOLE_TILE
+    if fault.symptom is Symptom.OVERRUN and fault.culprit is None:
+        return None, f"Either no mask covers the lane, or triton-ascend reads the whole tile under the mask. {_REWRITE}"
+    return fault.culprit, _ADVICE.get(fault.symptom, "") if fault.culprit is Culprit.KERNEL else ""
+
+
+def described(access: Access, grid: Sequence[int], line: Line) -> str:
+    # The compiler counts the programs with the last axis fastest.
+    _, ys, zs = grid
+    program = f"program {access.program // (ys * zs), access.program // zs % ys, access.program % zs}"
+    who = program if access.program < prod(grid) else "program (0, 0, 0), run again,"
+    how = f" ({access.unit})" if access.unit else ""
+    return f"{who} {access.verb}{how} at {line.name}" + (f": {line.code}" if line.code else "")
+
+
+def _element(spot: Spot) -> str:
+    index, first = ((byte - spot.origin) // spot.width for byte in (spot.byte, 0))
+    count = spot.size // spot.width
+    whole = f", from {spot.argument}[{first}]" if first else ""
+    return f"element: {spot.argument}[{index}], where the tensor's storage has {count} elements{whole}"
