@@ -20,4 +20,4 @@ def measure() -> list[Ratio]:
     kernels = deleted.pop("kernels")
     detail = f"in {kernels} kernels: " + ", ".join(f"{name} {detected[name]} of {deleted[name]}" for name in deleted)
     share = sum(detected.values()) / sum(deleted.values())
-    return [Ratio("deleted flags and barriers that are detected", share, at_least=0.85, detail=detail)]
+    return [Ratio("deleted flags and barriers that are detected", share, at_least=0.9, detail=detail)]

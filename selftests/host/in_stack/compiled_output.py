@@ -130,6 +130,11 @@ def test_a_race_is_found_in_any_block_after_any_number_of_accesses():
             short_in_one_turn[(9,)](xs, 4, 2990)
 
 
+def test_a_block_must_wait_for_its_last_store():
+    with without("PIPE_ALL"), pytest.raises(LaunchRefused, match="ends without waiting for a store"):
+        incremented(2)
+
+
 def test_a_race_that_changes_no_byte_is_no_fault():
     with edited(lambda text: re.sub(r'.*"hivm.hir.store".*\n', r"\g<0>\g<0>", text)):
         assert incremented(1).eq(1).all()
@@ -274,7 +279,7 @@ def test_nearly_every_deleted_flag_or_barrier_is_noticed():
             else:
                 found.append(False)
     assert len(found) > 20
-    assert sum(found) >= 0.85 * len(found)
+    assert sum(found) >= 0.9 * len(found)
 
 
 @triton.jit

@@ -69,7 +69,7 @@ def kernel_around(name, attributes, arrays):
     operands = ", ".join(f"%ub{n}" for n in range(len(arrays)))
     attributes = f"operandSegmentSizes = array<i32: {last}, 1, 0>, {attributes}"
     lines += [BARRIER, f'"hivm.hir.{name}"({operands}) <{{{attributes}}}> : () -> ()', BARRIER]
-    lines += [f'"hivm.hir.store"(%ub{last}, %gm{last}) : () -> ()', '"func.return"() : () -> ()']
+    lines += [f'"hivm.hir.store"(%ub{last}, %gm{last}) : () -> ()', BARRIER, '"func.return"() : () -> ()']
     parameters = [f"%arg{n}: {memref(array, 'gm', '?')}" for n, array in enumerate(arrays)]
     start = ['"builtin.module"() ({', '"func.func"() ({', f"^bb0({', '.join(parameters)}, %x: i32, %y: i32, %z: i32):"]
     end = ["}) {hacc.entry} : () -> ()", f"}}) {{dlti.target_system_spec = #spec<{CHIP}>}} : () -> ()"]

@@ -141,6 +141,8 @@ class CoreWatch:
         self._pipes = {pipe: _Pipe(pipe, name, index * len(PIPES) + n, self._waited) for n, pipe in enumerate(PIPES)}
         self._flags: dict[tuple[str, str, int], deque[tuple[Clock, Op]]] = defaultdict(deque)
         self._outputs = 0
+        # By pipe: the time of its last store to global memory, and that store.
+        self._stores: dict[_Pipe, tuple[int, Op]] = {}
 
     def _pipe(self, name: str) -> _Pipe:
         pipe = self._pipes.get(name)
@@ -189,6 +191,7 @@ class CoreWatch:
         if self._name in self._block.tainted:
             raise self._block.tainted[self._name]
         self._outputs = self._block.outputs[self._name] = self._outputs + 1
+        self._stores[self._now] = self._now.issued, self.op
 
     def finished(self, name: str) -> Clock:
         """What is known once all that a pipe has issued has finished."""
@@ -246,6 +249,11 @@ class CoreWatch:
                 text = f"has a race: {flag}, so it would release a wait of the next block early"
                 sets = Access(pending[0][1].place, self.program, "sets it")
                 raise KernelFault(Symptom.RACE, text, [sets], culprit=Culprit.COMPILER)
+        for pipe, (time, op) in self._stores.items():
+            if pipe.name != "S" and time > self._waited[pipe.number]:
+                text = "has a race: it ends without waiting for a store, whose buffer the next block would overwrite"
+                stores = Access(op.place, self.program, "writes", f"`{op.name}` on pipe {pipe.name} of {self._name}")
+                raise KernelFault(Symptom.RACE, text, [stores], culprit=Culprit.COMPILER)
 
 
 def _latest(one: Clock, other: Clock) -> Clock:
