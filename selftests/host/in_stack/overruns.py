@@ -37,6 +37,12 @@ def sums(xs, out, count, limit, HOW: tl.constexpr):
         x = tl.load(xs + at, odd, other=0)
     elif HOW == "irregular twice":
         x = tl.where(odd, tl.load(xs + at, odd, other=1), 0)
+    elif HOW == "clamped":
+        x = tl.load(xs + tl.where(odd, at, 0), odd, other=0)
+    elif HOW == "block pointer":
+        x = tl.load(tl.make_block_ptr(xs, (limit,), (1,), (tl.min(at),), (16,), (0,)))
+    elif HOW == "descriptor":
+        x = tl.make_tensor_descriptor(xs, [limit], [1], [16]).load([tl.min(at)])
     elif HOW == "gather":
         x = tl.load(xs + (at ^ 1), (at ^ 1) < limit, other=0)
     else:
@@ -64,15 +70,17 @@ def test_the_index_counts_from_where_the_argument_points():
         sums[(2, 2)](numbers(60)[5:], numbers(55), 55, 55, "no mask")
 
 
-@pytest.mark.parametrize(("how", "limit"), [("where", 55), ("bound", 56), ("bound and where", 56)])
+@pytest.mark.parametrize(
+    ("how", "limit"), [("where", 55), ("block pointer", 55), ("bound", 56), ("bound and where", 56)]
+)
 def test_a_lane_that_no_mask_covers_is_the_kernels_fault_even_if_it_is_dropped_later(how, limit):
     with pytest.raises(LaunchRefused, match="past the end of xs") as raised:
         launch(how, limit)
     assert raised.value.figures["culprit"] == "kernel"
 
 
-@pytest.mark.parametrize("how", ["bound", "rewritten"])
-def test_a_bound_on_the_offsets_reads_nothing_outside(how, noticed):
+@pytest.mark.parametrize("how", ["bound", "rewritten", "clamped"])
+def test_the_rewrites_read_nothing_outside(how, noticed):
     launch(how)
     assert not noticed().hazards
 
@@ -92,6 +100,11 @@ def test_an_irregular_mask_that_lets_a_lane_out_is_the_kernels_fault(how):
     with pytest.raises(LaunchRefused, match="past the end of xs") as raised:
         sums[(2, 2)](numbers(55), numbers(64), 64, 56, how)
     assert raised.value.figures["culprit"] == "kernel"
+
+
+def test_a_descriptor_that_is_not_kept_to_its_shape_is_the_stacks_fault():
+    with pytest.raises(LaunchRefused, match=r"at fault: triton-ascend\. It does not keep a descriptor's tile"):
+        sums[(2, 2)](numbers(55), numbers(64), 64, 55, "descriptor")
 
 
 @triton.jit

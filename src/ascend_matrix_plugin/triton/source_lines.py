@@ -18,8 +18,8 @@ from ascend_matrix_plugin.shared.variables import with_variables
 # What has lost its location is given one in the compiler's input.
 _POSITION = re.compile(r'("[^"]+(?<!\.mlir)"):(\d+):(\d+)')
 _ALIAS = re.compile(r"^(#loc\d*) = (.*)", re.MULTILINE)
-# With no mask and no check of a block pointer's boundary.
-_BARE_LOAD = r"tt\.load %[\w#]+ (?!\{boundaryCheck = array<i32: )"
+# A load with no mask. One through a block pointer is given the place where that was made or moved.
+_BARE_LOAD = r"tt\.(?:load %[\w#]+|make_tensor_ptr|advance) "
 
 # The file in quotes, the line and the column.
 _Position = tuple[str, ...]
@@ -72,6 +72,7 @@ def _line(stages: _Stages | None, position: _Position | None, place: Place) -> L
         name=f"{Path(file).name}:{number}",
         code=linecache.getline(file, number).strip(),
         is_bare_load=position in _positions(_BARE_LOAD, stages.ttir),
+        is_descriptor=position in _positions(r"tt\.descriptor_(?:load|store) ", stages.ttir),
         is_store=position in _positions(r"tt\.store ", stages.ttir),
         selects=position in _positions(r"arith\.select ", stages.linalg),
     )

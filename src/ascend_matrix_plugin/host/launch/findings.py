@@ -24,9 +24,13 @@ from ascend_matrix_plugin.shared.variables import is_on
 
 _CULPRITS = {Culprit.KERNEL: "the kernel", Culprit.LOWERING: "triton-ascend", Culprit.COMPILER: "the Ascend compiler"}
 _REWRITE = (
-    "Make the mask a bound on the offsets, such as `offsets < n`, and leave the rest of the condition to `tl.where`."
+    "Clamp the offsets, as in `tl.where(mask, offsets, 0)`, "
+    "or mask by `offsets < n` alone and leave the rest of the condition to `tl.where`."
 )
-_WHOLE_TILE = f"The mask is right, but the whole tile is accessed. {_REWRITE} Or clamp the offsets with `tl.where`."
+_WHOLE_TILE = f"The mask is right, but the whole tile is accessed. {_REWRITE}"
+_NO_SHAPE = (
+    "It does not keep a descriptor's tile inside its shape. Use a mask, or a block pointer with `boundary_check`."
+)
 _PUTS_BACK = (
     "Under this mask it loads the whole tile and stores it back, which can undo another program's store. "
     "Give each program a tile of its own, or make the mask a bound on the offsets, such as `offsets < n`."
@@ -50,6 +54,7 @@ class Line:
     is_in_source: bool = True
     # The kernel loads there with no mask.
     is_bare_load: bool = False
+    is_descriptor: bool = False
     is_store: bool = False
     # triton-ascend turned the mask there into a select.
     selects: bool = False
@@ -103,13 +108,15 @@ def _overrun(storage: Storage, writes: bool, before: int, past: int, culprit: Cu
 def _of_stray(stray: Stray, locate: Locate) -> _Overrun:
     """The kernel's mask is right if the lanes outside make no difference, and the mask did not cut the access short."""
     access, culprit = stray.access, Culprit.KERNEL
+    (line,) = locate([access.place])
+    is_whole = not stray.is_sliced and access.verb == "reads" and not line.is_bare_load
+    is_masked = access.idle and (line.selects or is_whole or not line.is_in_source)
     if stray.is_the_compilers:
         culprit = Culprit.COMPILER
-    elif access.idle:
-        (line,) = locate([access.place])
-        is_whole = access.verb == "reads" and not stray.is_sliced and not line.is_bare_load
-        culprit = Culprit.LOWERING if line.selects or is_whole or not line.is_in_source else culprit
+    elif is_masked or (line.is_descriptor and not stray.is_sliced):
+        culprit = Culprit.LOWERING
     overrun = _overrun(stray.storage, access.verb != "reads", stray.before, stray.past, culprit)
+    overrun.is_harmless &= access.idle
     overrun.fault.accesses, overrun.fault.spot = [access], stray.spot
     return overrun
 
@@ -147,7 +154,7 @@ def _blame(fault: KernelFault, grid: Sequence[int], lines: Sequence[Line]) -> tu
         if any(one.idle and line.is_store and line.selects for one, line in zip(fault.accesses, lines, strict=True)):
             return Culprit.LOWERING, _PUTS_BACK
     if fault.symptom is Symptom.OVERRUN and fault.culprit is Culprit.LOWERING:
-        return fault.culprit, _WHOLE_TILE
+        return fault.culprit, _NO_SHAPE if lines[0].is_descriptor else _WHOLE_TILE
     if fault.symptom is Symptom.OVERRUN and fault.culprit is None:
         return None, f"Either no mask covers the lane, or triton-ascend reads the whole tile under the mask. {_REWRITE}"
     return fault.culprit, _ADVICE.get(fault.symptom, "") if fault.culprit is Culprit.KERNEL else ""
