@@ -23,7 +23,8 @@ def numbers(count, dtype=torch.float32):
 
 @triton.jit
 def sums(xs, out, count, limit, HOW: tl.constexpr):
-    at = (tl.program_id(0) * 2 + tl.program_id(1)) * 16 + tl.arange(0, 16)
+    first = (tl.program_id(0) * 2 + tl.program_id(1)) * 16
+    at = first + tl.arange(0, 16)
     odd = (at % 2 == 1) & (at < limit)
     if HOW == "bound":
         x = tl.load(xs + at, at < limit, other=0)
@@ -40,9 +41,7 @@ def sums(xs, out, count, limit, HOW: tl.constexpr):
     elif HOW == "clamped":
         x = tl.load(xs + tl.where(odd, at, 0), odd, other=0)
     elif HOW == "block pointer":
-        x = tl.load(tl.make_block_ptr(xs, (limit,), (1,), (tl.min(at),), (16,), (0,)))
-    elif HOW == "descriptor":
-        x = tl.make_tensor_descriptor(xs, [limit], [1], [16]).load([tl.min(at)])
+        x = tl.load(tl.make_block_ptr(xs, (limit,), (1,), (first,), (16,), (0,)))
     elif HOW == "gather":
         x = tl.load(xs + (at ^ 1), (at ^ 1) < limit, other=0)
     else:
@@ -73,7 +72,7 @@ def test_the_index_counts_from_where_the_argument_points():
 @pytest.mark.parametrize(
     ("how", "limit"), [("where", 55), ("block pointer", 55), ("bound", 56), ("bound and where", 56)]
 )
-def test_a_lane_that_no_mask_covers_is_the_kernels_fault_even_if_it_is_dropped_later(how, limit):
+def test_a_lane_that_no_mask_covers_is_the_kernels_fault_even_if_dropped(how, limit):
     with pytest.raises(LaunchRefused, match="past the end of xs") as raised:
         launch(how, limit)
     assert raised.value.figures["culprit"] == "kernel"
@@ -102,9 +101,15 @@ def test_an_irregular_mask_that_lets_a_lane_out_is_the_kernels_fault(how):
     assert raised.value.figures["culprit"] == "kernel"
 
 
+@triton.jit
+def by_descriptors(xs, out):
+    tile = tl.make_tensor_descriptor(xs, [7, 16], [16, 1], [8, 16]).load([0, 0])
+    tl.make_tensor_descriptor(out, [8, 16], [16, 1], [8, 16]).store([0, 0], tile)
+
+
 def test_a_descriptor_that_is_not_kept_to_its_shape_is_the_stacks_fault():
     with pytest.raises(LaunchRefused, match=r"at fault: triton-ascend\. It does not keep a descriptor's tile"):
-        sums[(2, 2)](numbers(55), numbers(64), 64, 55, "descriptor")
+        by_descriptors[(1,)](numbers(7 * 16), numbers(8 * 16))
 
 
 @triton.jit

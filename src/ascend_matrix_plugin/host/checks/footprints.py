@@ -112,13 +112,13 @@ def _columns(notes: list[tuple[Array, Array]]) -> Array:
 
 def _joined(rows: Array) -> Array:
     """Rows that follow each other in memory and in one program become one."""
-    lows, highs, owners = rows[:, numpy.lexsort((rows[0], rows[2]))]
+    lows, highs, owners = rows.take(rows[0].argsort(kind="stable"), 1)
     firsts = numpy.flatnonzero(numpy.append(True, (owners[1:] != owners[:-1]) | (lows[1:] > highs[:-1])))
     return numpy.stack([lows[firsts], numpy.maximum.reduceat(highs, firsts), owners[firsts]])
 
 
 def _contest(written: Array, read: Array, grain: int) -> Contest | None:
-    lows, highs, owners = written[:, written[0].argsort(kind="stable")]
+    lows, highs, owners = written.take(written[0].argsort(kind="stable"), 1)
     # Writes that overlap form a patch. Two programs meet in it, or it has one owner.
     reached = numpy.maximum.accumulate(highs)
     firsts = numpy.flatnonzero(numpy.append(True, lows[1:] >= reached[:-1]))

@@ -21,6 +21,8 @@ from .memory import View, garbage
 from .tensors import Tensors
 from .undefined import Change, other_than
 
+_COST_OF_AN_ATOMIC = 80
+
 
 @dataclass(kw_only=True)
 class Run:
@@ -141,6 +143,9 @@ class Core:
     def _output(self, view: View, stored: Array, atomic: Atomic | None) -> None:
         run, watch = self.run, self.watch
         self._keep_strays_apart(view)
+        if view.strides[-1:] > (1,):
+            # Each element has a footprint of its own.
+            run.left -= prod(view.sizes) * self.count
         before = peek(view).copy() if watch.has_values or run.listener.needs_values else None
         if atomic and run.journal:
             op, programs, kept = watch.op, numpy.ravel(self.program), stored.copy()
@@ -148,6 +153,7 @@ class Core:
             def apply(place: int) -> None:
                 run.memory.write(op, programs.item(place), view.of_block(place), kept[place, None], atomic)
 
+            run.left -= _COST_OF_AN_ATOMIC * self.count
             run.journal.put_off(self.block, kept.nbytes, apply)
         else:
             if run.journal:

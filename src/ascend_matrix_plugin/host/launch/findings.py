@@ -28,9 +28,7 @@ _REWRITE = (
     "or mask by `offsets < n` alone and leave the rest of the condition to `tl.where`."
 )
 _WHOLE_TILE = f"The mask is right, but the whole tile is accessed. {_REWRITE}"
-_NO_SHAPE = (
-    "It does not keep a descriptor's tile inside its shape. Use a mask, or a block pointer with `boundary_check`."
-)
+_NO_SHAPE = "It does not keep a descriptor's tile inside its shape. Use a mask, or `boundary_check` on a block pointer."
 _PUTS_BACK = (
     "Under this mask it loads the whole tile and stores it back, which can undo another program's store. "
     "Give each program a tile of its own, or make the mask a bound on the offsets, such as `offsets < n`."
