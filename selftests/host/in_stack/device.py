@@ -201,8 +201,8 @@ def test_any_object_with_an_address_is_a_pointer(noticed):
     x, out = torch.ones(8).npu(), torch.zeros(12).npu()
     triple[(1,)](Address(x), Address(out, 4), 8)
     assert out.tolist() == [0] * 4 + [3] * 8 and not noticed().hazards
-    triple[(1,)](Address(x), Address(out, 8), 8)
-    assert "writes 16 bytes past the end of target" in noticed().hazards[0][1]
+    with pytest.raises(RuntimeError, match="writes 16 bytes past the end of target"):
+        triple[(1,)](Address(x), Address(out, 8), 8)
     with pytest.raises(Exception, match=r"(?i)cpu tensor"):
         triple[(1,)](Address(torch.ones(8)), out, 8)
 

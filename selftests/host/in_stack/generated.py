@@ -93,7 +93,8 @@ def test_elementwise_on_masked_and_strided_tiles(seed, tmp_path):
         f"y = tl.broadcast_to(tl.load(ys + column, column < columns, other=1), {tall}, {wide})",
         f"tl.store(out + row * stride + column, {source}, inside{' & (x > 0)' * irregular})",
     )
-    out = torch.full_like(x, GUARD).npu()
+    # Under an irregular mask triton-ascend rewrites whole tiles, so the storage has room for the last ones.
+    out = torch.full((x.numel() + 1024,), GUARD, dtype=dtype).npu()[: x.numel()].view_as(x)
 
     kernel[-(-rows // tall), -(-columns // wide)](x.npu(), y.npu(), out, rows, columns, columns + gap)
 

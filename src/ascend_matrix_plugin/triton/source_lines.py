@@ -1,5 +1,6 @@
 """Finds the line of the kernel's source behind an operation of the compiler's output."""
 
+import inspect
 import linecache
 import re
 import tempfile
@@ -93,7 +94,8 @@ def _with_lines(compiled_from: CompiledFrom) -> _Stages | None:
     with tempfile.TemporaryDirectory() as empty:
         try:
             with with_variables({"TRITON_DISABLE_LINE_INFO": "false", "TRITON_CACHE_DIR": empty}):
-                again = triton.compile(source, target=metadata.target, options=metadata._asdict())
+                # Past our own wrapper, which would list this among the test's kernels.
+                again = inspect.unwrap(triton.compile)(source, target=metadata.target, options=metadata._asdict())
             kernel = Kernel.from_bytes(again.kernel)
             read_module(kernel.hivm)
             return _Stages(again.asm["ttir"], kernel.linalg, kernel.hivm or "")

@@ -72,7 +72,7 @@ def tell(kernel: Kernel, execution: Execution, locate: Locate) -> None:
     overruns.sort(key=lambda one: (one.fault.culprit is not Culprit.KERNEL, not one.writes))
     for overrun in overruns:
         if not overrun.is_harmless:
-            raise _refusal(kernel, overrun.fault, execution.grid, locate, overrun.distance if overrun.writes else None)
+            raise _refusal(kernel, overrun.fault, execution.grid, locate, overrun.distance)
     if execution.fault:
         raise _refusal(kernel, execution.fault, execution.grid, locate, None)
     for overrun in overruns:
