@@ -147,7 +147,7 @@ def assert_within(got, expected, allowed, inputs=()):
     worst = tuple(indices[np.argmax(error[wrong])])
     source = f" from {', '.join(f'{values[worst].item()!r}' for values in inputs)}" if inputs else ""
     finite = error[wrong & np.isfinite(error)]
-    raise mismatch(
+    failure = mismatch(
         f"{len(indices)} of {got.size} values differ; the worst error is {error[worst]:.3g} at {list(map(int, worst))}"
         f" (got {got[worst].item()!r}{source}, expected {expected[worst].item()!r});"
         f" the first are at {', '.join(map(str, indices[:5].tolist()))}",
@@ -157,6 +157,9 @@ def assert_within(got, expected, allowed, inputs=()):
         non_finite_values=len(indices) - finite.size,
         digest=_digest(indices, got[wrong]),
     )
+    # With these, ascend-matrix finds the store that wrote the first wrong value.
+    failure.compared = torch.tensor(got), torch.tensor(wrong)
+    raise failure
 
 
 def _compare(y_cal, y_ref, rtol, atol):

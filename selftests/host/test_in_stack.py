@@ -56,3 +56,15 @@ def test_only_a_right_kernel_that_ran_passes(endings):
         "test_wrong_on_inputs_of_the_devices_generator": "fails",
         "test_miscompiled": "differs",
     }
+
+
+def test_a_wrong_number_names_its_elements_its_program_and_its_store(endings):
+    endings(["wrong_values"])
+    failures = dict(re.findall(r"_ (test_\S+) _+\n(.*?)(?=\n_{3}|\n={3})", endings.printed, re.DOTALL))
+
+    store = "the first is out[16] of doubled: program (2, 0, 0) writes at wrong_values.py:16: tl.store(out + at, x * 3)"
+    for how in ("assert_close", "allclose_of_copies", "equal", "test_common"):
+        assert "8 of 32 values differ in the last comparison" in failures[f"test_wrong_store[{how}]"]
+        assert store in failures[f"test_wrong_store[{how}]"]
+    assert "out[24] of doubled, which no program of its launch wrote" in failures["test_grid_too_small"]
+    assert "last comparison" not in failures["test_fails_after_right_values"]

@@ -20,7 +20,19 @@ from ascend_matrix_plugin.shared.cache import source_digest
 
 _EXPECTATIONS = "expectations.toml"
 # What the catalogue says of a fault beyond these can change a verdict.
-_PROSE = {"title", "condition", "example", "workaround", "gone_in", "reproducer", "confirmed_by"}
+_PROSE = {
+    "title",
+    "condition",
+    "example",
+    "workaround",
+    "gone_in",
+    "reproducer",
+    "confirmed_by",
+    "kernel",
+    "rewrite",
+    "proof",
+    "sign",
+}
 
 
 def _config() -> Config:

@@ -8,7 +8,9 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from ascend_matrix_plugin.hooks.outcomes import ENDING, NOTICED, Ending
+from ascend_matrix_plugin.host.contract import Culprit
 from ascend_matrix_plugin.shared import observations
+from ascend_matrix_plugin.shared.symptoms import Symptom
 
 if TYPE_CHECKING:
     from ascend_matrix_plugin.host.launch.replay import Journal
@@ -51,7 +53,7 @@ def _judge(item: pytest.Item, nextitem: pytest.Item | None, journal: "Journal") 
         # The executors differ, but not in what the test complains of, as where masked lanes are undefined.
         layer = "lowering" if item.stash[ENDING].kind == "mismatch" else None
     item.stash[NOTICED].layer = layer
-    if layer:
+    if layer and not (item.stash[ENDING].failure or {}).get("culprit"):
         line = (item.location[1] or 0) + 1
         message = warnings.WarningMessage(RuntimeWarning(_FINDINGS[layer]), RuntimeWarning, str(item.path), line)
         details = {"warning_message": message, "when": "runtest", "nodeid": item.nodeid, "location": None}
@@ -61,9 +63,13 @@ def _judge(item: pytest.Item, nextitem: pytest.Item | None, journal: "Journal") 
 def _layer(ending: Ending, journal: "Journal") -> str | None:
     if ending.outcome != "failed" or ending.kind == "compile":
         return None
-    if ending.kind == "launch":
-        return journal.layer_of_finding()
     figures = ending.failure or {}
+    if figures.get("culprit"):
+        # The finding knows better: `linalg` would not see a race at all.
+        return "compiler" if figures["culprit"] == Culprit.COMPILER else "lowering"
+    if ending.kind == "launch":
+        # `linalg` would wait for ever.
+        return None if figures.get("symptom") == Symptom.DEADLOCK else journal.layer_of_finding()
     # No rounding makes a NaN, or writes past the end.
     beyond_rounding = figures.get("non_finite_values") or figures.get("overrun_bytes")
     layer = journal.layer_of_wrong_values(float("inf") if beyond_rounding else figures.get("worst_error"))

@@ -30,6 +30,7 @@ from ascend_matrix_plugin.hooks.selection import Selection
 from ascend_matrix_plugin.hooks.session_verdict import SessionVerdict
 from ascend_matrix_plugin.hooks.stream import ExitWatch, FailureLog, Stream
 from ascend_matrix_plugin.hooks.threads import Threads
+from ascend_matrix_plugin.hooks.wrong_values import WrongValues
 from ascend_matrix_plugin.shared import observations
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP, CellSpec, HostSettings
 from ascend_matrix_plugin.shared.evidence import Evidence
@@ -51,6 +52,7 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
         known_faults.watch_for(_faults_of_options(options))
         plugins.register(Outcomes(missing_names_are_unavailable=False))
         plugins.register(SecondOpinion())
+        plugins.register(WrongValues())
         plugins.register(SessionVerdict(options.ascend_executor == "linalg" or options.ascend_compiler == "none"))
         return
     spec = CellSpec.load(options.ascend_cell)
@@ -72,6 +74,8 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     plugins.register(FlagScopes(spec.flag_variables))
     if spec.evidence is Evidence.HOST:
         plugins.register(SecondOpinion())
+    if spec.evidence is Evidence.HOST and spec.outside_suite:
+        plugins.register(WrongValues())
     if spec.evidence is Evidence.NPU:
         plugins.import_plugin("ascend_matrix_plugin.hooks.npu_workers")
     # It would take over our fault log. Not by `-p no:`, which makes a suite's faulthandler_timeout an unknown option.

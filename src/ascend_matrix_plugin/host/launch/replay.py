@@ -9,7 +9,9 @@ import torch
 
 from ascend_matrix_plugin.host.contract import Execution, Launch, Pointer, Reach, Unsupported
 from ascend_matrix_plugin.host.launch import snapshots
+from ascend_matrix_plugin.host.launch.findings import Locate
 from ascend_matrix_plugin.host.launch.snapshots import Snapshot
+from ascend_matrix_plugin.host.torch import comparisons
 from ascend_matrix_plugin.host.torch.buffers import Buffer, difference, largest_gap, past_the_device
 
 _MOST_BYTES_OF_A_TEST = 256 << 20
@@ -27,20 +29,21 @@ class Entry:
     written: Snapshot
     # Runs a launch on the compiler's input.
     on_input: Callable[[Launch], Execution]
+    locate: Locate
     # It ended the test with a finding of ours.
     faulted: bool = False
 
     def buffers(self) -> list[Buffer]:
         storages = {one.storage.begin: one.storage for one in self.launch.arguments if isinstance(one, Pointer)}
         names = {begin: storages[begin].name for begin in self.before}
-        return [Buffer(name, self.dtypes[name], None, _tensor(self.before[begin])) for begin, name in names.items()]
+        return [Buffer(name, self.dtypes[name], None, as_tensor(self.before[begin])) for begin, name in names.items()]
 
     def by_name(self, written: Snapshot) -> dict[str, Any]:
         pairs = zip(self.before, self.buffers(), strict=True)
-        return {buffer.name: _tensor(written[begin]) for begin, buffer in pairs if begin in written}
+        return {buffer.name: as_tensor(written[begin]) for begin, buffer in pairs if begin in written}
 
 
-def _tensor(content: bytes) -> Any:
+def as_tensor(content: bytes) -> Any:
     return torch.frombuffer(bytearray(content), dtype=torch.uint8)
 
 
@@ -48,24 +51,24 @@ class Journal:
     """The launches of one test, as far as they fit."""
 
     def __init__(self) -> None:
-        self._entries: list[Entry] = []
+        self.entries: list[Entry] = []
         self._bytes = 0
         self._whole = True
 
     @property
     def has_room(self) -> bool:
-        return self._bytes < _MOST_BYTES_OF_A_TEST and len(self._entries) < _MOST_LAUNCHES_OF_A_TEST
+        return self._bytes < _MOST_BYTES_OF_A_TEST and len(self.entries) < _MOST_LAUNCHES_OF_A_TEST
 
     def add(self, entry: Entry | None) -> None:
         """None stands for a launch that could not be noted."""
         if entry is None or not self.has_room:
             self._whole = False
             return
-        self._entries.append(entry)
+        self.entries.append(entry)
         self._bytes += sum(map(len, (*entry.before.values(), *entry.written.values())))
 
     def layer_of_finding(self) -> str | None:
-        entry = next((entry for entry in self._entries if entry.faulted), None)
+        entry = next((entry for entry in self.entries if entry.faulted), None)
         again = entry and _again(entry, shuffled=False)
         if not again:
             return None
@@ -75,8 +78,8 @@ class Journal:
     @past_the_device()
     def layer_of_wrong_values(self, error: float | None) -> str | None:
         """`error` is the size of the test's complaint, if it says. None where the executors settle nothing."""
-        settled = self._whole and bool(self._entries)
-        for entry in self._entries:
+        settled = self._whole and bool(self.entries)
+        for entry in self.entries:
             again = _again(entry, shuffled=False)
             if again is None:
                 settled = False
@@ -102,7 +105,7 @@ journal: Journal | None = None
 @contextmanager
 def noting() -> Iterator[Journal]:
     global journal
-    journal = Journal()
+    journal, comparisons.last = Journal(), None
     try:
         yield journal
     finally:

@@ -30,10 +30,10 @@ from ascend_matrix_plugin.shared.cell_spec import HostSettings
 from ascend_matrix_plugin.shared.observations import ExecutorFault, HostGap, LaunchRefused, current
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
-# Under `auto`, a launch that needs more operations than this runs on `linalg`. It is a few seconds' work.
-BUDGET = 30_000_000
+# Under `auto`, a launch that needs more operations than this runs on `linalg`. It is half a minute's work.
+BUDGET = 200_000_000
 # So do the remaining launches of a test that has spent this many.
-TEST_BUDGET = 100_000_000
+TEST_BUDGET = 600_000_000
 
 _forced: list[str] = []
 
@@ -84,7 +84,9 @@ class Runner:
         if before is not None:
             dtypes = {name: dtype_of(value) for name, value in call.arguments.items() if hasattr(value, "data_ptr")}
             written = snapshots.changed_since(before)
-            entry = replay.Entry(launch=launch, dtypes=dtypes, before=before, written=written, on_input=self._on_input)
+            entry = replay.Entry(
+                launch=launch, dtypes=dtypes, before=before, written=written, on_input=self._on_input, locate=locate
+            )
         if replay.journal and executor is self._hivm:
             replay.journal.add(entry)
         try:

@@ -12,7 +12,7 @@ from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
-from ascend_matrix_plugin.host.torch import mixing, precision, tensors
+from ascend_matrix_plugin.host.torch import comparisons, mixing, precision, tensors
 from ascend_matrix_plugin.host.torch.operators import OperatorMode, call_mixed, call_on
 from ascend_matrix_plugin.host.torch.tensors import is_npu, mark, mark_new, on_device, storage_of, tensors_in
 
@@ -119,6 +119,13 @@ class _PlacementMode(TorchFunctionMode):  # type: ignore[misc]
         kwargs = dict(kwargs or {})
         if own := _OWN.get(func):
             return own(*args, **kwargs)
+        result = self._call(func, args, kwargs)
+        if func in comparisons.FUNCTIONS:
+            comparisons.note(func, args, kwargs, result)
+        return result
+
+    def _call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        __tracebackhide__ = True
         inputs = tensors_in(*args, *kwargs.values())
         device = kwargs.get("device")
         if device is None and func in torch.utils._device._device_constructors():
