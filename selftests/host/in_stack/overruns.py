@@ -94,10 +94,12 @@ def test_a_whole_tile_inside_the_padding_is_a_finding(how, dtype, noticed):
     assert "`offsets < n`" in message
 
 
+@pytest.mark.parametrize("stored", [55, 64])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int64])
 @pytest.mark.parametrize("how", ["irregular", "gather"])
-def test_an_irregular_mask_that_lets_a_lane_out_is_the_kernels_fault(how):
+def test_an_irregular_mask_that_lets_a_lane_out_is_the_kernels_fault(how, dtype, stored):
     with pytest.raises(LaunchRefused, match="past the end of xs") as raised:
-        sums[(2, 2)](numbers(55), numbers(64), 64, 56, how)
+        sums[(2, 2)](numbers(55, dtype), numbers(64, dtype), stored, 56, how)
     assert raised.value.figures["culprit"] == "kernel"
 
 

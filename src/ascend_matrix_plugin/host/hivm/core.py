@@ -46,6 +46,8 @@ class Run:
     change: Change
     # The operations that gave an undefined value, each with the first program in which it did.
     poisons: dict[Op, int] = field(default_factory=dict)
+    # The selects that chose a value from outside a tensor.
+    let_through: set[Op] = field(default_factory=set)
     traffic: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     printed: list[str] = field(default_factory=list)
     # How often a core has passed a flag or a lock on, or has seen something new. While it grows, there is no deadlock.

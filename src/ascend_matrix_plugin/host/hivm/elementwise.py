@@ -1,6 +1,7 @@
 """The vector unit's operations on each element. A source may be a scalar, or have size one along an axis."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy
@@ -10,9 +11,11 @@ from ascend_matrix_plugin.host.mlir.reader import Op, Value
 
 from .batches import against
 from .core import Core
+from .dataflow import readers
 from .elements import Array, converted, element, whole_quotient
 from .memory import View
 from .steps import ALL, Step, operation
+from .undefined import holds_other_bytes
 
 
 def _in_double(function: Any) -> Callable[[Array], Array]:
@@ -58,13 +61,13 @@ def _elementwise(op: Op, function: Any, divides: Callable[[Core], bool] | None =
     count, targets, *_ = op.attributes["operandSegmentSizes"]
     if op.attributes.get("transpose") or op.attributes.get("is_signed") is False or targets != 1:
         raise Unsupported(f"{op.name} that transposes or is unsigned")
-    readers = [reader(op, position) for position in range(count)]
+    sources = [reader(op, position) for position in range(count)]
 
     def run(core: Core, *operands: Any) -> None:
-        core.write(operands[count], function(*[read(core, x) for read, x in zip(readers, operands, strict=False)]))
+        core.write(operands[count], function(*[read(core, x) for read, x in zip(sources, operands, strict=False)]))
 
     def divide(core: Core, x: Any, y: Any, target: View, *_: View) -> None:
-        x, y = readers[0](core, x), readers[1](core, y)
+        x, y = sources[0](core, x), sources[1](core, y)
         core.write(target, core.undefined(op, function(x, y), y == 0) if divides(core) else function(x, y))  # type: ignore[misc]
 
     scratch = tuple(range(count + 1, len(op.operands)))
@@ -83,13 +86,7 @@ def _arithmetic(op: Op) -> Step:
 
 def _is_made_whole(tile: Value) -> bool:
     """The compiler divides integers as floats, and then cuts off the fraction."""
-    while tile.producer and tile.producer.name.startswith("memref.") and tile.producer.operands:
-        tile = tile.producer.operands[0]
-    views = [tile]
-    for view in views:
-        views += [user.results[0] for user in view.users if user.name.startswith("memref.") and user.results]
-    casts = (user for view in views for user in view.users if user.name == "vcast" and user.operands[0] is view)
-    return any(cast.attributes.get("round_mode", "").startswith(("trunc", "floor")) for cast in casts)
+    return any(cast.attributes.get("round_mode", "").startswith(("trunc", "floor")) for cast in readers(tile, "vcast"))
 
 
 @operation(*_BITWISE)
@@ -112,7 +109,14 @@ def _select(op: Op) -> Step:
     if op.operands[0].type.element != "i1" and element(op.operands[1].type.element).bits != 64:
         # The library then reads the bytes as packed bits.
         raise Unsupported("vsel with a condition of bytes")
-    return _elementwise(op, numpy.where)
+    step = _elementwise(op, numpy.where)
+
+    def run(core: Core, *operands: Any) -> None:
+        step.run(core, *operands)
+        if core.run.change.outside and holds_other_bytes(operands[3]):
+            core.run.let_through.add(op)
+
+    return replace(step, run=run)
 
 
 @operation("vcast")
@@ -129,10 +133,10 @@ def _cast(op: Op) -> Step:
 def _wide_product(op: Op) -> Step:
     kind, (_, _, *scratch) = element(op.operands[0].type.element), op.segments()
     reading = kind.unsigned if op.name == "vmulextui" else kind
-    readers = reader(op, 0), reader(op, 1)
+    sources = reader(op, 0), reader(op, 1)
 
     def run(core: Core, x: Any, y: Any, first: View, second: View, *_: View) -> None:
-        x, y = (read(core, v).view(reading.held).astype(numpy.int64) for read, v in zip(readers, (x, y), strict=True))
+        x, y = (read(core, v).view(reading.held).astype(numpy.int64) for read, v in zip(sources, (x, y), strict=True))
         high, low = (first, second) if op.name == "vmulextended" else (second, first)
         core.write(high, x * y >> kind.bits)
         core.write(low, x * y)

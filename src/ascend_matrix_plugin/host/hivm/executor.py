@@ -23,6 +23,7 @@ from ascend_matrix_plugin.host.contract import (
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
 from .core import Run
+from .dataflow import selects_after
 from .program import Program
 from .runs import Runs
 from .undefined import NO_CHANGE, OTHER_BYTE, Change
@@ -127,7 +128,7 @@ def _race_of_a_read(runs: Runs, contests: dict[Hashable, Contest], races: Progra
 
 
 def _strays(runs: Runs, run: Run) -> list[Stray]:
-    """Each is idle if it makes no difference what lies outside the tensor, and nothing there would change."""
+    """Each is idle if what lies outside the tensor is dropped at once, and nothing there would change."""
     strays = run.memory.strays
     if not strays:
         return []
@@ -136,10 +137,13 @@ def _strays(runs: Runs, run: Run) -> list[Stray]:
     used = readers if everywhere.found else []
     if len(used) > 1:
         used = [op for op in readers if runs.compare(Change(outside={op})).found] or used
+    # A store under an irregular mask loads its tile too, and its select is meant to let that through.
+    written = {tensor for (_, tensor), stray in strays.items() if stray.access.verb != "reads"}
     found = []
     for (op, tensor), stray in strays.items():
         again = everywhere.run.memory.strays.get((op, tensor), stray)
-        idle = stray.access.idle and again.access.idle and op not in used
+        is_masked_off = tensor in written or everywhere.run.let_through.isdisjoint(selects_after(op))
+        idle = stray.access.idle and again.access.idle and op not in used and is_masked_off
         found.append(replace(stray, access=stray.access._replace(idle=idle)))
     return found
 

@@ -8,6 +8,8 @@ import numpy
 
 from ascend_matrix_plugin.host.mlir.reader import Op
 
+from .memory import View
+
 # Each byte outside a tensor in the second run, which gives a huge number in every type. In the first it is zero.
 OTHER_BYTE = 0x7B
 
@@ -20,6 +22,15 @@ class Change(NamedTuple):
 
 
 NO_CHANGE = Change()
+
+
+def holds_other_bytes(view: View) -> bool:
+    """Whether a value from outside a tensor is in it. A short integer could have that value by chance."""
+    if view.width < 4 and not view.element.is_float:
+        return False
+    return bool(
+        (view.tile().view(f"u{view.width}") == int.from_bytes(bytes([OTHER_BYTE] * view.width), "little")).any()
+    )
 
 
 def other_than(values: Any, where: Any) -> Any:
