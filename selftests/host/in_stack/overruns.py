@@ -104,6 +104,18 @@ def test_an_irregular_mask_that_lets_a_lane_out_is_the_kernels_fault(how, dtype,
 
 
 @triton.jit
+def by_columns(xs, out, rows, columns):
+    row, column = tl.arange(0, 4)[:, None], tl.arange(0, 16)[None, :]
+    x = tl.load(xs + row + 4 * column, (row < rows) | (column < columns))
+    tl.store(out + row + 4 * column, x, (row < rows) & (column < columns))
+
+
+def test_a_wrong_mask_is_seen_after_the_compiler_has_rearranged_the_tile():
+    with pytest.raises(LaunchRefused, match="at fault: the kernel"):
+        by_columns[(1,)](numbers(52), numbers(52), 3, 13)
+
+
+@triton.jit
 def by_descriptors(xs, out):
     tile = tl.make_tensor_descriptor(xs, [7, 16], [16, 1], [8, 16]).load([0, 0])
     tl.make_tensor_descriptor(out, [8, 16], [16, 1], [8, 16]).store([0, 0], tile)

@@ -137,21 +137,24 @@ def sources(value: Value, inner: set[Op]) -> list[Value]:
     return found
 
 
-def readers(tile: Value, name: str) -> list[Op]:
-    """The vector operations of that name that take this buffer, or a view of it, as a source."""
+def readers(tile: Value, *names: str) -> list[Op]:
+    """The vector operations of those names that take this buffer, or a view of it, as a source."""
     while tile.producer and tile.producer.name.startswith("memref.") and tile.producer.operands:
         tile = tile.producer.operands[0]
     views = [tile]
     for view in views:
         views += [user.results[0] for user in view.users if user.name.startswith("memref.") and user.results]
-    users = ((user, view) for view in views for user in view.users if user.name == name)
-    return [user for user, view in users if view in user.operand_groups()[0]]
+    users = ((user, view) for view in views for user in view.users if user.name in names)
+    return [user for user, view in users if view in user.operands[: 3 if user.name == "vsel" else 1]]
 
 
 def selects_after(load: Op) -> list[Op]:
-    """Those that are applied straight to what a load or a gather has brought, as its mask is."""
+    """Those that are applied to what a load or a gather has brought, before any arithmetic, as its mask is."""
     stores = [user for value in load.results for user in value.users if user.name == "memref.store"]
     tiles = [op.operands[1] for op in (load, *stores) if op.name in ("load", "memref.store")]
+    for tile in tiles:
+        moves = readers(tile, "copy", "vdeinterleave", "vtranspose")
+        tiles += [move.operands[1] for move in moves if move.operands[1] not in tiles]
     return [select for tile in tiles for select in readers(tile, "vsel")]
 
 
