@@ -14,7 +14,12 @@ from ascend_matrix_plugin.shared.observations import HostGap, LaunchRefused
 @pytest.fixture(autouse=True, params=["hivm", "linalg"])
 def executor(request):
     with forced(request.param):
-        yield
+        yield request.param
+
+
+def blamed(raised, executor):
+    """Only hivm knows the access, and so whose fault it is."""
+    return raised.value.figures.get("culprit") == {"hivm": "kernel", "linalg": None}[executor]
 
 
 @triton.jit
@@ -37,11 +42,12 @@ def test_the_use_of_the_unified_buffer_is_reported(noticed):
     assert 4096 * 32 <= noticed().ub_bits <= 4 * 4096 * 32
 
 
-def test_a_write_into_the_padding_fails():
+def test_a_write_into_the_padding_fails(executor):
     message = r"copy writes 108 bytes past the end of target \(148 bytes\), inside the allocator's padding"
     with pytest.raises(LaunchRefused, match=message) as raised:
         copy[(1,)](floats(64), floats(37), 0, 0, 64)
-    assert raised.value.figures == {"symptom": "overrun", "culprit": "kernel", "overrun_bytes": 108}
+    assert {"symptom": "overrun", "overrun_bytes": 108}.items() <= raised.value.figures.items()
+    assert blamed(raised, executor)
 
 
 def test_the_padding_ends_where_the_allocator_rounds_to():
@@ -61,10 +67,10 @@ def test_a_wild_write_fails_and_does_not_crash(offset, message):
     ("offset", "message"),
     [(-1, "4 bytes before the start"), (1, "4 bytes past the end"), (1 << 30, f"{4 << 30} bytes past")],
 )
-def test_a_read_outside_fails_and_does_not_crash(offset, message):
+def test_a_read_outside_fails_and_does_not_crash(offset, message, executor):
     with pytest.raises(LaunchRefused, match=f"copy reads {message}") as raised:
         copy[(1,)](floats(64), floats(64), offset, 0, 64)
-    assert raised.value.figures["culprit"] == "kernel"
+    assert blamed(raised, executor)
 
 
 def test_a_view_may_reach_all_of_its_storage(noticed):
@@ -100,11 +106,11 @@ def every_third(target, count, ATOMIC: tl.constexpr):
 
 
 @pytest.mark.parametrize("atomic", [False, True])
-def test_lanes_under_an_irregular_mask_fail_only_if_the_mask_is_wrong(atomic):
+def test_lanes_under_an_irregular_mask_fail_only_if_the_mask_is_wrong(atomic, executor):
     every_third[(1,)](floats(10), 10, atomic)
     with pytest.raises(LaunchRefused, match="writes 12 bytes past the end of target") as raised:
         every_third[(1,)](floats(10), 13, atomic)
-    assert raised.value.figures["culprit"] == "kernel"
+    assert blamed(raised, executor)
 
 
 def test_a_cpu_tensor_is_refused():

@@ -88,7 +88,9 @@ class _Overrun:
     is_harmless: bool
 
 
-def _overrun(storage: Storage, writes: bool, before: int, past: int, culprit: Culprit | None) -> _Overrun:
+def _overrun(
+    storage: Storage, writes: bool, before: int, past: int, culprit: Culprit | None, is_masked: bool
+) -> _Overrun:
     verb, leaves_the_block = "writes" if writes else "reads", before > 0 or past > storage.padding
     symptom, end = Symptom.OVERRUN, f"{verb} {past} bytes past the end of {storage.name} ({storage.size} bytes)"
     if not storage.begin:
@@ -99,7 +101,7 @@ def _overrun(storage: Storage, writes: bool, before: int, past: int, culprit: Cu
         text = f"{end}, beyond the allocator's {storage.padding} bytes of padding"
     else:
         text = f"{end}, inside the allocator's padding"
-    is_harmless = culprit in (Culprit.LOWERING, None) and bool(storage.begin) and not leaves_the_block
+    is_harmless = is_masked and bool(storage.begin) and not leaves_the_block
     return _Overrun(KernelFault(symptom, text, culprit=culprit), writes, before or past, is_harmless)
 
 
@@ -108,23 +110,22 @@ def _of_stray(stray: Stray, locate: Locate) -> _Overrun:
     access, culprit = stray.access, Culprit.KERNEL
     (line,) = locate([access.place])
     is_whole = not stray.is_sliced and access.verb == "reads" and not line.is_bare_load
-    is_masked = access.idle and (line.selects or is_whole or not line.is_in_source)
+    is_masked = access.idle and not stray.is_the_compilers and (line.selects or is_whole or not line.is_in_source)
     if stray.is_the_compilers:
         culprit = Culprit.COMPILER
     elif is_masked or (line.is_descriptor and not stray.is_sliced):
         culprit = Culprit.LOWERING
-    overrun = _overrun(stray.storage, access.verb != "reads", stray.before, stray.past, culprit)
-    overrun.is_harmless &= access.idle
+    overrun = _overrun(stray.storage, access.verb != "reads", stray.before, stray.past, culprit, is_masked)
     overrun.fault.accesses, overrun.fault.spot = [access], stray.spot
     return overrun
 
 
 def _of_reach(kernel: Kernel, storage: Storage, reach: Reach) -> list[_Overrun]:
-    """The linalg executor names no access. It already leaves out the masked lanes of stores and atomics."""
+    """The linalg executor names no access, so nobody is blamed. It leaves out the masked lanes of what writes."""
     reads_masked_lanes = "arith.select" in kernel.linalg or "memref.load" in kernel.linalg
-    reading = False, reach.read_before, reach.read_past, None if reads_masked_lanes else Culprit.KERNEL
-    writing = True, reach.wrote_before, reach.wrote_past, Culprit.KERNEL
-    return [_overrun(storage, *one) for one in (writing, reading) if one[1] or one[2]]
+    reading = _overrun(storage, False, reach.read_before, reach.read_past, None, reads_masked_lanes)
+    writing = _overrun(storage, True, reach.wrote_before, reach.wrote_past, None, False)
+    return [one for one in (writing, reading) if one.distance]
 
 
 def _refusal(
@@ -154,7 +155,7 @@ def _blame(fault: KernelFault, grid: Sequence[int], lines: Sequence[Line]) -> tu
     if fault.symptom is Symptom.OVERRUN and fault.culprit is Culprit.LOWERING:
         return fault.culprit, _NO_SHAPE if lines[0].is_descriptor else _WHOLE_TILE
     if fault.symptom is Symptom.OVERRUN and fault.culprit is None:
-        return None, f"Either no mask covers the lane, or triton-ascend reads the whole tile under the mask. {_REWRITE}"
+        return None, f"Either no mask covers the lane, or triton-ascend does not keep to the mask. {_REWRITE}"
     return fault.culprit, _ADVICE.get(fault.symptom, "") if fault.culprit is Culprit.KERNEL else ""
 
 
