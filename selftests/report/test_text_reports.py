@@ -57,7 +57,7 @@ def every_text_report(result):
 def test_the_terminal_opens_with_the_answer():
     lines = printed(matrix_run()).splitlines()
     first_screen = "\n".join(lines[:14])
-    assert lines[0].split() == ["Use", "[1]", f"{BEST},", "with", "care"]
+    assert lines[0].split() == ["Use", "[1]", f"{BEST},", "with", "care", "(host", "evidence)"]
     assert re.search(rf"^Avoid .*{AVOIDED}", first_screen, re.MULTILINE)
     assert f"Leave off  {FLAG}: leave TRITON_ALL_BLOCKS_PARALLEL unset" in first_screen
     assert "Worst (refused): the compiler refuses to sort integers." in " ".join(first_screen.split())
@@ -215,8 +215,8 @@ def test_a_suite_that_changed_during_the_run_is_pointed_out():
 def test_levels_of_evidence_get_rows_of_their_own():
     rows = Overview(run(cell(case()), cell(case(), evidence=Evidence.NPU), unstarted(variant="other"))).rows
     assert [(row.label, list(row.entries)) for row in rows] == [
-        ("s (host)", ["baseline", "other"]),
-        ("s (npu)", ["baseline"]),
+        ("s (npu)", ["baseline", "other"]),
+        ("s (host)", ["baseline"]),
     ]
 
 

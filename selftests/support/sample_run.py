@@ -145,3 +145,32 @@ def run_saying(text):
         provenance=Provenance(rerun=text, variables={text: text}, wheel=text, wheel_sha256=text),
     )
     return run(ran, unstarted("broken", text, variant=text), started=text, planned=(text,))
+
+
+OWN = Provenance(suite="/project/tests", rerun="ascend-matrix matrix --suite=tests")
+RIGHT = case("test_k.py::test_scale[1]", feature="test_k.py", launches=1, executor="hivm")
+WRONG_STRIDE = case(
+    "test_k.py::test_scale[2]",
+    "failed",
+    feature="test_k.py",
+    message="AssertionError: Tensor-likes are not close!\n\nMismatched elements: 63 / 64 (98.4%)\n"
+    "Greatest absolute difference: 126.0 at index (63,) (up to 1e-05 allowed)",
+    detail="tests/test_k.py:7: in test_scale\n/env/site-packages/torch/testing.py:9: in close\nE   ...",
+    failure=Failure(wrong_values=63, total_values=64, key_line="AssertionError: Tensor-likes are not close!"),
+    launches=1,
+    executor="hivm",
+    layer="lowering",
+)
+OWN_MISTAKES = [
+    WRONG_STRIDE,
+    case("test_a.py", "error", kind="collection", message="ModuleNotFoundError: No module named 'einops'"),
+    case("test_k.py::mask", "failed", kind="launch", failure=Failure(symptom="overrun"), layer="lowering"),
+    case("test_k.py::race", "failed", kind="launch", failure=Failure(symptom="program_race", culprit="kernel")),
+    case("test_k.py::typo", "failed", kind="compile", failure=Failure(stage="frontend", key_line="NameError: j")),
+    case("test_k.py::call", "failed", kind="exception", message="TypeError: missing 3 required arguments"),
+    case("test_k.py::grid", "failed", kind="launch", message="RuntimeError: grid should be less than 65536!"),
+]
+
+
+def own_cell(*tests, **fields):
+    return cell(*tests, **{"provenance": OWN} | fields)

@@ -8,7 +8,7 @@ from ascend_matrix.report.text import some
 from ascend_matrix.results.advise.advice import Use
 from ascend_matrix.results.advise.findings import Flag
 from ascend_matrix.results.judge.catalogue import Harm
-from ascend_matrix.results.record.grouping import fold
+from ascend_matrix.results.record.grouping import fold, grouped
 
 _LABELS = {Use.USE: "Also good", Use.WITH_CARE: "With care", Use.NOT_MEASURED: "Not measured", Use.AVOID: "Avoid"}
 _HARMS = {Harm.WRONG: "Silently wrong results", Harm.REFUSED: "Kernels fail", Harm.INEXACT: "Inexact results"}
@@ -26,15 +26,26 @@ class Point:
     # It only repeats the table, and is left out where room is short.
     minor: bool = False
 
+    @property
+    def evidence(self) -> str:
+        """What the verdict rests on. Empty where nothing ran."""
+        return "".join(row.cell.evidence.value for row in self.rows[:1] if row.cell.evidence.strength)
 
-def answer(stacks: Sequence[Row], best: Row | None, *, refused: bool) -> Iterator[Point]:
-    if best:
+    @property
+    def heading(self) -> str:
+        return self.subject + f" ({self.evidence} evidence)" * bool(self.evidence and not self.flag)
+
+
+def answer(stacks: Sequence[Row]) -> Iterator[Point]:
+    bests = {chip: rows[0] for chip, rows in grouped((row for row in stacks if row.usable), _chip).items()}
+    for best in bests.values():
         care = ", with care" * (best.advice.verdict is Use.WITH_CARE)
         yield Point("Use", "use", [best], _named([best]) + care, best.advice.reason + _worst_fault(best))
-    elif len(stacks) > 1 and not refused:
+    if len(stacks) > 1 and all(row.advice.verdict is Use.AVOID and not row.refused for row in stacks):
         yield Point("Use", "avoid", [], "none of these stacks")
-    others = (row for row in stacks if row is not best and not (refused and row.advice.usable))
-    points = [_judged(group, best) for group in fold(others, lambda row: (row.verdict, row.advice.reason))]
+    others = (row for row in stacks if row is not bests.get(_chip(row)) and row.usable == row.advice.usable)
+    groups = fold(others, lambda row: (row.verdict, row.advice.reason, row.cell.evidence))
+    points = [_judged(group, bests.get(_chip(group[0]))) for group in groups]
     yield from (point for point in points if point.tone == "avoid")
     harmed = ((flag, row) for row in stacks for flag in row.advice.flags)
     for group in fold(harmed, lambda pair: (pair[0].variant, pair[0].how)):
@@ -42,8 +53,12 @@ def answer(stacks: Sequence[Row], best: Row | None, *, refused: bool) -> Iterato
     yield from (point for point in points if point.tone != "avoid")
 
 
+def _chip(row: Row) -> str:
+    return row.cell.chip
+
+
 def _named(rows: Sequence[Row]) -> str:
-    return some((f"[{row.number}] {row.cell.stack_label}" for row in rows), 3)
+    return some((f"[{row.number}] {row.label}" for row in rows), 3)
 
 
 def _worst_fault(row: Row) -> str:

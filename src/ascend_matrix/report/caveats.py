@@ -23,6 +23,8 @@ TITLES = {
     "empty_pass": "Passed with no kernel",
     "fallback": "Not checked by the compiler's output",
     "warning": "Warnings of tests",
+    "not_imported": "Stopped while being imported",
+    "host_gap": "Not run on the host",
     "compiled": "Only compiled",
     "stand_in": "Passed on our stand-ins",
     "unavailable": "Unavailable",
@@ -55,7 +57,7 @@ class Caveat:
 
 def caveats_of(run: Run) -> list[Caveat]:
     refusals = unchecked(run)
-    refused, failing = ({reason.kind for reason in reasons} for reasons in (refusals, exit_reasons(run)))
+    refused, failing = statements(refusals), statements(exit_reasons(run))
     found = [
         Caveat(kind, kind in refused, kind in failing, sorted(group, key=lambda statement: -len(statement.tests)))
         for kind, group in statements((*refusals, *_remarks(run.cells))).items()
@@ -97,10 +99,12 @@ def why_it_fails(run: Run) -> str:
             return f"{reach(group)} {_CELL_FAULTS[kind]}"
         return f"{TITLES[kind].lower()} ({reach(group)})" if kind in TITLES else group[0].message
 
-    groups = statements(exit_reasons(run))
-    clauses = [clause(kind, group) for kind, group in groups.items()]
-    excusable = " or ".join(f'"{kind}"' for kind in groups if kind in EXCUSABLE_IN_A_TEST)
-    way_out = f" To accept that, add an [[excuse]] with kind = {excusable} to expectations.toml." * bool(excusable)
+    reasons = exit_reasons(run)
+    clauses = [clause(kind, group) for kind, group in statements(reasons).items()]
+    excusable = " or ".join(f'"{kind}"' for kind in EXCUSABLE_IN_A_TEST if any(one.kind == kind for one in reasons))
+    way_out = f" To accept what went unchecked, add an [[excuse]] with kind = {excusable} to expectations.toml." * bool(
+        excusable
+    )
     return f"This run fails{' under --strict' * run.strict}: {'; '.join(clauses)}.{way_out}" if clauses else ""
 
 

@@ -2,17 +2,18 @@
 
 import shlex
 from collections.abc import Sequence
+from itertools import islice, pairwise
 
-from ascend_matrix.report.text import plural, some
+from ascend_matrix.report.text import plural, shorten, some
 from ascend_matrix.results.advise.advice import Advice
-from ascend_matrix.results.advise.findings import Finding, find_causes
+from ascend_matrix.results.advise.findings import Finding, find_causes, line_of
 from ascend_matrix.results.judge.bounds import FIGURES, figures, spelled
 from ascend_matrix.results.judge.catalogue import Harm
 from ascend_matrix.results.record.records import CaseResult, Cell
 
 _FAULTS = {
-    "stack": "Faults of the stack",
     "suite": "Faults of the tests or their kernels",
+    "stack": "Faults of the stack",
     "unknown": "Cause not identified",
     "lab": "Faults of the lab, which say nothing about the stack",
 }
@@ -25,7 +26,10 @@ _LAYERS = {
     "compiler": "compiler: it fails on the Ascend compiler's output, and passes on its input",
     "lowering": "lowering: it fails on the Ascend compiler's input too",
 }
-_HEADINGS = [*_FAULTS.values(), *_KNOWN.values()]
+_ACCEPTED = "Accepted findings"
+_HEADINGS = [*_FAULTS.values(), *_KNOWN.values(), _ACCEPTED]
+_MESSAGE_LINES = 8
+_TAKES_A_PATH = ("-k", "-m", "-c", "-p", "-o", "--ignore", "--ignore-glob", "--deselect")
 
 
 def measured(test: CaseResult) -> str:
@@ -48,6 +52,7 @@ def facts_of(test: CaseResult) -> dict[str, str]:
         "Kernels": test.passed_without_kernel and "none was launched, so this pass says nothing about the stack",
         "Missing name": test.missing_name,
         "At fault": test.failure and test.failure.culprit,
+        "Passes in": test.passes_in,
         "Layer": test.layer and _LAYERS[test.layer],
         "Measured": test.failure and measured(test),
         "Bound": test.bound,
@@ -57,7 +62,9 @@ def facts_of(test: CaseResult) -> dict[str, str]:
 
 
 def heading_of(finding: Finding) -> str:
-    return _KNOWN[finding.harm] if finding.known else _FAULTS[finding.diagnosis.blame]
+    if not finding.known:
+        return _FAULTS[finding.diagnosis.blame]
+    return _KNOWN[finding.harm] if finding.diagnosis.blame == "stack" else _ACCEPTED
 
 
 def reach_of(finding: Finding) -> str:
@@ -71,7 +78,9 @@ def details_of(finding: Finding) -> dict[str, str]:
     worst = max(finding.results, key=lambda test: figures(test.failure).get("worst_error", 0), default=None)
     details = {
         "Strikes when": finding.fault and finding.fault.condition,
-        "Error": finding.diagnosis.key_line,
+        "Example": finding.fault and finding.fault.example,
+        "Error": error_of(finding),
+        "Passes in": finding.results[0].passes_in if finding.results else None,
         "Measured": worst and measured(worst),
         "Bound": worst and worst.bound,
         "Warning": worst and " ".join(worst.warnings),
@@ -81,9 +90,37 @@ def details_of(finding: Finding) -> dict[str, str]:
     return {name: text for name, text in details.items() if text}
 
 
+def error_of(finding: Finding) -> str:
+    """For a user's own failure, the lines that say which elements are wrong, and where in the kernel."""
+    cell, _, test = finding.members[0]
+    if test and cell.own_suite and not test.objection and test.last_failure.kind in ("mismatch", "launch"):
+        lines = (line.strip() for line in test.last_failure.message.splitlines() if line.strip())
+        return "\n".join(shorten(line, 400) for line in islice(lines, _MESSAGE_LINES)) or finding.diagnosis.key_line
+    return finding.diagnosis.key_line
+
+
+def where_of(finding: Finding) -> str:
+    """Such as "tests/test_a.py:7: test_a.py::test_a[1] and 3 more, in 2 cells"."""
+    line = line_of(finding.results[0])
+    cells = f", in {len(finding.cells):,} cells" * (len(finding.cells) > 1)
+    return f"{line}: " * bool(line) + some(finding.tests, 1) + cells
+
+
+def options_of(cell: Cell) -> list[str]:
+    """pytest's arguments without the paths and test ids, which would select other tests too."""
+
+    def selects(word: str, before: str) -> bool:
+        may_be_a_value = before.startswith("-") and "=" not in before and ".py" not in word
+        return not (word.startswith("-") or before in _TAKES_A_PATH or may_be_a_value)
+
+    words = cell.provenance.pytest_args
+    return [word for before, word in pairwise(("", *words)) if not selects(word, before)]
+
+
 def rerun_of(finding: Finding) -> str:
     cell, _, test = finding.members[0]
-    return cell.provenance.rerun + (f" -- {shlex.quote(test.id)}" if cell.provenance.rerun and test else "")
+    words = [test.id, *options_of(cell)] if test else cell.provenance.pytest_args
+    return cell.provenance.rerun and cell.provenance.rerun + f" -- {shlex.join(words)}" * bool(words)
 
 
 def findings_of(cells: Sequence[Cell], ranked: Sequence[Advice]) -> list[Finding]:

@@ -47,8 +47,12 @@ def what_differs(diff: Diff) -> list[str]:
 
 
 def _kind(item: Reason) -> str:
-    lost = item.kind == ChangeKind.REGRESSED and item.outcome is Outcome.UNAVAILABLE
-    return "now_unavailable" if lost else str(item.kind)
+    """Finer than its own kind, where that would mislead a reader."""
+    if item.kind == ChangeKind.REGRESSED and item.outcome is Outcome.UNAVAILABLE:
+        return "now_unavailable"
+    if item.kind == "compiled" and item.test and item.test.endswith(".py"):
+        return "not_imported"
+    return "host_gap" if item.kind == "compiled" and item.outcome is Outcome.SKIPPED else str(item.kind)
 
 
 def by_urgency(items: Iterable[Reason]) -> list[Reason]:

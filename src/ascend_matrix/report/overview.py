@@ -6,13 +6,13 @@ from functools import cached_property
 from ascend_matrix.report.accuracy import Function, functions_of
 from ascend_matrix.report.answer import Point, answer
 from ascend_matrix.report.caveats import Caveat, caveats_of, executors, why_it_fails
-from ascend_matrix.report.failures import findings_of, heading_of
+from ascend_matrix.report.failures import findings_of
 from ascend_matrix.report.features import Feature, features_of
 from ascend_matrix.report.table import Row, gaps, rows_of
 from ascend_matrix.results.advise.findings import Finding
 from ascend_matrix.results.advise.support import MARKS
-from ascend_matrix.results.record.grouping import fold, grouped
-from ascend_matrix.results.record.records import BASELINE, Evidence, Run
+from ascend_matrix.results.record.grouping import fold
+from ascend_matrix.results.record.records import BASELINE, Evidence, Run, Verdict
 
 # The position of a column's figures among the measured rows, and the rows that share them.
 Column = tuple[int, list[Row]]
@@ -22,19 +22,19 @@ class Overview:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.variants = sorted(dict.fromkeys(cell.variant for cell in run.cells), key=lambda name: name != BASELINE)
-        self.rows = rows = rows_of(run.cells)
+        self.rows = rows = rows_of(run.cells, refused=bool(run.gate and not run.gate.ship))
         self.measured_rows = [row for row in rows if any(entry.cell.tests for entry in row.entries.values())]
-        # The first row of each stack, whose number stands for it.
+        # The first row of each stack on each chip, whose number stands for it.
         self.stacks = [group[0] for group in fold(rows, lambda row: id(row.advice))]
-        # A candidate that must not ship is not recommended, however well it did by itself.
-        self.refused = bool(run.gate and not run.gate.ship)
-        self.best = next((row for row in self.stacks if row.advice.usable and not self.refused), None)
+        self.best = next((row for row in self.stacks if row.usable), None)
         # Those with the same results share a line, or a column that the first of them names.
         self.row_groups = fold(rows, lambda row: tuple(_fingerprint(row, variant) for variant in self.variants))
         self.variant_groups = fold(self.variants, lambda variant: tuple(_fingerprint(row, variant) for row in rows))
         self.twins = {row.number: group[0] for group in self.row_groups for row in group[1:]}
         self.folded_variants = " ".join(
-            f"{variant} has no effect." if _is_idle(variant, run) else f"{variant} gives the same results as {first}."
+            f"{variant} has no effect."
+            if first == BASELINE and _is_idle(variant, run)
+            else f"{variant} gives the same results as {first}."
             for first, *others in self.variant_groups
             for variant in others
         )
@@ -45,7 +45,7 @@ class Overview:
 
     @cached_property
     def points(self) -> list[Point]:
-        return list(answer(self.stacks, self.best, refused=self.refused))
+        return list(answer(self.stacks))
 
     @cached_property
     def failure(self) -> str:
@@ -68,8 +68,16 @@ class Overview:
     def findings(self) -> list[Finding]:
         return findings_of(self.run.cells, [row.advice for row in self.stacks])
 
-    def findings_by_heading(self, limit: int | None = None) -> dict[str, list[Finding]]:
-        return grouped(self.findings[:limit], heading_of)
+    @cached_property
+    def own_failures(self) -> list[Finding]:
+        """What failed in a user's own suite, with which its reports open."""
+        unexpected = (finding for finding in self.findings if finding.verdict is Verdict.UNEXPECTED and finding.tests)
+        return [finding for finding in unexpected if finding.members[0].cell.own_suite and not self.run.diff]
+
+    @cached_property
+    def other_findings(self) -> list[Finding]:
+        own = set(map(id, self.own_failures))
+        return [finding for finding in self.findings if id(finding) not in own]
 
     @cached_property
     def features(self) -> list[Feature]:

@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 from ascend_matrix.checks.remedies import fresh_install
 from ascend_matrix.plan.declared import described
 from ascend_matrix.report.text import counted, plural, some
-from ascend_matrix.results.advise.advice import Advice, advise
+from ascend_matrix.results.advise.advice import Advice, Use, advise
 from ascend_matrix.results.judge.merge import inconsistencies, missing_cells
 from ascend_matrix.results.judge.verdicts import tally
 from ascend_matrix.results.record.grouping import fold
@@ -103,7 +104,8 @@ class Entry:
     @property
     def remarks(self) -> list[str]:
         cell = self.cell
-        remarks = {"default": cell.default_variant, "no effect": cell.effect is False, "filtered": cell.filtered}
+        idle = cell.effect is False and not (self.contrast and self.contrast.tests)
+        remarks = {"default": cell.default_variant, "no effect": idle, "filtered": cell.filtered}
         return [remark for remark, applies in remarks.items() if applies]
 
 
@@ -116,6 +118,8 @@ class Row:
     label: str
     entries: dict[str, Entry]
     advice: Advice
+    # The gate says "do not ship", so it is not recommended, however well it did by itself.
+    refused: bool
 
     @cached_property
     def cell(self) -> Cell:
@@ -129,7 +133,11 @@ class Row:
 
     @property
     def verdict(self) -> str:
-        return self.advice.verdict.value
+        return "do not ship" if self.refused and self.advice.usable else self.advice.verdict.value
+
+    @property
+    def usable(self) -> bool:
+        return self.advice.usable and not self.refused
 
     @property
     def cann(self) -> str:
@@ -141,7 +149,9 @@ class Row:
 
     @cached_property
     def install(self) -> str:
-        return "\n".join(fresh_install(self.cell.pins, self.cell.provenance.wheel)) if self.cell.pins else ""
+        if self.refused or self.advice.verdict is Use.AVOID or not self.cell.pins:
+            return ""
+        return "\n".join(fresh_install(self.cell.pins, self.cell.provenance.wheel))
 
     @property
     def setting(self) -> str:
@@ -182,26 +192,28 @@ def _unimportable(cell: Cell) -> list[str]:
     return [f"{some((test.id for test in group), 5)} cannot be imported: {group[0].message}" for group in groups]
 
 
-def rows_of(cells: Sequence[Cell]) -> list[Row]:
-    """The best stack first."""
-    ranked = {advice.cell.stack: advice for advice in advise(cells)}
-    places: dict[str, dict[tuple[str, str, str], dict[str, int]]] = {stack: {} for stack in ranked}
-    for index, cell in sorted(enumerate(cells), key=lambda item: item[1].evidence is Evidence.NONE):
-        rows = places[cell.stack]
-        place: tuple[str, str, str] = (cell.chip, cell.arch, cell.evidence)
+def rows_of(cells: Sequence[Cell], *, refused: bool = False) -> list[Row]:
+    """The best stack first. `refused` says that they are a candidate's, which must not ship."""
+    ranked = {(advice.cell.stack, advice.cell.chip): advice for advice in advise(cells)}
+    # By stack, chip, architecture and evidence: the index of each variant's cell.
+    places: dict[tuple[str, ...], dict[str, int]] = {}
+    for index, cell in sorted(enumerate(cells), key=lambda item: -item[1].evidence.strength):
+        place: tuple[str, ...] = (cell.stack, cell.chip, cell.arch, cell.evidence)
         if cell.evidence is Evidence.NONE:
             # It has no level of its own, so it fills the gap in a row that ran.
-            place = next((at for at in rows if at[:2] == place[:2] and cell.variant not in rows[at]), place)
-        rows.setdefault(place, {})[cell.variant] = index
+            place = next((at for at in places if at[:3] == place[:3] and cell.variant not in places[at]), place)
+        places.setdefault(place, {})[cell.variant] = index
+    several_chips = len({cell.chip for cell in cells if cell.tests}) > 1
+    ranks = {key: rank for rank, key in enumerate(ranked)}
     table: list[Row] = []
-    for stack, rows in places.items():
-        varying = [part for part in range(3) if len({place[part] for place in rows}) > 1]
-        for place, indices in rows.items():
-            reference = cells[indices.get(BASELINE, next(iter(indices.values())))]
-            entries = {name: Entry(at, cells[at], _contrast(cells[at], reference)) for name, at in indices.items()}
-            apart = ", ".join(place[part] for part in varying)
-            label = reference.stack_label + f" ({apart})" * bool(apart)
-            table.append(Row(len(table) + 1, label, entries, ranked[stack]))
+    for place in sorted(places, key=lambda place: ranks[place[0], place[1]]):
+        indices, siblings = places[place], [other for other in places if other[0] == place[0]]
+        varying = [(part == 1 and several_chips) or len({at[part] for at in siblings}) > 1 for part in range(4)]
+        apart = ", ".join(compress(place, varying))
+        reference = cells[indices.get(BASELINE, next(iter(indices.values())))]
+        entries = {name: Entry(at, cells[at], _contrast(cells[at], reference)) for name, at in indices.items()}
+        label = reference.stack_label + f" ({apart})" * bool(apart)
+        table.append(Row(len(table) + 1, label, entries, ranked[place[0], place[1]], refused))
     return table
 
 

@@ -1,16 +1,17 @@
 """table.md, for release notes and CI job summaries. It holds no HTML, so every renderer shows it alike."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ascend_matrix.report.accuracy import figure_text
-from ascend_matrix.report.failures import details_of, reach_of, rerun_of
+from ascend_matrix.report.failures import details_of, heading_of, reach_of, rerun_of, where_of
 from ascend_matrix.report.folding import Statement, statements, what_differs
 from ascend_matrix.report.overview import Column, Overview
 from ascend_matrix.report.table import Entry, Row
 from ascend_matrix.report.text import counted, one_line, plural, shorten, some, spaced, visible
+from ascend_matrix.results.advise.findings import Finding
 from ascend_matrix.results.advise.support import Support
-from ascend_matrix.results.record.grouping import fold
+from ascend_matrix.results.record.grouping import fold, grouped
 from ascend_matrix.results.record.records import Accuracy, Reason
 
 # A job summary may hold 1 MiB, and a reader less; index.html has the rest.
@@ -25,7 +26,19 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=>]|(?<=^\d)[
 
 
 def render_markdown(overview: Overview) -> str:
-    parts = (_verdict, _answer, _matrix, _install, _changes, _caveats, _findings, _features, _accuracy, _settings)
+    parts = (
+        _verdict,
+        _own_failures,
+        _answer,
+        _matrix,
+        _install,
+        _changes,
+        _caveats,
+        _findings,
+        _features,
+        _accuracy,
+        _settings,
+    )
     blocks = (block for part in parts for block in part(overview))
     return "\n\n".join(["# Ascend compatibility", *filter(None, blocks)]) + "\n"
 
@@ -89,9 +102,9 @@ def _listed(group: Sequence[Statement], limit: int) -> str:
 
 def _answer(overview: Overview) -> Iterator[str]:
     points = [point for point in overview.points if not point.minor]
-    if points and overview.run.diff:
-        yield "## The stacks by their own results"
-    yield _bullets(f"**{one.label}** {_text(f'{one.subject}. {one.reason}')}" for one in points[:MAX_POINTS])
+    if points and (overview.run.diff or overview.own_failures):
+        yield "## The stacks" + " by their own results" * bool(overview.run.diff)
+    yield _bullets(f"**{one.label}** {_text(f'{one.heading}. {one.reason}')}" for one in points[:MAX_POINTS])
     yield " ".join(f"Evidence *{level}*: {note}" for level, note in overview.evidence_notes.items())
 
 
@@ -150,21 +163,29 @@ def _caveats(overview: Overview) -> Iterator[str]:
         yield _listed(caveat.statements, MAX_CAVEATS)
 
 
+def _own_failures(overview: Overview) -> Iterator[str]:
+    return _by_heading(overview.own_failures, where_of)
+
+
 def _findings(overview: Overview) -> Iterator[str]:
-    for heading, group in overview.findings_by_heading(MAX_FINDINGS).items():
+    return _by_heading(overview.other_findings, reach_of)
+
+
+def _by_heading(findings: Sequence[Finding], extent: Callable[[Finding], str]) -> Iterator[str]:
+    for heading, group in grouped(findings[:MAX_FINDINGS], heading_of).items():
         yield f"## {heading}"
         for finding in group:
-            yield f"**{finding.verdict}**: {_text(finding.diagnosis.cause)} ({_text(reach_of(finding))})"
+            yield f"**{finding.verdict}**: {_text(finding.diagnosis.cause)} ({_text(extent(finding))})"
             rerun = [f"Rerun: {_code(rerun_of(finding))}"] if rerun_of(finding) else []
             yield _bullets([*(f"{name}: {_text(text)}" for name, text in details_of(finding).items()), *rerun])
-    if len(overview.findings) > MAX_FINDINGS:
-        yield f"index.html has {plural(len(overview.findings) - MAX_FINDINGS, 'more finding')}."
+    if len(findings) > MAX_FINDINGS:
+        yield f"index.html has {plural(len(findings) - MAX_FINDINGS, 'more finding')}."
 
 
 def _headings(columns: Sequence[Column]) -> Iterator[str]:
     # The passes of a stack to avoid are not to be read without that word.
     for _, rows in columns:
-        yield _text(some((row.label if row.advice.usable else f"{row.label} ({row.verdict})" for row in rows), 8))
+        yield _text(some((row.label if row.usable else f"{row.label} ({row.verdict})" for row in rows), 8))
 
 
 def _features(overview: Overview) -> Iterator[str]:

@@ -18,7 +18,7 @@ from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.table import Entry, Row
 from ascend_matrix.report.text import shorten
 from ascend_matrix.results.advise.findings import Finding
-from ascend_matrix.results.judge.verdicts import tally_word
+from ascend_matrix.results.judge.verdicts import tally_word, unchecked_as
 from ascend_matrix.results.record.folders import anchored
 from ascend_matrix.results.record.grouping import fold, grouped
 from ascend_matrix.results.record.kernels import FILE_NAMES, STAGES, Compiled, KernelRow, kernel_view, stages_of
@@ -100,6 +100,8 @@ def _result(test: CaseResult, finding: int | None, detail_limit: int) -> dict[st
         "Unified buffer": test.ub_bits and f"{test.ub_bits:,} bits",
     }
     marks = [test.executor, *(kind for kind, _ in remarks_on(test)), *(hazard.kind for hazard in test.hazards)]
+    if unchecked_as(test) == "compiled" != tally_word(test):
+        marks.append("not_imported" if test.is_file else "host_gap")
     return {
         "word": tally_word(test),
         "marks": list(dict.fromkeys(filter(None, marks))),

@@ -8,12 +8,13 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from ascend_matrix.report.text import one_line, shorten, visible
+from ascend_matrix.report.text import one_line, shorten, some, visible
 
 # Lines that are printed together or not at all.
 Block = list[Text]
 # A longer paragraph, such as a whole log in an error, loses its middle.
 _BRIEF_CHARACTERS, _FULL_CHARACTERS = 600, 4_000
+_FOOTER_LINES = 2
 _Item = TypeVar("_Item")
 
 
@@ -52,11 +53,11 @@ class Screen:
         counts = [len(section.blocks) for section in sections]
         footer = []
         if self.limit and self._fit(sections, self.limit) != counts:
-            counts = self._fit(sections, self.limit - 1)
-            titles = [section.title for section, count in zip(sections, counts, strict=True) if not count]
-            footer = self.say(f"More with --verbose: {'; '.join(filter(None, titles))}".rstrip(": "), style="dim")[:1]
+            counts = self._fit(sections, self.limit - _FOOTER_LINES)
+            left_out = [one.title.partition(" (")[0] for one, count in zip(sections, counts, strict=True) if not count]
+            footer = self.say(f"More with --verbose: {some(filter(None, left_out), 2)}".rstrip(": "), style="dim")
         lines = [line for section, count in zip(sections, counts, strict=True) for line in _lines(section, count)]
-        for line in lines[bool(lines and not lines[0]) :] + footer:
+        for line in lines[bool(lines and not lines[0]) :] + footer[:_FOOTER_LINES]:
             line.rstrip()
             self.console.print(line, soft_wrap=True)
 

@@ -8,25 +8,27 @@ from rich.text import Text
 
 from ascend_matrix.report.answer import Point
 from ascend_matrix.report.caveats import Caveat
-from ascend_matrix.report.failures import details_of, reach_of, rerun_of
+from ascend_matrix.report.failures import details_of, heading_of, reach_of, rerun_of, where_of
 from ascend_matrix.report.folding import Statement, reach, statements, what_differs
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.table import Row
 from ascend_matrix.report.terminal.screen import Block, Screen, Section
 from ascend_matrix.report.text import counted, plural, some, spaced, visible
-from ascend_matrix.results.advise.advice import advise_stack
+from ascend_matrix.results.advise.advice import Use, advise
 from ascend_matrix.results.advise.findings import Finding
 from ascend_matrix.results.judge.verdicts import TALLY_WORDS
 from ascend_matrix.results.record.grouping import fold, grouped
-from ascend_matrix.results.record.records import Cell, Change, Diff, Reason, Run, Severity
+from ascend_matrix.results.record.records import Cell, Change, Diff, Reason, Run, Severity, Verdict
 
 # With the lines of progress before it, a run prints at most 60.
 MAX_LINES = 48
 _LABEL_WIDTH = 11
+_WHOSE = {"stack": "A fault of the stack. ", "lab": "A fault of the lab. "}
 # Where there are many caveats, these are only counted.
 _MINOR = ("warning", "compiled", "stand_in", "unavailable")
 # More statements than this are first summed up by their features.
 _FEW_STATEMENTS = 5
+_FEW_FAILURES = 3
 STYLES = {
     **dict.fromkeys(("pass", "works", "use", "better"), "green"),
     **dict.fromkeys(("use with care", "known", "faults", "flaky", "warning"), "yellow"),
@@ -40,9 +42,14 @@ _SHORT = {"unavailable": "n/a"}
 
 def verdict_line(cells: Sequence[Cell]) -> str:
     """For the judged cells of one stack, as soon as they are known."""
-    advice = advise_stack(cells)
-    flags = "".join(f", leave {flag.variant} off" for flag in advice.flags)
-    return f"{cells[0].stack_label}: {advice.verdict.value}{flags}"
+    ranked, words = advise(cells), []
+    for advice in ranked:
+        chip = f" on the {advice.cell.chip}" * (len(ranked) > 1)
+        failed = {test.id for cell in advice.cells for test in cell.tests if test.verdict is Verdict.UNEXPECTED}
+        own = advice.cell.own_suite and failed and advice.verdict is not Use.AVOID
+        flags = "".join(f", leave {flag.variant} off" for flag in advice.flags)
+        words.append((f"{plural(len(failed), 'test')} failed" if own else advice.verdict.value) + chip + flags)
+    return f"{cells[0].stack_label}: {'; '.join(words)}"
 
 
 def print_run(run: Run, console: Console | None = None, *, verbose: bool = False) -> None:
@@ -64,21 +71,24 @@ def _opening(screen: Screen, overview: Overview) -> Iterator[Section]:
     if gate:
         yield Section("", [screen.say(gate.headline, style="bold green" if gate.ship else "bold red")], 6)
     if overview.failure:
-        yield Section("", [screen.say(overview.failure, style="bold red")], 3)
+        yield Section("", [screen.say(overview.failure, style="bold red")], 3, rank=-2)
     yield Section("", [screen.verbatim(wheel) for wheel in overview.wheels], 4)
     yield Section("", [screen.say(gap, label=_label("warning:")) for gap in overview.gaps], 4)
+    yield Section("Failures", _own_failures(screen, overview.own_failures), 30, rank=-1)
     if gate:
         yield Section("Blocks the release", _statements(screen, gate.reasons), 16)
         yield Section("Warnings of the verdict", _statements(screen, gate.warnings), 7, rank=1)
     if diff:
         yield from _comparison(screen, diff, () if gate else diff.changes)
     major, minor = ([_point(screen, one) for one in overview.points if one.minor is wanted] for wanted in (False, True))
-    yield Section("The stacks by their own results", major + minor, 6, rank=2) if diff else Section("", major, 20)
-    yield Section("", [] if diff else minor, 6, rank=3)
+    if diff or overview.own_failures:
+        yield Section("The stacks" + " by their own results" * bool(diff), major + minor, 6, rank=2 if diff else 0)
+    else:
+        yield from (Section("", major, 20), Section("", minor, 6, rank=3))
 
 
 def _point(screen: Screen, point: Point) -> Block:
-    head = screen.say(point.subject, label=_label(point.label, point.tone, _LABEL_WIDTH), style="bold")
+    head = screen.say(point.heading, label=_label(point.label, point.tone, _LABEL_WIDTH), style="bold")
     return head + screen.say(point.reason, label=" " * _LABEL_WIDTH)
 
 
@@ -112,9 +122,10 @@ def _statement(screen: Screen, kind: str, one: Statement) -> Block:
 
 
 def _in_brief(screen: Screen, overview: Overview) -> Iterator[Section]:
-    best = None if overview.run.diff else overview.best
-    unknown = screen.each((finding for finding in overview.findings if not finding.known), partial(_finding, screen))
-    yield Section("Unexpected failures", unknown, 16, rank=1)
+    best = None if overview.run.diff or overview.own_failures else overview.best
+    unknown = [finding for finding in overview.other_findings if not finding.known]
+    for heading, group in grouped(unknown, heading_of).items():
+        yield Section(heading, screen.each(group, partial(_finding, screen)), 16, rank=1)
     yield from _table(screen, overview)
     if best:
         yield Section(f"Install [{best.number}]", [screen.verbatim(best.install)], 10, rank=2)
@@ -139,7 +150,7 @@ def _in_full(screen: Screen, overview: Overview) -> Iterator[Section]:
     for row in overview.rows:
         yield Section(f"[{row.number}] {row.label}", list(_row(screen, row)), 0)
     yield Section("Features by stacks", list(feature_table(screen, overview)), 0)
-    for heading, group in overview.findings_by_heading().items():
+    for heading, group in grouped(overview.other_findings, heading_of).items():
         yield Section(heading, [_finding(screen, finding) for finding in group], 0)
     yield from _caveats(screen, overview)
 
@@ -170,10 +181,34 @@ def _row(screen: Screen, row: Row) -> Iterator[Block]:
 
 
 def _finding(screen: Screen, finding: Finding) -> Block:
-    block = screen.say(reach_of(finding), label=_label(f"{finding.verdict}:"))
-    for name, text in ({"Cause": finding.diagnosis.cause} | details_of(finding)).items():
-        if screen.limit is None or name not in ("Measured", "Bound", "Stacks"):
-            block += screen.say(text, label=f"  {name.lower()}: ")
+    head = screen.say(reach_of(finding), label=_label(f"{finding.verdict}:"))
+    return head + _details(screen, finding, {"Cause": finding.diagnosis.cause} | details_of(finding))
+
+
+def _own_failures(screen: Screen, findings: Sequence[Finding]) -> list[Block]:
+    """Where there are many, all but the first are said in short, so that more of them are seen."""
+
+    def in_short(finding: Finding) -> Block:
+        return screen.say(where_of(finding), style="bold red") + screen.say(finding.diagnosis.key_line, label="  ")
+
+    whole = 1 if screen.limit and len(findings) > _FEW_FAILURES else len(findings)
+    return [*(_own_failure(screen, one) for one in findings[:whole]), *screen.each(findings[whole:], in_short)]
+
+
+def _own_failure(screen: Screen, finding: Finding) -> Block:
+    details = details_of(finding)
+    cause = f"{_WHOSE.get(finding.diagnosis.blame, '')}{finding.diagnosis.cause}"
+    head = screen.say(where_of(finding), style="bold red")
+    return head + _details(screen, finding, {"Error": details.pop("Error", ""), "Cause": cause} | details)
+
+
+def _details(screen: Screen, finding: Finding, details: dict[str, str]) -> Block:
+    block = []
+    for name, text in details.items():
+        label = f"  {name.lower()}: "
+        for number, line in enumerate(text.splitlines() if name == "Error" else [text]):
+            if screen.limit is None or name not in ("Measured", "Bound", "Stacks"):
+                block += screen.say(line, label=" " * len(label) if number else label)
     return block + (screen.verbatim(f"  rerun: {rerun_of(finding)}") if rerun_of(finding) else [])
 
 
@@ -215,14 +250,17 @@ def stack_table(screen: Screen, overview: Overview) -> tuple[str, list[Block]]:
     groups = overview.row_groups
     entries = [group[0].reference for group in groups]
     facts = {
+        "chip": [some(dict.fromkeys(row.cell.chip for row in group), 2) for group in groups],
         "CANN": [some(dict.fromkeys(row.cann for row in group), 2) for group in groups],
         "status": [entry.cell.status.value for entry in entries],
         "evidence": [entry.cell.evidence.value for entry in entries],
     }
     # What is the same for all is said once, in the title.
-    common = [values[0] for name, values in facts.items() if name != "CANN" and len(set(values)) == 1]
+    common = [values[0] for name, values in facts.items() if name not in ("chip", "CANN") and len(set(values)) == 1]
     common += ["a part of the suite"] * any(cell.filtered for cell in overview.run.cells)
-    columns = [[Text(name), *map(_styled, values)] for name, values in facts.items() if len(set(values)) > 1]
+    shown = {name for name, values in facts.items() if len(set(values)) > 1}
+    shown |= {"chip"} if len({row.cell.chip for row in overview.rows}) > 1 else set()
+    columns = [[Text(name), *map(_styled, values)] for name, values in facts.items() if name in shown]
     for word in (word for word in TALLY_WORDS if any(word in entry.counts for entry in entries)):
         heading = _SHORT.get(word, word)
         counts = ((f"{entry.counts[word]:,}" if word in entry.counts else "-").rjust(len(heading)) for entry in entries)

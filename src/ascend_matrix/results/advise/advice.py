@@ -1,4 +1,4 @@
-"""What to do with each stack of a run, in words. A verdict rests on the stack's own cells alone."""
+"""What to do with each stack of a run, on each chip, in words."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,6 +11,7 @@ from ascend_matrix.results.advise.diagnosis import diagnose
 from ascend_matrix.results.advise.findings import Finding, Flag, faults_in, flags_to_leave_off, harm_of
 from ascend_matrix.results.advise.support import Support, support_of
 from ascend_matrix.results.judge.catalogue import Harm
+from ascend_matrix.results.judge.verdicts import unchecked_as
 from ascend_matrix.results.record.grouping import fold
 from ascend_matrix.results.record.records import (
     BASELINE,
@@ -76,8 +77,8 @@ class Advice:
 
 
 def advise(cells: Iterable[Cell]) -> list[Advice]:
-    """One piece of advice for each stack, best first."""
-    stacks = fold(cells, lambda cell: cell.stack)
+    """One piece of advice for each stack and chip, best first."""
+    stacks = fold(cells, lambda cell: (cell.stack, cell.chip))
     return sorted(map(advise_stack, stacks), key=lambda advice: advice.merit, reverse=True)
 
 
@@ -131,8 +132,11 @@ def _unmeasured(plain: Sequence[Cell], faults: Sequence[Finding]) -> tuple[Use, 
         return Use.NOT_MEASURED, "It is a control on a GPU, which says nothing about Ascend."
     if any(map(_passes, plain)) or not all(fault.known for fault in faults):
         return None
-    outcomes = {test.outcome for cell in plain for test in cell.tests}
-    if Outcome.COMPILED in outcomes:
+    tests = [test for cell in plain for test in cell.tests]
+    outcomes = {test.outcome for test in tests}
+    if any(test.verdict is Verdict.UNEXPECTED and test.outcome is not Outcome.NOT_RUN for test in tests) and not faults:
+        return Use.NOT_MEASURED, "No kernel passed, but nothing shows that the stack is at fault."
+    if Outcome.COMPILED in {test.outcome for test in tests if not test.is_file}:
         return Use.NOT_MEASURED, "Its kernels were compiled, and none was run."
     if faults:
         return None
@@ -171,6 +175,8 @@ def _doubts(plain: Sequence[Cell], faults: Sequence[Finding]) -> list[str]:
     tests = [test for cell in plain for test in cell.tests]
     harms = Counter(fault.harm for fault in faults)
     outcomes = Counter(outcome for _, outcome in {(test.id, test.outcome) for test in tests})
+    compiled = {test.id for test in tests if test.outcome is Outcome.COMPILED and not test.is_file}
+    unrun = {test.id for test in tests if unchecked_as(test) == "compiled"} - compiled
     flaky = {test.id for test in tests if test.flaked}
     hidden = {test.id for test in tests if test.had_wrong_values}
     fell_back = {test.id for test in tests if test.fallbacks and test.outcome is Outcome.PASSED}
@@ -192,7 +198,8 @@ def _doubts(plain: Sequence[Cell], faults: Sequence[Finding]) -> list[str]:
             test.verdict is Verdict.UNEXPECTED and test.outcome is not Outcome.NOT_RUN for test in tests
         ),
         f"it lacks what {_counted(outcomes[Outcome.UNAVAILABLE], 'test')} asked for": outcomes[Outcome.UNAVAILABLE],
-        f"{_counted(outcomes[Outcome.COMPILED], 'test')} only compiled": outcomes[Outcome.COMPILED],
+        f"{_counted(len(compiled), 'test')} only compiled": compiled,
+        f"the host could not run {len(unrun):,} of them": unrun,
         "some passed with a warning that --strict refuses": any(test.hazards for test in tests),
     }
     return [doubt for doubts in (unchecked, found) for doubt in [text for text in doubts if doubts[text]][:1]]

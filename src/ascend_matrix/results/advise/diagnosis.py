@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ascend_matrix.files import read_toml
 from ascend_matrix.results.judge.catalogue import Fault, catalogue
-from ascend_matrix.results.record.records import OWN_FAULT, CaseResult, Outcome, Verdict
+from ascend_matrix.results.record.records import OWN_FAULT, CaseResult, CellFacts, Outcome, Verdict
 
 KEY_LINE_CHARACTERS = 300
 # pytest quotes source code, indented, in a traceback; a test that mentions an error text has not met it.
@@ -22,6 +22,12 @@ _COMPILER_ERROR = re.compile(
 _AFTER_CARET = re.compile(r"^ *\^\n(?=\S)", re.MULTILINE)
 # The layer of the stack that each culprit stands for.
 _CULPRITS = {"kernel": None, "triton-ascend": "lowering", "compiler": "compiler"}
+# The loader's words for a library, and Python's for a module named as compiled extensions are.
+_NATIVE = re.compile(
+    r"\.so[\d.]*: cannot open shared object|(?:No module named|cannot import name) '[\w.]*_C(?:_\w+)?'"
+)
+# The compiler places the flags and buffers that these are about.
+_OF_COMPILED_CODE = ("race", "deadlock", "local_overrun")
 _LOCATION = re.compile(r"^(?:E   +)?(?:loc\(.{0,300}?\): )?")
 
 
@@ -45,6 +51,7 @@ class _Knowledge(NamedTuple):
     kinds: dict[str, Diagnosis]
     # By layer: where to report a fault in it.
     reports: dict[str, str]
+    since: dict[str, str]
 
 
 @cache
@@ -58,7 +65,7 @@ def _knowledge() -> _Knowledge:
         if symptom:
             symptoms[symptom] = Diagnosis(**entry)
     kinds = {kind: Diagnosis(**entry, wrapper=True) for kind, entry in data["kind"].items()}
-    return _Knowledge(signatures, symptoms, kinds, data["report"])
+    return _Knowledge(signatures, symptoms, kinds, data["report"], data["since"])
 
 
 @lru_cache(maxsize=1024)
@@ -87,18 +94,19 @@ def fault_of(test: CaseResult) -> Fault | None:
     return catalogue().get(test.fault) if test.fault and test.verdict is Verdict.KNOWN else None
 
 
-def diagnose_test(test: CaseResult) -> Diagnosis:
+def diagnose_test(test: CaseResult, cell: CellFacts | None = None) -> Diagnosis:
     fault = fault_of(test)
     if test.objection:
-        kind = _knowledge().kinds["unknown_name" if test.missing_name else "beyond_bound"]
-        cause = kind.cause.format(what=test.missing_name or test.expected)
-        diagnosis = replace(kind, key_line=test.objection, cause=cause, wrapper=False)
+        diagnosis = replace(_objected(test), key_line=test.objection, wrapper=False)
     elif test.verdict is Verdict.KNOWN and (fault or test.expected):
         cause, remedy = (fault.title, fault.remedy) if fault else (str(test.expected), "")
         diagnosis = Diagnosis(key_line=_line_at(test.key_line, 0), blame="stack", cause=cause, remedy=remedy)
     else:
-        diagnosis = _untraced(test)
+        diagnosis = _in_own_suite(test, cell) if cell and cell.own_suite else _untraced(test)
     culprit = test.failure.culprit if test.failure and not fault else None
+    if test.symptom in test.excused and not fault:
+        # An excuse says that the finding is accepted, and not whose it is.
+        diagnosis = replace(diagnosis, blame="unknown")
     if culprit in _CULPRITS:
         diagnosis = replace(diagnosis, blame="stack" if _CULPRITS[culprit] else "suite")
     layer = fault.layer if fault else _CULPRITS.get(culprit or "") or _layer(test)
@@ -107,6 +115,33 @@ def diagnose_test(test: CaseResult) -> Diagnosis:
     # A fault that a later release has mended needs no report.
     report = "" if fault and fault.gone_in else _knowledge().reports[layer]
     return replace(diagnosis, layer=layer, remedy=f"{diagnosis.remedy} {report}".strip())
+
+
+def _objected(test: CaseResult) -> Diagnosis:
+    kinds, name = _knowledge().kinds, test.missing_name
+    release = next((first for module, first in _knowledge().since.items() if f"{name}.".startswith(f"{module}.")), None)
+    kind = kinds["later_name" if release else "unknown_name" if name else "beyond_bound"]
+    words = {"what": name or test.expected, "release": release}
+    return replace(kind, cause=kind.cause.format(**words), remedy=kind.remedy.format(**words))
+
+
+def _in_own_suite(test: CaseResult, cell: CellFacts) -> Diagnosis:
+    """The stack is blamed only on evidence: a pass elsewhere, a check's finding, or an error in its own tools."""
+    diagnosis, kinds, attempt = _untraced(test), _knowledge().kinds, test.last_failure
+    if cell.evidence.on_cpu and attempt.kind in ("collection", "exception") and _NATIVE.search(attempt.message):
+        return replace(kinds["native_library"], key_line=diagnosis.key_line)
+    if diagnosis.blame == "lab" or attempt.kind == "timeout":
+        return diagnosis
+    if test.passes_in or test.layer == "compiler":
+        return replace(diagnosis, blame="stack")
+    unexplained = attempt.kind in kinds and diagnosis.cause == kinds[attempt.kind].cause
+    if unexplained and (
+        attempt.kind in ("mismatch", "exception") or (attempt.kind, test.stage) == ("compile", "frontend")
+    ):
+        return replace(kinds[f"own_{attempt.kind}"], key_line=diagnosis.key_line)
+    if attempt.kind == "launch" and not (test.symptom in _OF_COMPILED_CODE and test.layer is None):
+        return replace(diagnosis, blame="suite")
+    return replace(diagnosis, blame="unknown") if attempt.kind == "device" else diagnosis
 
 
 def _layer(test: CaseResult) -> str | None:
@@ -122,7 +157,7 @@ def _untraced(test: CaseResult) -> Diagnosis:
     kind = "not_run" if attempt.outcome is Outcome.NOT_RUN else attempt.kind
     if kind == "mismatch" and test.launches == 0:
         kind = "no_kernel"
-    _, symptoms, kinds, _ = _knowledge()
+    _, symptoms, kinds, *_ = _knowledge()
     by_kind = kinds.get(kind, kinds["exception"])
     inner = (_AFTER_CARET.search(message) or _COMPILER_ERROR.search(message)) if kind == "compile" else None
     key_line = (failure and failure.key_line) or _line_at(message, inner.end() if inner else 0) or attempt.outcome.value

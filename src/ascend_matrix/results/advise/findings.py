@@ -1,6 +1,6 @@
 """Failures grouped by cause, ranked by what they cost a user, and the flags that add failures of their own."""
 
-import textwrap
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +16,8 @@ from ascend_matrix.results.record.records import BASELINE, FAILURES, OWN_FAULT, 
 LAST_DIGITS = 1e-3
 # Wrong numbers in a few features are a few faults. In more features than this, they probably have one cause.
 WIDESPREAD_FEATURES = 24
-_MAX_TITLE = 100
+_FRAME = re.compile(r"^(?!E )(\S[^:\n]*\.py:\d+):(?: |$)", re.MULTILINE)
+_FOREIGN = re.compile(r"/(site-packages|dist-packages|ascend_matrix_plugin|lib/python3[\d.]+)/")
 _URGENCY = (Verdict.UNEXPECTED, Verdict.FLAKY, Verdict.KNOWN)
 _IN_MOST_KERNELS = {"operator", "control", "tl.load", "tl.store", "tl.cast", "tl.dot", "tl.where", "tl.sum"}
 # The host stops these launches. A chip would run them, and say nothing.
@@ -46,6 +47,12 @@ def harm_of(test: CaseResult) -> Harm:
     if test.accuracy:
         errors.append(max(min(one.max_abs, one.max_rel) for one in test.accuracy))
     return Harm.INEXACT if any(error <= LAST_DIGITS for error in errors) else Harm.WRONG
+
+
+def line_of(test: CaseResult) -> str:
+    """The innermost line of the project in pytest's traceback, as "FILE:LINE". Empty if it shows none."""
+    lines = [line for line in _FRAME.findall(test.detail) if not _FOREIGN.search(line)]
+    return lines[-1] if lines else ""
 
 
 class Member(NamedTuple):
@@ -105,7 +112,7 @@ class Finding:
         if not self.diagnosis.wrapper:
             return self.diagnosis.cause.removesuffix(".")
         if not any(test.kind == "mismatch" for test in self.results):
-            return textwrap.shorten(self.diagnosis.key_line, _MAX_TITLE, placeholder=" ...")
+            return self.diagnosis.key_line
         first, *others = self.features
         return f"wrong values in {first}" + (f" and {len(others)} more" if others else "")
 
@@ -122,7 +129,10 @@ def find_causes(cells: Sequence[Cell]) -> list[Finding]:
             distinction = without_particulars(diagnosis.key_line)
         elif len(mismatching) > WIDESPREAD_FEATURES:
             distinction = None
-        return verdict, diagnosis.cause, diagnosis.blame, diagnosis.layer, distinction
+        # Two lines of a user's code are two things to mend.
+        own = member.test and member.cell.own_suite and diagnosis.blame != "stack" and not member.test.is_file
+        line = member.test and own and line_of(member.test)
+        return verdict, diagnosis.cause, diagnosis.blame, diagnosis.layer, distinction, line
 
     findings = [
         Finding(group[0][1], group[0][2], [member for member, _, _ in group]) for group in fold(failures, cause)
@@ -137,7 +147,7 @@ def _failures(cells: Sequence[Cell]) -> Iterator[_Failure]:
             yield Member(cell, index, None), Verdict.UNEXPECTED, diagnosis
         for test in cell.tests:
             if test.verdict in _URGENCY:
-                yield Member(cell, index, test), test.verdict, diagnose_test(test)
+                yield Member(cell, index, test), test.verdict, diagnose_test(test, cell)
 
 
 def _wrong_numbers_in(test: CaseResult | None, diagnosis: Diagnosis) -> str | None:
@@ -150,7 +160,8 @@ def _wrong_numbers_in(test: CaseResult | None, diagnosis: Diagnosis) -> str | No
 def faults_in(cells: Sequence[Cell]) -> tuple[Finding, ...]:
     """The findings that count against a stack, worst first."""
     steady = (one for one in find_causes(cells) if one.verdict is not Verdict.FLAKY and one.diagnosis.blame != "lab")
-    return tuple(sorted((one for one in steady if any(map(counts_against_stack, one.results))), key=_weight))
+    proven = (one for one in steady if one.diagnosis.blame == "stack" or not one.members[0].cell.own_suite)
+    return tuple(sorted((one for one in proven if any(map(counts_against_stack, one.results))), key=_weight))
 
 
 def counts_against_stack(test: CaseResult) -> bool:
@@ -215,7 +226,8 @@ def _breaking(cells: Sequence[Cell]) -> Iterator[Flag]:
 def _with_new_failures(cell: Cell, baseline: Cell) -> Cell:
     steady = (test for test in baseline.tests if test.verdict is not Verdict.FLAKY)
     passing = {test.id for test in steady if test.outcome is Outcome.PASSED}
-    return replace(cell, tests=tuple(test for test in cell.tests if test.outcome in FAILURES and test.id in passing))
+    failing = (test for test in cell.tests if test.outcome in FAILURES and test.id in passing)
+    return replace(cell, tests=tuple(replace(test, passes_in=baseline.name) for test in failing))
 
 
 def _how_to_leave_off(cell: Cell, baseline: Cell) -> str:

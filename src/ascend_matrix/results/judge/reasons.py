@@ -112,7 +112,7 @@ def _unchecked_in(cell: Cell) -> Iterator[Reason]:
     for test in cell.tests:
         for kind, message in _unchecked_by(test, cell):
             if kind not in test.excused:
-                yield about(cell, kind, message, test)
+                yield replace(about(cell, kind, message, test), outcome=test.outcome)
 
 
 def _unchecked_by(test: CaseResult, cell: Cell) -> Iterator[tuple[str, str]]:

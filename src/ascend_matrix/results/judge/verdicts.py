@@ -125,7 +125,10 @@ def unchecked_as(test: RawCase) -> str:
 
 
 def tally_word(test: CaseResult) -> str:
-    return test.outcome.value if test.verdict is Verdict.OK else test.verdict.value
+    if test.verdict is not Verdict.OK:
+        return test.verdict.value
+    # What a file compiled while it was imported is none of its tests.
+    return str(Outcome.SKIPPED if test.outcome is Outcome.COMPILED and test.is_file else test.outcome)
 
 
 def tally(tests: Iterable[CaseResult]) -> dict[str, int]:
@@ -148,7 +151,7 @@ def status_of(cell: CellFacts, tests: Sequence[CaseResult]) -> tuple[Status, str
     if "unexpected" in counts:
         return Status.FAIL, None
     limits = [f"{counts[word]} {word}" for word in _PARTIAL_WORDS if word in counts]
-    gaps = sum(test.kind == HOST_GAP for test in tests)
+    gaps = sum(unchecked_as(test) == "compiled" != tally_word(test) for test in tests)
     if gaps:
         limits.append(f"{gaps} skipped for a gap of the host")
     passes = [test for test in tests if test.outcome is Outcome.PASSED]
@@ -180,7 +183,7 @@ def _pytest_failed_alone(cell: CellFacts, tests: Sequence[RawCase]) -> bool:
 
 def judge_together(cells: Iterable[Cell], *, shard: bool = False) -> tuple[Cell, ...]:
     """A shard lacks some stacks of its run, so it leaves the question of missing names to `merge`."""
-    marked = mark_effects(cells)
+    marked = _mark_witnesses(mark_effects(cells))
     return marked if shard else _blame_missing_names(marked)
 
 
@@ -214,6 +217,36 @@ def _digests(cell: Cell) -> dict[tuple[str, str | None], str]:
     return {(test.id, test.executor): test.kernels for test in whole if test.kernels}
 
 
+def _mark_witnesses(cells: Sequence[Cell]) -> tuple[Cell, ...]:
+    """A test that passes where only the stack or a flag differs is evidence against that stack or flag."""
+
+    def mark(cell: Cell) -> Cell:
+        if not cell.own_suite or cell.status is not Status.FAIL:
+            return cell
+        witnesses = {
+            (test.id, executor): other.name
+            for other in cells
+            if _differs_in_one(cell, other)
+            for test in other.tests
+            if test.outcome is Outcome.PASSED and test.launches and not test.flaked
+            # What one executor finds, the other may be unable to see.
+            for executor in (test.executor, None)
+        }
+
+        def marked(test: CaseResult) -> CaseResult:
+            steady = test.verdict is Verdict.UNEXPECTED and not test.flaked
+            return replace(test, passes_in=witnesses.get((test.id, test.executor))) if steady else test
+
+        return replace(cell, tests=tuple(map(marked, cell.tests)))
+
+    return tuple(map(mark, cells))
+
+
+def _differs_in_one(cell: Cell, other: Cell) -> bool:
+    alike = _place(cell)[1:] == _place(other)[1:] and other.had_compiler >= cell.had_compiler
+    return alike and other.variant == (BASELINE if other.stack == cell.stack else cell.variant)
+
+
 def _blame_missing_names(cells: Sequence[Cell]) -> tuple[Cell, ...]:
     """A name that no stack has is a slip of the suite's, such as `tl.laod`."""
     lacking = grouped((test for cell in cells for test in cell.tests if test.missing_name), lambda t: t.missing_name)
@@ -226,7 +259,7 @@ def _blame_missing_names(cells: Sequence[Cell]) -> tuple[Cell, ...]:
         if not test.missing_name or test.verdict not in (Verdict.OK, Verdict.UNEXPECTED):
             return test
         if test.missing_name in unknown and "unavailable" not in test.excused:
-            objection = f"no stack of this run has {test.missing_name}, so it is the suite's fault"
+            objection = f"no stack of this run has {test.missing_name}"
             return replace(test, verdict=Verdict.UNEXPECTED, objection=objection)
         return replace(test, verdict=Verdict.OK, objection=None)
 

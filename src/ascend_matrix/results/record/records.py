@@ -97,6 +97,8 @@ class Failure:
     stage: str | None = None
     # Whose fault it is, where a check can tell: `kernel`, `triton-ascend` or `compiler`.
     culprit: str | None = None
+    # The line of the kernel at which a check stopped it, as "FILE:LINE".
+    place: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -205,6 +207,11 @@ class RawCase(Attempt):
         return "compiler" if "[convertlinalgrtobinary]" in text or "bishengir" in text else None
 
     @property
+    def is_file(self) -> bool:
+        """It stands for a file that did not get through its import."""
+        return self.id.endswith(".py") and "::" not in self.id
+
+    @property
     def passed_without_kernel(self) -> bool:
         """Such a pass is no evidence about the stack."""
         return self.outcome is Outcome.PASSED and self.launches == 0
@@ -225,6 +232,8 @@ class CaseResult(RawCase):
     objection: str | None = None
     # What an expectation excuses in this test: compiled, unavailable, fallback, flaky, overrun or autotune.
     excused: tuple[str, ...] = ()
+    # For an unexpected failure: a cell in which the test passes, with another stack or with no flag.
+    passes_in: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -301,6 +310,11 @@ class CellFacts:
     def name(self) -> str:
         """As in `Run.planned`."""
         return f"{self.stack}/{self.variant}/{self.chip}"
+
+    @property
+    def own_suite(self) -> bool:
+        """The tests are the user's, and may be at fault themselves. The bundled ones are known to be right."""
+        return self.provenance.suite not in ("", "bundled")
 
     @property
     def had_compiler(self) -> bool:
