@@ -10,6 +10,7 @@ from uv import find_uv_bin
 
 from ascend_matrix.checks.environment import inspect_environment
 from ascend_matrix.checks.ownership import check_files
+from ascend_matrix.checks.remedies import TORCH_CPU_ADDRESS
 from ascend_matrix.cli import main
 from ascend_matrix.index import VENDOR_INDEX, own_index
 from ascend_matrix.plan.declared import described
@@ -128,14 +129,18 @@ def test_a_bad_value_is_named(capsys, args):
     assert " ".join(args) in capsys.readouterr().err
 
 
-def test_a_release_on_the_vendors_index_asks_for_the_setting(suggest, monkeypatch):
+def test_the_commands_name_each_index_and_leave_no_blank(suggest, monkeypatch):
     monkeypatch.delenv(VENDOR_INDEX, raising=False)
-    command = suggest("--cann", "9.0.0")["stacks"][0]["install"][-1]
-    done = subprocess.run(["bash", "-c", command], capture_output=True, text=True)
-    assert done.returncode
-    assert f"{VENDOR_INDEX}: set it to the index" in done.stderr
+    commands = suggest("--cann", "9.0.0")["stacks"][0]["install"]
+    assert commands[1].endswith(" --index-url=https://download.pytorch.org/whl/cpu")
+    assert commands[-1].endswith("triton-ascend==3.2.1 --extra-index-url=https://triton-ascend.osinfra.cn/pypi/simple")
+    assert "$" not in "".join(commands)
     monkeypatch.setenv(VENDOR_INDEX, "https://me:secret@index.invalid/simple")
-    assert "secret" not in json.dumps(suggest("--cann", "9.0.0"))
+    answer = suggest("--cann", "9.0.0")
+    assert "secret" not in json.dumps(answer)
+    option = answer["stacks"][0]["install"][-1].split()[-1]
+    echoed = subprocess.check_output(["bash", "-c", f"echo {option}"], text=True)
+    assert echoed == "--extra-index-url=https://me:secret@index.invalid/simple\n"
 
 
 def test_the_default_answer_is_one_stack_in_full_and_a_line_for_each_other(capsys):
@@ -210,6 +215,9 @@ def test_the_install_commands_build_the_stack(suggest, matched, tmp_path):
     uv = shlex.quote(find_uv_bin())
     script = "\n".join(best["install"]).replace("ascend-env/bin/python -m pip", f"VIRTUAL_ENV=ascend-env {uv} pip")
     script = script.replace("python3.11 -m venv", f"{uv} venv --python 3.11")
+    # No test contacts PyTorch's index or the vendor's.
+    script = script.replace(f" --index-url={TORCH_CPU_ADDRESS}", "")
+    assert "://" not in script
     subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=os.environ | own_index(), check=True, capture_output=True)
     built = inspect_environment(tmp_path / "ascend-env")
     assert built.pins("8.5.0") == matched.pins("8.5.0")

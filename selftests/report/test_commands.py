@@ -10,11 +10,13 @@ import pytest
 from ascend_matrix.cli import main
 from ascend_matrix.envs.candidates import best_wheel, wheels_in
 from ascend_matrix.files import bundled, read_toml
+from ascend_matrix.results.advise.advice import advise
 from ascend_matrix.results.judge.merge import select_cells
 from ascend_matrix.results.record.records import Provenance
+from ascend_matrix.results.record.shipped import load_recording
 from ascend_matrix.results.record.store import load_run, save_run
 from selftests.support.records import case, cell, run
-from selftests.support.sample_run import sample_run
+from selftests.support.sample_run import sample_run, upgrade_run
 
 CONFIG = """
 [stacks.s]
@@ -150,3 +152,37 @@ def test_the_schemas_fit_the_shipped_files(command, tmp_path):
     jsonschema.validate(
         json.loads((tmp_path / "both/results.json").read_text()), json.loads(command("schema results")[1])
     )
+
+
+def test_a_bare_schema_is_that_of_the_results(command):
+    assert command("schema") == command("schema results")
+
+
+def test_diff_has_regressions_and_fixes_before_buffers(command, tmp_path):
+    save_run(upgrade_run(tmp_path / "up", regresses=True), tmp_path / "up")
+    words = command("diff up:old up:new")[1]
+    assert words.startswith("Changes from up:old to up:new")
+    assert words.index("1 regressed,") < words.index("regressed -") < words.index("fixed -") < words.index("buffer -")
+
+
+def test_diff_of_shipped_stacks_needs_no_run(command, tmp_path):
+    stacks = {advice.verdict.value: advice.cell.stack for advice in reversed(advise(load_recording().cells))}
+    line = f"diff {stacks['use with care']} {stacks['avoid'].upper()}"
+    status, words = command(line)
+    assert (status, "From the shipped results" in words, " fixed, " in words, "Avoid [1]" in words) == (0, *[True] * 3)
+    assert command(f"{line} --out drawn")[0] == 0
+    assert command(f"{line} --results both")[0] == 2
+    # A run that holds only one of the two is not mixed with the shipped results.
+    save_run(run(cell(case(), stack=stacks["avoid"])), tmp_path / "results/latest")
+    assert command(line) == (status, words)
+    assert "The shipped results have: " in command("diff typo other")[1]
+
+
+@pytest.mark.parametrize(
+    "sides", ["up --against OLD", "up --against up:old", "up:new --against Old", "up --against was"]
+)
+def test_kernels_takes_the_forms_that_diff_takes(command, tmp_path, sides):
+    save_run(upgrade_run(tmp_path / "up"), tmp_path / "up")
+    save_run(select_cells(upgrade_run(tmp_path / "was"), ["old"]), tmp_path / "was")
+    status, words = command(f"kernels {sides}")
+    assert (status, "changed: unified buffer 849,344 -> 1,305,472 bits" in words) == (0, True), words

@@ -16,7 +16,7 @@ from ascend_matrix.results.judge.verdicts import judge_together
 from ascend_matrix.results.record.records import Failure
 from selftests.report.test_text_reports import printed
 from selftests.support.records import case, run
-from selftests.support.sample_run import OWN, OWN_MISTAKES, RIGHT, WRONG_STRIDE, own_cell
+from selftests.support.sample_run import OWN, OWN_MISTAKES, RIGHT, WRONG_STRIDE, own_cell, upgrade_run
 
 
 def words(result):
@@ -171,3 +171,10 @@ def test_under_github_actions_a_failure_is_an_annotation(test, place, tmp_path, 
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith(f"::error {place} (faults of the tests or their kernels)::")
     assert ("100%25%0A" in line) is (test.kind == "mismatch")
+
+
+def test_the_summary_of_two_stacks_says_what_the_upgrade_changes(tmp_path):
+    result = upgrade_run(tmp_path, regresses=True)
+    for text in (" ".join(printed(result).split()), render_markdown(Overview(result))):
+        assert re.search(r"rom old to new[^.]*\s1 regressed, 1 fixed, 12 more buffer\.", text)
+        assert "took 849,344 bits (54%) of the unified buffer, now 1,305,472 bits (83%)" in text

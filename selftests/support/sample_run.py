@@ -1,5 +1,6 @@
 """Small runs that hold one of everything that a report must draw."""
 
+import json
 from dataclasses import replace
 from functools import cache
 
@@ -174,3 +175,27 @@ OWN_MISTAKES = [
 
 def own_cell(*tests, **fields):
     return cell(*tests, **{"provenance": OWN} | fields)
+
+
+def write_kernel_notes(logs, test, bits):
+    kernel = {"event": "kernel", "id": "1", "name": "softmax", "file": "k.py", "line": 3, "accepted": True}
+    notes = (
+        kernel | {"ub_bits": bits, "ub_capacity_bits": 1_572_864},
+        {"event": "use", "test": test, "kernels": {"1": {}}},
+    )
+    (logs / "pass-0001").mkdir(parents=True, exist_ok=True)
+    (logs / "pass-0001/1.kernels").write_text("\n".join(map(json.dumps, notes)))
+
+
+def upgrade_run(folder, regresses=False):
+    """One's own suite on a newer and an older stack: a fix, and buffers that grew, one from 54% to 83%."""
+
+    def side(name, release, bits, *outcomes):
+        tests = [replace(RIGHT, id=f"t.py::small[{n}]", ub_bits=bits // 100 + n) for n in range(11)]
+        tests += [replace(RIGHT, id="t.py::softmax", ub_bits=bits)]
+        tests += [case(f"t.py::t[{n}]", outcome, feature="t.py") for n, outcome in enumerate(outcomes)]
+        write_kernel_notes(folder / "logs" / name, "t.py::softmax", bits)
+        return own_cell(*tests, stack=name, release=release, logs=f"logs/{name}")
+
+    newer = side("new", "3.2.1", 1_305_472, "passed", "failed" if regresses else "passed")
+    return run(newer, side("old", "3.2.0", 849_344, "failed", "passed"))

@@ -17,6 +17,9 @@ from ascend_matrix.plan.pins import Pins
 from ascend_matrix_plugin.shared import releases
 
 _NEW_ENVIRONMENT = "ascend-env"
+# As triton-ascend's installation guide gives them. They are only ever printed.
+VENDOR_ADDRESS = "https://triton-ascend.osinfra.cn/pypi/simple"
+TORCH_CPU_ADDRESS = "https://download.pytorch.org/whl/cpu"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +53,8 @@ class Installer:
             return (alone,)
         # Unlike pip, uv would take each package from the first index that has any version of it.
         strategy = "" if self.has_pip else " --index-strategy unsafe-best-match"
-        index = "" if wheel else f"{strategy} {_vendor_index(releases.of(version).on_vendor_index_only)}"
+        vendor = "" if wheel else _vendor_index(releases.of(version).on_vendor_index_only)
+        index = vendor and f"{strategy} --extra-index-url={vendor}"
         return self.install(requirement) + index, alone + index
 
     def _pip(self, *arguments: str) -> str:
@@ -70,14 +74,16 @@ def needs(python_version: str) -> dict[str, str]:
 
 
 def fresh_install(pins: Pins, wheel: str | None = None) -> tuple[str, ...]:
-    """The commands that build this stack in a new folder, from the user's own index. They need only its Python."""
+    """The commands that build this stack in a new folder. They need only its Python."""
     if not (pins.python and pins.torch and pins.torch_npu and pins.triton_ascend):
         return ()
     python = public_version("python", pins.python)
     installer = Installer(Path(_NEW_ENVIRONMENT, "bin", "python"), has_pip=True)
     return (
         shlex.join((f"python{python}", "-m", "venv", _NEW_ENVIRONMENT)),
-        installer.install(f"torch=={public_version('torch', pins.torch)}", *needs(python).values()),
+        installer.install(f"torch=={public_version('torch', pins.torch)}", f"--index-url={TORCH_CPU_ADDRESS}"),
+        installer.install(*needs(python).values()),
+        # Another index's torch brings it along.
         installer.uninstall("triton"),
         installer.install_torch_npu(pins.torch_npu),
         *installer.install_triton_ascend(pins.triton_ascend, wheel),
@@ -85,11 +91,10 @@ def fresh_install(pins: Pins, wheel: str | None = None) -> tuple[str, ...]:
 
 
 def _vendor_index(required: bool) -> str:
-    """The option for the user's setting. Left to the shell, since the address may hold a password."""
-    if not required:
-        return f'${{{VENDOR_INDEX}:+"--extra-index-url=${VENDOR_INDEX}"}}'
-    hint = "" if os.environ.get(VENDOR_INDEX) else ":?set it to the index that the triton-ascend install guide names"
-    return f'--extra-index-url "${{{VENDOR_INDEX}{hint}}}"'
+    """The user's own setting is left to the shell, since it may hold a password."""
+    if os.environ.get(VENDOR_INDEX):
+        return f'"${{{VENDOR_INDEX}:-{VENDOR_ADDRESS}}}"'
+    return VENDOR_ADDRESS if required else ""
 
 
 def fitting_torch_npu(environment: Environment, cann: ActiveCann) -> tuple[str, ...]:

@@ -8,12 +8,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from ascend_matrix.commands.sides import load_side
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import replace_file
 from ascend_matrix.plan.names import file_name, pick
 from ascend_matrix.report.kernels import assignments, phrases
 from ascend_matrix.report.text import plural, some
-from ascend_matrix.results.record.folders import load_source
+from ascend_matrix.results.compare.pairing import counterparts
 from ascend_matrix.results.record.grouping import grouped
 from ascend_matrix.results.record.kernels import (
     FILE_NAMES,
@@ -30,8 +31,12 @@ from ascend_matrix.terminal import printable, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("results", nargs="?", type=Path, default=LATEST, help=f"a results folder; default: {LATEST}")
-    parser.add_argument("--against", type=Path, metavar="DIR", help="another run, to show what changed from it")
+    parser.add_argument(
+        "results", nargs="?", default=str(LATEST), help=f"a results folder, or FOLDER:STACK; default: {LATEST}"
+    )
+    parser.add_argument(
+        "--against", metavar="A", help="show what changed from this folder, FOLDER:STACK, or stack of the run"
+    )
     parser.add_argument("--stack", metavar="ID", help="only this stack")
     parser.add_argument("--variant", metavar="NAME", help="only this variant")
     parser.add_argument("--test", metavar="TEXT", help="only the kernels of this test, or of those whose id holds it")
@@ -46,9 +51,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.limit < 0:
         raise UsageError(f"--limit {args.limit} is negative. Give a count, or 0 for all.")
-    cells = _chosen_cells(load_source(args.results, None).cells, args.stack, args.variant)
-    before = load_source(args.against, None).cells if args.against else ()
-    view = kernel_view(cells, before=before)
+    cells = _chosen_cells(load_side(args.results, LATEST).cells, args.stack, args.variant)
+    before = load_side(args.against, _folder_of(args.results)).cells if args.against else ()
+    # Against one of its own stacks, a run shows the others.
+    own = {cell.logs for cell in before}
+    cells = [cell for cell in cells if cell.logs not in own] or cells
+    view = kernel_view(cells, counterparts(before, cells))
     if not (view.rows or view.unlaunched):
         raise UsageError(
             f"{args.results} has no notes of kernels: its tests compiled none, its logs were left behind, or an "
@@ -64,6 +72,10 @@ def run(args: argparse.Namespace) -> int:
     else:
         print(printable("\n".join(_lines(view, cells, args.limit or sys.maxsize))))
     return 0
+
+
+def _folder_of(side: str) -> Path:
+    return Path(side if Path(side).exists() else side.rpartition(":")[0] or LATEST)
 
 
 def _chosen_cells(cells: Sequence[Cell], stack: str | None, variant: str | None) -> Sequence[Cell]:
@@ -139,7 +151,7 @@ def _lines(view: KernelView, cells: Sequence[Cell], limit: int) -> Iterator[str]
     if len(view.rows) > limit:
         yield f"\n{len(view.rows) - limit:,} more: --limit 0 shows all, and --name or --test narrows."
     unlaunched = "No selected test launched" if any(cell.filtered for cell in cells) else "No test launched"
-    for title, kernels in ((unlaunched, view.unlaunched), ("Only the other run compiled", view.gone)):
+    for title, kernels in ((unlaunched, view.unlaunched), ("Only the other side compiled", view.gone)):
         if kernels:
             names = dict.fromkeys(f"{kernel.name} ({kernel.file}:{kernel.line})" for kernel in kernels)
             yield f"\n{title}: {some(names, limit)}"

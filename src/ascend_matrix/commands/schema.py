@@ -11,7 +11,11 @@ _SCHEMAS: dict[str, Callable[[], object]] = {"results": results_schema, "matrix"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=lambda name: name.lower().partition(".")[0], choices=_SCHEMAS, help="which file")
+    parser.add_argument("file", nargs="?", default="results", type=_stem, choices=_SCHEMAS, help="default: results")
+
+
+def _stem(name: str) -> str:
+    return name.lower().partition(".")[0]
 
 
 def run(args: argparse.Namespace) -> int:

@@ -22,7 +22,6 @@ from ascend_matrix.checks.suggestions import (
     support_in_words,
 )
 from ascend_matrix.errors import UsageError
-from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.declared import LABELS, described, public_version
 from ascend_matrix.plan.document import exact_version
 from ascend_matrix.plan.pins import Pins
@@ -43,9 +42,8 @@ _UNMEASURED = {
     Basis.INFERRED: "inferred from nearby declarations, not measured",
 }
 _NOTES = (
-    "CANN is installed apart from these: source its set_env.sh before `import torch`. On x86_64, take torch from "
-    "PyTorch's CPU index if you can reach it: torch_npu asks for that build, and the default one brings several GB "
-    "of CUDA libraries."
+    "CANN is installed apart from these: source its set_env.sh before `import torch`. If you cannot reach PyTorch's "
+    "index, leave out its --index-url. On x86_64, torch then brings several GB of CUDA libraries."
 )
 
 
@@ -157,10 +155,8 @@ def _best(one: Suggestion, needs: Sequence[str]) -> Iterator[str]:
     yield from ("\n" + _wrapped(f"Caution: {caution}", "", "  ") for caution in cautions(one.pins))
     yield "\nTo install it:"
     # Never wrapped, and with no prompt, so that they can be pasted.
-    commands = fresh_install(one.pins)
-    yield from (f"  {command}" for command in commands)
-    vendor = f" For the vendor's own index, set {VENDOR_INDEX} first." if VENDOR_INDEX in commands[-1] else ""
-    yield _wrapped(_NOTES + vendor)
+    yield from (f"  {command}" for command in fresh_install(one.pins))
+    yield _wrapped(_NOTES)
 
 
 def _measured(measured: Advice, needs: Sequence[str]) -> Iterator[str]:

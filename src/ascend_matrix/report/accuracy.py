@@ -1,13 +1,16 @@
 """Accuracy, function by stack, and the geometry of the plots of error over the domain."""
 
 import math
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ascend_matrix.report.table import Row
-from ascend_matrix.results.record.records import Accuracy
+from ascend_matrix.results.advise.findings import LAST_DIGITS
+from ascend_matrix.results.record.grouping import grouped
+from ascend_matrix.results.record.records import Accuracy, CaseResult
 
 PLOTTED = 6
 PLOT_WIDTH, PLOT_HEIGHT = 280, 120
@@ -22,6 +25,23 @@ class Function:
     figures: list[Accuracy | None]
     # For each figure, the index of its cell and the id of its test.
     origins: dict[int, tuple[int, str]] = field(default_factory=dict)
+    # Where a test that measures no ULP failed too: its absolute error, which may be infinite, and its origin.
+    beyond: dict[int, tuple[float, tuple[int, str]]] = field(default_factory=dict)
+
+    def text(self, column: int) -> str:
+        """The largest error in ULP, as far as it is known."""
+        figure = self.figures[column]
+        if figure is None or column not in self.beyond:
+            return figure_text(figure.max_ulp) if figure else ""
+        error = self.beyond[column][0]
+        return "inf" if math.isinf(error) else f"{figure_text(figure.max_ulp)} or more: off by {figure_text(error)}"
+
+    @property
+    def badness(self) -> tuple[float, float]:
+        """An error beyond the last digits outweighs any count of ULP."""
+        errors = [error for error, _ in self.beyond.values()]
+        errors += [min(one.max_abs, one.max_rel) for one in self.figures if one]
+        return max((error for error in errors if error > LAST_DIGITS), default=0), self.worst
 
     @property
     def worst(self) -> float:
@@ -73,12 +93,32 @@ def functions_of(rows: Sequence[Row]) -> list[Function]:
             held = function.figures[column]
             if held is None or _size(figure.max_ulp) > _size(held.max_ulp):
                 function.figures[column], function.origins[column] = figure, origin
-    return sorted(found.values(), key=lambda function: (-function.worst, function.name, function.dtype))
+    by_name = grouped(found.values(), lambda function: function.name)
+    for column, row in enumerate(rows):
+        for entry in row.entries.values():
+            for test in entry.cell.tests:
+                if test.feature in by_name and test.kind == "mismatch" and not test.accuracy:
+                    _note_failure(by_name[test.feature], column, entry.index, test)
+    in_order = sorted(found.values(), key=lambda function: (function.name, function.dtype))
+    return sorted(in_order, key=lambda function: function.badness, reverse=True)
+
+
+def _note_failure(functions: Sequence[Function], column: int, cell: int, test: CaseResult) -> None:
+    """It counts for the dtype that its parameters name, or else for all."""
+    if test.failure is None:
+        return
+    error = math.inf if test.failure.non_finite_values else test.failure.worst_error or 0
+    parameters = re.findall(r"\w+", test.id.partition("[")[2])
+    names_one = any(re.fullmatch(r"b?float\d+|u?int\d+", word) for word in parameters)
+    for function in functions:
+        fits = function.figures[column] and (function.dtype in parameters or not names_one)
+        if fits and error > function.beyond.get(column, (0, None))[0]:
+            function.beyond[column] = error, (cell, test.id)
 
 
 def plots_of(functions: Sequence[Function], rows: Sequence[Row]) -> list[Plot]:
     plots = []
-    for function in functions:
+    for function in sorted(functions, key=lambda function: -function.worst):
         curves: dict[_Curve, list[int]] = defaultdict(list)
         for row, figure in zip(rows, function.figures, strict=True):
             if figure:

@@ -4,17 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ascend_matrix.report.text import plural, some
-from ascend_matrix.results.record.grouping import fold
+from ascend_matrix.report.text import plural, some, spaced
+from ascend_matrix.results.record.grouping import fold, grouped
 from ascend_matrix.results.record.records import ChangeKind, Diff, Outcome, Reason
 
-_NOW_FAILING = (
-    ChangeKind.REGRESSED,
-    ChangeKind.WORSENED,
-    ChangeKind.NEW_FAILURE,
-    ChangeKind.CHANGED_KIND,
-    ChangeKind.NEW_FLAKE,
+# Tests that now fail come first, above those that became unavailable.
+_WORSE = (
+    *("regressed", "worsened", "new_failure", "changed_kind", "new_flake"),
+    *("now_unavailable", "vanished", "new_hazard", "weaker_evidence", "less_accurate"),
 )
+# Any other reason stands between those and these.
+_LATER = ("fixed", "not_comparable", "more_buffer", "added", "still_failing")
+_RANKS = {kind: rank for rank, kind in enumerate((*_WORSE, None, *_LATER))}
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def what_differs(diff: Diff) -> list[str]:
     return lines
 
 
-def _kind(item: Reason) -> str:
+def kind_of(item: Reason) -> str:
     """Finer than its own kind, where that would mislead a reader."""
     if item.kind == ChangeKind.REGRESSED and item.outcome is Outcome.UNAVAILABLE:
         return "now_unavailable"
@@ -56,17 +57,24 @@ def _kind(item: Reason) -> str:
 
 
 def by_urgency(items: Iterable[Reason]) -> list[Reason]:
-    """Tests that now fail come first, above those that became unavailable. Otherwise the kinds keep their order."""
-    groups = sorted(fold(items, _kind), key=lambda group: _kind(group[0]) not in _NOW_FAILING)
-    return [item for group in groups for item in sorted(group, key=lambda item: item.message)]
+    groups = sorted(fold(items, kind_of), key=lambda group: _RANKS.get(kind_of(group[0]), _RANKS[None]))
+    return [item for group in groups for item in group]
+
+
+def in_short(diff: Diff) -> str:
+    """What a comparison opens with: whether anything regressed, and how many tests or cells each kind has."""
+    kinds = grouped(by_urgency(diff.changes), kind_of)
+    counts = (f"{len({one.test or one.cells for one in own}):,} {spaced(kind)}" for kind, own in kinds.items())
+    calm = "Nothing that could be compared regressed. " if "not_comparable" in kinds else "Nothing regressed. "
+    return calm * kinds.keys().isdisjoint(_WORSE) + f"{', '.join(counts)}." if kinds else "No result changed."
 
 
 def statements(items: Iterable[Reason]) -> dict[str, list[Statement]]:
     """Group by kind, then by message."""
     groups: dict[str, list[Statement]] = defaultdict(list)
-    for alike in fold(by_urgency(items), lambda item: (_kind(item), item.message)):
+    for alike in fold(by_urgency(items), lambda item: (kind_of(item), item.message)):
         first = alike[0]
         tests = list(dict.fromkeys(item.test for item in alike if item.test))
         cells = list(dict.fromkeys(cell for item in alike for cell in item.cells))
-        groups[_kind(first)].append(Statement(first.message, tests, cells, first.feature, first.before, first.after))
+        groups[kind_of(first)].append(Statement(first.message, tests, cells, first.feature, first.before, first.after))
     return groups

@@ -1,8 +1,10 @@
 """Everything that the reports say about a run, worked out once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
+from ascend_matrix.plan.declared import newness
 from ascend_matrix.report.accuracy import Function, functions_of
 from ascend_matrix.report.answer import Point, answer
 from ascend_matrix.report.caveats import Caveat, caveats_of, executors, why_it_fails
@@ -11,8 +13,10 @@ from ascend_matrix.report.features import Feature, features_of
 from ascend_matrix.report.table import Row, gaps, rows_of
 from ascend_matrix.results.advise.findings import Finding
 from ascend_matrix.results.advise.support import MARKS
+from ascend_matrix.results.compare.diff import diff_pairs
+from ascend_matrix.results.compare.pairing import pair_cells
 from ascend_matrix.results.record.grouping import fold
-from ascend_matrix.results.record.records import BASELINE, Evidence, Run, Verdict
+from ascend_matrix.results.record.records import BASELINE, Cell, ChangeKind, Diff, Evidence, Run, Verdict
 
 # The position of a column's figures among the measured rows, and the rows that share them.
 Column = tuple[int, list[Row]]
@@ -48,15 +52,39 @@ class Overview:
         return list(answer(self.stacks))
 
     @cached_property
+    def upgrade(self) -> tuple[list[Cell], list[Cell]] | None:
+        """In a run of just two stacks: the cells of the older one, and those of the newer."""
+        stacks = fold((cell for cell in self.run.cells if cell.tests), lambda cell: cell.stack)
+        if len(stacks) != 2 or self.run.diff:
+            return None
+        older, newer = sorted(stacks, key=lambda cells: newness(cells[0].pins) if cells[0].pins else ())
+        return older, newer
+
+    @cached_property
+    def diff(self) -> Diff | None:
+        """The run's own comparison, or what its upgrade changes."""
+        if not self.upgrade:
+            return self.run.diff
+        # Comparing their IR takes time, and is left to the verb `diff`.
+        old, new = ([replace(cell, logs=None) for cell in cells] for cells in self.upgrade)
+        diff = diff_pairs(pair_cells(old, new, {}), before=old[0].stack_label, after=new[0].stack_label)
+        return replace(diff, changes=tuple(one for one in diff.changes if one.kind is not ChangeKind.STILL_FAILING))
+
+    @cached_property
     def failure(self) -> str:
         """Why the run exits with status 1. A comparison has a verdict of its own."""
         return "" if self.run.diff else why_it_fails(self.run)
 
     @cached_property
     def wheels(self) -> list[str]:
-        """The wheel files that were tested, each with its hash."""
-        if self.run.gate and self.run.gate.wheels:
-            return [f"The {one.side} is {one.name}, sha256 {one.sha256}" for one in self.run.gate.wheels]
+        """The wheels that were tested, each with its hash."""
+        gate = self.run.gate
+        if gate and (gate.wheels or gate.releases):
+            files = (f"The {one.side} is {one.name}, sha256 {one.sha256}" for one in gate.wheels)
+            releases = (
+                f"The {one.side} is {one.name}, whose files have the sha256 {one.sha256}" for one in gate.releases
+            )
+            return [*files, *releases]
         origins = (cell.provenance for cell in self.run.cells if cell.provenance.wheel_sha256)
         return list(dict.fromkeys(f"The wheel is {one.wheel}, sha256 {one.wheel_sha256}" for one in origins))
 
@@ -98,7 +126,9 @@ class Overview:
 
     @cached_property
     def function_columns(self) -> list[Column]:
-        return self._columns([function.figures for function in self.functions])
+        return self._columns(
+            [list(zip(one.figures, map(one.text, range(len(one.figures))), strict=True)) for one in self.functions]
+        )
 
     def _columns(self, lines: Sequence[Sequence[object]]) -> list[Column]:
         groups = fold(enumerate(self.measured_rows), lambda column: tuple(line[column[0]] for line in lines))

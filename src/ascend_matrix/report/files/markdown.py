@@ -3,16 +3,16 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from ascend_matrix.report.accuracy import figure_text
+from ascend_matrix.report.accuracy import Function
 from ascend_matrix.report.failures import details_of, heading_of, reach_of, rerun_of, where_of
-from ascend_matrix.report.folding import Statement, statements, what_differs
+from ascend_matrix.report.folding import Statement, in_short, statements, what_differs
 from ascend_matrix.report.overview import Column, Overview
 from ascend_matrix.report.table import Entry, Row
 from ascend_matrix.report.text import counted, one_line, plural, shorten, some, spaced, visible
 from ascend_matrix.results.advise.findings import Finding
 from ascend_matrix.results.advise.support import Support
 from ascend_matrix.results.record.grouping import fold, grouped
-from ascend_matrix.results.record.records import Accuracy, Reason
+from ascend_matrix.results.record.records import Reason
 
 # A job summary may hold 1 MiB, and a reader less; index.html has the rest.
 MAX_FINDINGS = 60
@@ -26,19 +26,8 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=>]|(?<=^\d)[
 
 
 def render_markdown(overview: Overview) -> str:
-    parts = (
-        _verdict,
-        _own_failures,
-        _answer,
-        _matrix,
-        _install,
-        _changes,
-        _caveats,
-        _findings,
-        _features,
-        _accuracy,
-        _settings,
-    )
+    opening = (_verdict, _own_failures, _answer, _upgrade, _matrix, _install)
+    parts = (*opening, _changes, _caveats, _findings, _features, _accuracy, _settings)
     blocks = (block for part in parts for block in part(overview))
     return "\n\n".join(["# Ascend compatibility", *filter(None, blocks)]) + "\n"
 
@@ -71,11 +60,20 @@ def _verdict(overview: Overview) -> Iterator[str]:
         yield f"**{_text(gate.headline)}**"
     yield from (f"**{_text(alert)}**" for alert in (overview.failure, *overview.gaps) if alert)
     yield _bullets(map(_text, overview.wheels))
+    if diff:
+        yield _text(f"From {diff.before} to {diff.after}: {in_short(diff)}")
     if gate:
         yield from _statements(gate.reasons, "Blocks the release: ")
         yield from _statements(gate.warnings, "Warning: ")
     elif diff:
-        yield f"From {_text(diff.before)} to {_text(diff.after)}{'.' if diff.changes else ', no result changed.'}"
+        yield from _statements(diff.changes, "Changes: ")
+
+
+def _upgrade(overview: Overview) -> Iterator[str]:
+    diff = overview.diff
+    if diff and overview.upgrade:
+        yield f"## From {_text(diff.before)} to {_text(diff.after)}"
+        yield _text(in_short(diff))
         yield from _statements(diff.changes, "Changes: ")
 
 
@@ -148,7 +146,7 @@ def _install(overview: Overview) -> Iterator[str]:
 
 
 def _changes(overview: Overview) -> Iterator[str]:
-    diff = overview.run.diff
+    diff = overview.diff
     if diff and (diff.components or diff.builds):
         yield f"## What differs from {_text(diff.before)} to {_text(diff.after)}"
         yield _bullets(map(_text, what_differs(diff)))
@@ -220,10 +218,7 @@ def _accuracy(overview: Overview) -> Iterator[str]:
     yield "## The least accurate functions"
     yield table(
         ["Function", "Type", *_headings(columns)],
-        (
-            [_text(one.name), _text(one.dtype), *(_ulp(one.figures[position]) for position, _ in columns)]
-            for one in functions
-        ),
+        ([_text(one.name), _text(one.dtype), *(_ulp(one, position) for position, _ in columns)] for one in functions),
     )
     yield (
         "The largest error, in units in the last place (ULP). *stand-in*: the host's math library took part, "
@@ -231,10 +226,9 @@ def _accuracy(overview: Overview) -> Iterator[str]:
     )
 
 
-def _ulp(figure: Accuracy | None) -> str:
-    if figure is None:
-        return ""
-    return figure_text(figure.max_ulp) + (" (stand-in)" if figure.stand_in else "")
+def _ulp(function: Function, position: int) -> str:
+    figure = function.figures[position]
+    return _text(function.text(position)) + " (stand-in)" * bool(figure and figure.stand_in)
 
 
 def _settings(overview: Overview) -> Iterator[str]:

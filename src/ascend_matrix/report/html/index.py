@@ -8,7 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from ascend_matrix.report import accuracy, text
-from ascend_matrix.report.folding import statements
+from ascend_matrix.report.folding import in_short, statements
 from ascend_matrix.report.html.log_pages import write_log_pages
 from ascend_matrix.report.html.page_data import MAX_STATEMENTS, kernel_data, page_data
 from ascend_matrix.report.overview import Overview
@@ -28,7 +28,16 @@ def _template() -> jinja2.Template:
         finalize=lambda value: value if isinstance(value, Markup) else _shown(value),
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    helpers = (text.plural, text.shorten, text.some, text.spaced, text.visible, accuracy.figure_text, statements)
+    helpers = (
+        text.plural,
+        text.shorten,
+        text.some,
+        text.spaced,
+        text.visible,
+        accuracy.figure_text,
+        statements,
+        in_short,
+    )
     environment.filters.update({helper.__name__: helper for helper in helpers})
     return environment.get_template("index.html")
 

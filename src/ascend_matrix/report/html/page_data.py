@@ -3,6 +3,7 @@
 import itertools
 import json
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
 from operator import attrgetter
@@ -11,18 +12,19 @@ from typing import Any
 
 from ascend_matrix.report.accuracy import describe_accuracy
 from ascend_matrix.report.caveats import TITLES, remarks_on
-from ascend_matrix.report.failures import facts_of, heading_of, reach_of
+from ascend_matrix.report.failures import error_of, facts_of, heading_of, options_of, reach_of, where_of
 from ascend_matrix.report.folding import by_urgency
 from ascend_matrix.report.kernels import assignments, phrases
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.table import Entry, Row
 from ascend_matrix.report.text import shorten
 from ascend_matrix.results.advise.findings import Finding
+from ascend_matrix.results.compare.pairing import counterparts
 from ascend_matrix.results.judge.verdicts import tally_word, unchecked_as
 from ascend_matrix.results.record.folders import anchored
 from ascend_matrix.results.record.grouping import fold, grouped
 from ascend_matrix.results.record.kernels import FILE_NAMES, STAGES, Compiled, KernelRow, kernel_view, stages_of
-from ascend_matrix.results.record.records import CaseResult, Cell, Reason, Run, Verdict
+from ascend_matrix.results.record.records import BASELINE, CaseResult, Cell, Reason, Run, Verdict
 
 MAX_STATEMENTS = 50
 MAX_MESSAGE_CHARACTERS = 4_000
@@ -73,12 +75,13 @@ def page_data(overview: Overview, logs: Sequence[Sequence[str]]) -> dict[str, An
         "cells": cells,
         "tests": [{"id": name, "feature": feature, "word": shlex.quote(name)} for name, feature in tests],
         "results": results,
-        "findings": list(map(_finding, findings)),
+        "findings": [_finding(finding, overview) for finding in findings],
         "rows": {row.number: _row(row) for row in overview.rows},
         "marks": {"hivm": "ran on hivm", "linalg": "ran on linalg"}
         | {kind: text.lower() for kind, text in TITLES.items()},
+        "flags": sorted({(cell.variant, _variables_set(cell)) for cell in run.cells if cell.variant != BASELINE}),
         "caveats": {one.kind: [item.tests for item in one.statements[:MAX_STATEMENTS]] for one in overview.caveats},
-        "changes": _changes(run, run.diff.changes if run.diff else ()),
+        "changes": _changes(run, overview.diff.changes if overview.diff else ()),
         "blockers": _changes(run, run.gate.reasons if run.gate else ()),
         "warnings": _changes(run, run.gate.warnings if run.gate else ()),
     }
@@ -106,24 +109,41 @@ def _result(test: CaseResult, finding: int | None, detail_limit: int) -> dict[st
         "word": tally_word(test),
         "marks": list(dict.fromkeys(filter(None, marks))),
         "finding": finding,
+        "keyLine": "" if finding is None else shorten(test.objection or test.last_failure.key_line, 600),
         "message": shorten(test.message, MAX_MESSAGE_CHARACTERS),
         "detail": shorten(test.detail, detail_limit),
         "facts": _pairs(facts),
     }
 
 
-def _finding(finding: Finding) -> dict[str, object]:
-    condition = finding.fault and finding.fault.condition
+def _finding(finding: Finding, overview: Overview) -> dict[str, object]:
+    fault, diagnosis = finding.fault, finding.diagnosis
+    own = any(finding is other for other in overview.own_failures)
+    flagged = BASELINE not in finding.variants
+    variables = (_variables_set(member.cell) for member in finding.members if flagged)
     return {
         "verdict": finding.verdict,
         "heading": heading_of(finding),
-        "cause": finding.diagnosis.cause,
-        "layer": finding.diagnosis.layer,
-        "keyLine": finding.diagnosis.key_line,
-        "facts": _pairs({"Strikes when": condition, "Remedy": finding.diagnosis.remedy}),
-        "reach": reach_of(finding),
+        "cause": diagnosis.cause,
+        "layer": diagnosis.layer,
+        "keyLine": error_of(finding),
+        "facts": _pairs(
+            {
+                "Strikes when": fault and fault.condition,
+                "Example": fault and fault.example,
+                "Workaround" if fault and fault.remedy else "Remedy": diagnosis.remedy,
+                "Confirmed by": fault and "\n".join(fault.confirmed_by),
+            }
+        ),
+        "reach": where_of(finding) if own else reach_of(finding),
         "cells": finding.cells,
+        # What a search finds it by, beyond what it shows.
+        "words": " ".join(dict.fromkeys((*finding.features, *finding.tests, *variables, *finding.variants * flagged))),
     }
+
+
+def _variables_set(cell: Cell) -> str:
+    return " ".join(name for name, value in cell.provenance.variables.items() if value not in (None, "0"))
 
 
 def _row(row: Row) -> dict[str, object]:
@@ -131,6 +151,7 @@ def _row(row: Row) -> dict[str, object]:
         "label": row.label,
         "verdict": row.verdict,
         "reason": row.advice.reason,
+        "evidence": row.cell.evidence,
         "install": row.install,
         "flags": [[f"Leave off {flag.variant}", f"{flag.how}: {flag.reason}"] for flag in row.advice.flags],
         "facts": _pairs({"Versions": row.versions, "Measured on": row.setting}),
@@ -168,6 +189,9 @@ def _cell(entry: Entry, row: Row, logs: Sequence[str]) -> dict[str, object]:
         "contrast": contrast and {"words": ", ".join(contrast.phrases), "tests": sorted(contrast.tests)},
         "logs": logs,
         "rerun": cell.provenance.rerun,
+        "arguments": shlex.join(cell.provenance.pytest_args),
+        "options": shlex.join(options_of(cell)),
+        "variables": _variables_set(cell),
         "facts": _pairs({"Stack": row.versions} | _provenance(cell)),
         "packages": _pairs(packages),
         "checks": _pairs(
@@ -203,13 +227,20 @@ def kernel_data(overview: Overview, folder: Path, before: Sequence[Cell]) -> dic
     entries += [entry for row in overview.rows for entry in row.entries.values() if entry is not row.reference]
     sizes = itertools.accumulate(len(entry.cell.tests) for entry in entries)
     chosen = [entry for entry, size in zip(entries, sizes, strict=True) if size <= MAX_RESULTS or entry is entries[0]]
-    view = kernel_view([anchored(entry.cell, folder) for entry in chosen], before)
+    cells = [anchored(entry.cell, folder) for entry in chosen]
+    older, newer = overview.upgrade or ([], cells)
+    view = kernel_view(cells, counterparts(before or [anchored(cell, folder) for cell in older], newer))
+    addresses: Counter[str] = Counter()
     verdicts = [{test.id: test.verdict for test in entry.cell.tests} for entry in chosen]
     kept = _kept_stages([one for row in view.rows for one in row.cells], verdicts)
 
     def describe(row: KernelRow) -> dict[str, object]:
         builds = [(_build(one, chosen[one.cell].cell, kept), chosen[one.cell].index) for one in row.cells]
+        # A link names the kernel, and so still holds in the report of a later run.
+        address = f"{row.kernel.name}({assignments(row.kernel.constants)}) in {(row.tests or [row.kernel.file])[0]}"
+        addresses[address] += 1
         return {
+            "address": address + f", {addresses[address]}" * (addresses[address] > 1),
             "name": row.kernel.name,
             "place": row.kernel.place,
             "constants": assignments(row.kernel.constants),

@@ -9,7 +9,7 @@ from rich.text import Text
 from ascend_matrix.report.answer import Point
 from ascend_matrix.report.caveats import Caveat
 from ascend_matrix.report.failures import details_of, heading_of, reach_of, rerun_of, where_of
-from ascend_matrix.report.folding import Statement, reach, statements, what_differs
+from ascend_matrix.report.folding import Statement, in_short, reach, statements, what_differs
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.table import Row
 from ascend_matrix.report.terminal.screen import Block, Screen, Section
@@ -18,7 +18,7 @@ from ascend_matrix.results.advise.advice import Use, advise
 from ascend_matrix.results.advise.findings import Finding
 from ascend_matrix.results.judge.verdicts import TALLY_WORDS
 from ascend_matrix.results.record.grouping import fold, grouped
-from ascend_matrix.results.record.records import Cell, Change, Diff, Reason, Run, Severity, Verdict
+from ascend_matrix.results.record.records import Cell, Change, ChangeKind, Diff, Reason, Run, Severity, Verdict
 
 # With the lines of progress before it, a run prints at most 60.
 MAX_LINES = 48
@@ -57,9 +57,14 @@ def print_run(run: Run, console: Console | None = None, *, verbose: bool = False
     screen.show([*_opening(screen, overview), *(_in_full if verbose else _in_brief)(screen, overview)])
 
 
-def print_diff(diff: Diff, console: Console | None = None, *, verbose: bool = False) -> None:
+def print_diff(
+    diff: Diff, console: Console | None = None, *, verbose: bool = False, after: Sequence[Cell] = ()
+) -> None:
+    """With the later side's cells, it warns of a stack to avoid, which the changes alone may not show."""
     screen = Screen(console, None if verbose else MAX_LINES)
-    screen.show(_comparison(screen, diff, diff.changes))
+    avoid = [_point(screen, point) for point in Overview(Run(cells=tuple(after))).points if point.label == "Avoid"]
+    changes, *rest = _comparison(screen, diff, diff.changes)
+    screen.show([changes, Section("The later side by its own results", avoid, 6, rank=-1), *rest])
 
 
 def _label(word: str, tone: str = "", width: int = 0) -> Text:
@@ -74,7 +79,7 @@ def _opening(screen: Screen, overview: Overview) -> Iterator[Section]:
         yield Section("", [screen.say(overview.failure, style="bold red")], 3, rank=-2)
     yield Section("", [screen.verbatim(wheel) for wheel in overview.wheels], 4)
     yield Section("", [screen.say(gap, label=_label("warning:")) for gap in overview.gaps], 4)
-    yield Section("Failures", _own_failures(screen, overview.own_failures), 30, rank=-1)
+    yield Section("Failures", _own_failures(screen, overview.own_failures), 26, rank=-1)
     if gate:
         yield Section("Blocks the release", _statements(screen, gate.reasons), 16)
         yield Section("Warnings of the verdict", _statements(screen, gate.warnings), 7, rank=1)
@@ -82,9 +87,13 @@ def _opening(screen: Screen, overview: Overview) -> Iterator[Section]:
         yield from _comparison(screen, diff, () if gate else diff.changes)
     major, minor = ([_point(screen, one) for one in overview.points if one.minor is wanted] for wanted in (False, True))
     if diff or overview.own_failures:
-        yield Section("The stacks" + " by their own results" * bool(diff), major + minor, 6, rank=2 if diff else 0)
+        yield Section(
+            "The stacks" + " by their own results" * bool(diff), major + minor, 6 if diff else 10, rank=2 if diff else 0
+        )
     else:
         yield from (Section("", major, 20), Section("", minor, 6, rank=3))
+    if overview.diff and not diff:
+        yield from _comparison(screen, overview.diff, overview.diff.changes, 12)
 
 
 def _point(screen: Screen, point: Point) -> Block:
@@ -92,11 +101,10 @@ def _point(screen: Screen, point: Point) -> Block:
     return head + screen.say(point.reason, label=" " * _LABEL_WIDTH)
 
 
-def _comparison(screen: Screen, diff: Diff, changes: Sequence[Change]) -> Iterator[Section]:
-    lines = what_differs(diff) + ([] if diff.changes else ["No result changed."])
+def _comparison(screen: Screen, diff: Diff, changes: Sequence[Change], share: int = 24) -> Iterator[Section]:
     sides = f"from {diff.before} to {diff.after}"
-    yield Section(f"Changes {sides}", _statements(screen, changes), 24)
-    yield Section(f"What differs {sides}", [screen.say(line, label="- ") for line in lines], 6, rank=2)
+    yield Section(f"Changes {sides}", [screen.say(in_short(diff), style="bold"), *_statements(screen, changes)], share)
+    yield Section(f"What differs {sides}", [screen.say(line, label="- ") for line in what_differs(diff)], 6, rank=2)
 
 
 def _statements(screen: Screen, items: Iterable[Reason]) -> list[Block]:
@@ -108,7 +116,9 @@ def _statements(screen: Screen, items: Iterable[Reason]) -> list[Block]:
 
 def _summed_up(screen: Screen, kind: str, group: Sequence[Statement]) -> Block:
     subjects = some(dict.fromkeys(one.feature or one.message for one in group), 8 if screen.limit else len(group))
-    return screen.say(f"{', '.join(filter(None, (spaced(kind), reach(group))))}: {subjects}", style="bold")
+    if kind == ChangeKind.MORE_BUFFER:
+        subjects = f"the fullest is in {group[0].message}"
+    return screen.say(f"{', '.join(filter(None, (spaced(kind), reach(group))))}: {subjects}")
 
 
 def _statement(screen: Screen, kind: str, one: Statement) -> Block:
@@ -188,11 +198,11 @@ def _finding(screen: Screen, finding: Finding) -> Block:
 def _own_failures(screen: Screen, findings: Sequence[Finding]) -> list[Block]:
     """Where there are many, all but the first are said in short, so that more of them are seen."""
 
-    def in_short(finding: Finding) -> Block:
+    def briefly(finding: Finding) -> Block:
         return screen.say(where_of(finding), style="bold red") + screen.say(finding.diagnosis.key_line, label="  ")
 
     whole = 1 if screen.limit and len(findings) > _FEW_FAILURES else len(findings)
-    return [*(_own_failure(screen, one) for one in findings[:whole]), *screen.each(findings[whole:], in_short)]
+    return [*(_own_failure(screen, one) for one in findings[:whole]), *screen.each(findings[whole:], briefly)]
 
 
 def _own_failure(screen: Screen, finding: Finding) -> Block:

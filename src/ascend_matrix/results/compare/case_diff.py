@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ascend_matrix.results.judge.bounds import FIGURES, figures, gist, spelled
+from ascend_matrix.results.judge.catalogue import catalogue
 from ascend_matrix.results.record.records import (
     FAILURES,
     OWN_FAULT,
@@ -17,6 +18,7 @@ from ascend_matrix.results.record.records import (
     Outcome,
     Verdict,
 )
+from ascend_matrix_plugin.shared.chips import memory_bytes
 
 # The margins leave out a changed rounding and, in a failure, the noise of a chip or of inputs that have no seed.
 GROWTH = 1.25
@@ -49,7 +51,7 @@ class CasePair:
         elif kind:
             yield kind, told
         if before and after and self.old.evidence is self.new.evidence:
-            yield from _figure_changes(before, after)
+            yield from _figure_changes(before, after, self.old.chip, self.new.chip)
             yield from self._new_hazards(before, after)
 
     def _unlike(self, before: CaseResult, after: CaseResult, kind: ChangeKind | None) -> str | None:
@@ -206,10 +208,13 @@ def _state(test: CaseResult | None) -> str:
 
 def described(test: CaseResult | None) -> str:
     """A test on one side, with the line that says why it did not pass."""
-    return f"{_state(test)}: {test.key_line[:_SIDE_CHARACTERS]}" if test and test.key_line else _state(test)
+    # The results that ship keep no messages.
+    fault = catalogue().get(test.fault or "") if test and test.outcome in FAILURES else None
+    line = test and (test.key_line or (fault and fault.title))
+    return f"{_state(test)}: {line[:_SIDE_CHARACTERS]}" if line else _state(test)
 
 
-def _figure_changes(before: CaseResult, after: CaseResult) -> Iterator[Difference]:
+def _figure_changes(before: CaseResult, after: CaseResult, old_chip: str, new_chip: str) -> Iterator[Difference]:
     alike = (before.executor, before.stand_ins) == (after.executor, after.stand_ins)
     # Where the same operations of ours stood in on both sides, what differs is still the stack's.
     same_stand_ins = alike and bool(after.stand_ins)
@@ -221,7 +226,12 @@ def _figure_changes(before: CaseResult, after: CaseResult) -> Iterator[Differenc
         if loss:
             yield ChangeKind.LESS_ACCURATE, f"{new.function} in {new.dtype}: {loss}"
     if before.ub_bits and after.ub_bits and after.ub_bits > before.ub_bits:
-        yield ChangeKind.MORE_BUFFER, f"took {before.ub_bits:,} bits of the unified buffer, now {after.ub_bits:,}"
+        was, now = _share(before.ub_bits, old_chip), _share(after.ub_bits, new_chip)
+        yield ChangeKind.MORE_BUFFER, f"took {was} of the unified buffer, now {now}"
+
+
+def _share(bits: int, chip: str) -> str:
+    return f"{bits:,} bits ({bits / 8 / memory_bytes(chip)['UB']:.0%})"
 
 
 def _loss_of_accuracy(old: Accuracy, new: Accuracy, passed: bool) -> str | None:

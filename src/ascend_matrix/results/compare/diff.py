@@ -53,7 +53,7 @@ def diff_pairs(pairs: Sequence[Pair], *, before: str, after: str) -> Diff:
     groups = fold(found, lambda pair: (pair[0].kind, pair[0].test, pair[0].message))
     kernels = cache(read_kernels)
     changes, explained = [], 0
-    for group in sorted(groups, key=lambda group: list(ChangeKind).index(group[0][0].kind)):
+    for group in sorted(groups, key=lambda group: _order(*group[0])):
         change, case = group[0]
         ir = None
         if case and change.test and change.kind in _SHOWN_WITH_IR and explained < MAX_IR_DIFFS:
@@ -71,6 +71,12 @@ def diff_pairs(pairs: Sequence[Pair], *, before: str, after: str) -> Diff:
         builds=build_changes(comparisons),
         changes=tuple(changes),
     )
+
+
+def _order(change: Change, case: CasePair | None) -> tuple[int, int, str]:
+    """Within a kind by the message, but the fullest buffer first."""
+    bits = case.after.ub_bits if case and case.after and change.kind is ChangeKind.MORE_BUFFER else None
+    return list(ChangeKind).index(change.kind), -(bits or 0), change.message
 
 
 def _changes(pair: Pair) -> Iterator[tuple[Change, CasePair | None]]:

@@ -98,6 +98,7 @@ def qualify(candidate: Side, baseline: Side, policy: Policy, matrix: Sequence[st
         warnings=gather(reason for blocks, reason in rulings if not blocks and reason.kind not in refused),
         headline=" ".join((_verdict(reasons, sides, pairs), *coverage(pairs, left_out, warnings))),
         wheels=(*_wheels(candidate, "candidate"), *_wheels(baseline, "baseline")),
+        releases=(*_releases(candidate, "candidate"), *_releases(baseline, "baseline")),
     )
     return replace(candidate.run, gate=gate, diff=diff)
 
@@ -118,6 +119,15 @@ def _wheels(side: Side, role: str) -> Iterator[Wheel]:
         (cell.provenance.wheel, cell.provenance.wheel_sha256) for cell in side.run.cells if cell.tests
     )
     return (Wheel(side=role, name=name, sha256=digest) for name, digest in files if name and digest)
+
+
+def _releases(side: Side, role: str) -> Iterator[Wheel]:
+    builds = dict.fromkeys(
+        (f"triton-ascend {cell.pins.triton_ascend}", cell.provenance.wheel_hashes.get("triton-ascend"))
+        for cell in side.run.cells
+        if cell.tests and cell.pins and not cell.provenance.wheel_sha256
+    )
+    return (Wheel(side=role, name=name, sha256=digest) for name, digest in builds if digest)
 
 
 def _matches(patterns: Sequence[str], cell_name: str) -> bool:

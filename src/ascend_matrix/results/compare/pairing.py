@@ -35,6 +35,13 @@ def pair_cells(before: Sequence[Cell], after: Sequence[Cell], chosen: Mapping[st
     return pairs
 
 
+def counterparts(before: Sequence[Cell], after: Sequence[Cell]) -> dict[tuple[str, ...], Cell]:
+    """The earlier cell for each later one, by the latter's key. One earlier stack is held against every other."""
+    stacks = {cell.stack for cell in before}
+    chosen = {cell.stack: min(stacks) for cell in after} if len(stacks) == 1 else {}
+    return {new.key: old for pair in pair_cells(before, after, chosen) for old, new in pair.comparisons()}
+
+
 def _pair_stacks(
     old: Mapping[str, list[Cell]], new: Mapping[str, list[Cell]], chosen: Mapping[str, str]
 ) -> dict[str, str]:

@@ -126,7 +126,7 @@ def unchecked_as(test: RawCase) -> str:
 
 def tally_word(test: CaseResult) -> str:
     if test.verdict is not Verdict.OK:
-        return test.verdict.value
+        return str(test.verdict)
     # What a file compiled while it was imported is none of its tests.
     return str(Outcome.SKIPPED if test.outcome is Outcome.COMPILED and test.is_file else test.outcome)
 
@@ -194,14 +194,17 @@ def with_tests(cell: Cell, tests: tuple[CaseResult, ...]) -> Cell:
 
 
 def mark_effects(cells: Iterable[Cell]) -> tuple[Cell, ...]:
-    """Say for each variant whether any test ran other code than under `baseline`."""
+    """Say for each variant whether any test ran other code, or ended otherwise, than under `baseline`."""
     cells = tuple(cells)
-    baselines = {_place(cell): _digests(cell) for cell in cells if cell.variant == BASELINE}
+    baselines = {_place(cell): cell for cell in cells if cell.variant == BASELINE}
 
     def mark(cell: Cell) -> Cell:
-        before, after = baselines.get(_place(cell), {}), _digests(cell)
-        shared = before.keys() & after.keys() if cell.variant != BASELINE else set()
-        return replace(cell, effect=any(before[test] != after[test] for test in shared) if shared else None)
+        baseline = baselines.get(_place(cell))
+        if baseline is None or cell.variant == BASELINE:
+            return replace(cell, effect=None)
+        before, after = ({test.id: test for test in one.tests if _is_steady(test)} for one in (baseline, cell))
+        found = {_differs(before[name], after[name]) for name in before.keys() & after.keys()} - {None}
+        return replace(cell, effect=any(found) if found else None)
 
     return tuple(map(mark, cells))
 
@@ -210,11 +213,19 @@ def _place(cell: Cell) -> tuple[str, ...]:
     return cell.stack, cell.chip, cell.arch, cell.evidence
 
 
-def _digests(cell: Cell) -> dict[tuple[str, str | None], str]:
-    """By test and executor, since two executors run different code whatever the variant."""
-    # A test that flaked or was cut short may have stopped before some of its kernels, which would read as a difference.
-    whole = (t for t in cell.tests if not t.flaked and t.outcome is not Outcome.TIMEOUT)
-    return {(test.id, test.executor): test.kernels for test in whole if test.kernels}
+def _is_steady(test: CaseResult) -> bool:
+    """A test that flaked or was cut short may have stopped before some of its kernels."""
+    return not test.flaked and test.outcome not in (Outcome.TIMEOUT, Outcome.NOT_RUN)
+
+
+def _differs(before: CaseResult, after: CaseResult) -> bool | None:
+    """None where that cannot be told. Two executors run different code whatever the variant."""
+    if len({before.executor, after.executor} - {None}) > 1:
+        return None
+    if before.outcome is not after.outcome:
+        return True
+    comparable = before.kernels and after.kernels and before.executor == after.executor
+    return before.kernels != after.kernels if comparable else None
 
 
 def _mark_witnesses(cells: Sequence[Cell]) -> tuple[Cell, ...]:

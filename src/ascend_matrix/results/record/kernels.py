@@ -9,7 +9,7 @@ import gzip
 import json
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -202,10 +202,10 @@ class KernelView:
     compared: bool = False
 
 
-def kernel_view(cells: Sequence[Cell], before: Sequence[Cell] = ()) -> KernelView:
-    """All cells are `anchored`. Those of `before` are another run's."""
+def kernel_view(cells: Sequence[Cell], before: Mapping[tuple[str, ...], Cell]) -> KernelView:
+    """All cells are `anchored`. `before` has the cells to hold them against, by their keys."""
     noted = [read_kernels(cell.logs) for cell in cells]
-    noted_before = {cell.key: read_kernels(cell.logs) for cell in before}
+    noted_before = {key: read_kernels(cell.logs) for key, cell in before.items()}
     ambiguous = _ambiguous([*noted, *noted_before.values()])
     earlier = {key: _by_identity(one, ambiguous) for key, one in noted_before.items() if one.kernels}
     rows: dict[_Identity, list[Compiled]] = defaultdict(list)

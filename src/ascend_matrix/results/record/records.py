@@ -468,6 +468,8 @@ class Gate:
     headline: str = ""
     # The wheel files that either side ran.
     wheels: tuple[Wheel, ...] = ()
+    # The releases that either side took from an index. Each hash is over the files that the wheel installed.
+    releases: tuple[Wheel, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,5 +1,6 @@
 // The address holds all that the reader chose, so that Back restores it and a link can be shared.
-// A key with a dot is the state of a part of the page, such as "tests.shown". The others say what the panel shows.
+// How far the page is scrolled and what is unfolded mean nothing in a link, so only the history holds them.
+// A key with a dot is the state of a part of the page, such as "tests.shown". The others name a section, or what the panel shows.
 const panel = document.getElementById("panel");
 const SCROLLERS = { page: document.scrollingElement, panel };
 const FOLDS = { page: document.querySelector("main"), panel };
@@ -11,32 +12,32 @@ const panelPlace = (state) => pick(state, (key) => !key.includes(".") && !isSect
 const pageState = (state) => pick(state, (key) => key.includes(".") && !key.startsWith("panel."));
 
 function addressOf(state) {
-  const hash = String(new URLSearchParams(Object.entries(state).filter(([, value]) => value !== "")));
+  const chosen = String(new URLSearchParams(Object.entries(state).filter(([, value]) => value !== "")));
+  const hash = [Object.keys(state).find(isSection), chosen].filter(Boolean).join("&");
   return location.pathname + location.search + (hash && "#" + hash);
 }
 
 function remember(changes) {
-  history.replaceState(null, "", addressOf({ ...address(), ...changes }));
+  history.replaceState(history.state, "", addressOf({ ...address(), ...changes }));
 }
 
 function rememberPosition() {
-  const changes = {};
+  const position = {};
   for (const name of panel.open ? ["page", "panel"] : ["page"]) {
-    const folds = [...FOLDS[name].querySelectorAll("details")];
-    changes[`${name}.open`] = folds.flatMap((fold, index) => (fold.open ? index : [])).join(".");
-    changes[`${name}.y`] = Math.round(SCROLLERS[name].scrollTop) || "";
+    const open = [...FOLDS[name].querySelectorAll("details")].map((fold) => fold.open);
+    position[name] = { open, y: SCROLLERS[name].scrollTop };
   }
-  remember(changes);
+  history.replaceState(position, "");
 }
 
 function restorePosition(state) {
   for (const name of ["page", "panel"]) {
-    const open = (state[`${name}.open`] ?? "").split(".");
-    FOLDS[name].querySelectorAll("details").forEach((fold, index) => (fold.open = open.includes(String(index))));
-    SCROLLERS[name].scrollTop = Number(state[`${name}.y`] ?? 0);
+    const { open = [], y = 0 } = history.state?.[name] ?? {};
+    FOLDS[name].querySelectorAll("details").forEach((fold, index) => (fold.open = Boolean(open[index])));
+    SCROLLERS[name].scrollTop = y;
   }
   const section = Object.keys(state).find(isSection);
-  if (section) {
+  if (section && history.state?.page?.y === undefined) {
     const heading = document.getElementById(section).querySelector("h2");
     heading.focus({ preventScroll: true });
     heading.parentElement.scrollIntoView();
@@ -46,8 +47,19 @@ function restorePosition(state) {
 // Change what the panel shows, or go to a section, and keep the rest of the page as it is.
 function go(place) {
   const state = { ...place, ...pageState(address()) };
-  history.pushState(null, "", addressOf(state));
+  const page = history.state?.page;
+  history.pushState({ page: Object.keys(place).some(isSection) ? { open: page?.open } : page }, "", addressOf(state));
   show(state);
+}
+
+// A browser scrolls only to what is outside the window, and a sticky header covers what is just inside.
+function uncover(target) {
+  if (target === document.body || target.closest("nav, thead, .panel-bar")) return;
+  const name = panel.contains(target) ? "panel" : "page";
+  const covers = [document.querySelector(name === "panel" ? ".panel-bar" : "nav"), target.closest("table")?.tHead];
+  const bottom = Math.max(...covers.map((one) => one?.getBoundingClientRect().bottom ?? 0));
+  const hidden = bottom - target.getBoundingClientRect().top;
+  if (hidden > 0) SCROLLERS[name].scrollTop -= hidden + 8;
 }
 
 function followAddress() {
@@ -67,6 +79,7 @@ function followAddress() {
     event.preventDefault();
     go(Object.fromEntries(new URLSearchParams(anchor.hash.slice(1))));
   });
+  addEventListener("keydown", ({ key }) => key === "Tab" && requestAnimationFrame(() => uncover(document.activeElement)));
   addEventListener("popstate", () => show(address()));
   show(address());
 }

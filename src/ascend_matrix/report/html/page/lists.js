@@ -11,6 +11,10 @@ const cellFits = (index, { cell, row, variant }) =>
   holds(cell, index) && holds(row, cells[index].row) && holds(variant, cells[index].variant);
 const changesOf = (index, test) => changes.filter((change) => change.test === test && change.cells.includes(index));
 
+const markText = (mark) => MARKS[mark] ?? mark;
+const resultText = ({ word, marks, message, facts }) =>
+  [word, ...marks.map(markText), message, ...facts.map(([, fact]) => fact)].join(" ");
+
 // Each criterion is decided once for a test or a distinct result, so that a search of 400,000 stays quick.
 // A match is [cell, test, result].
 function select(criteria, ids = null) {
@@ -20,9 +24,7 @@ function select(criteria, ids = null) {
   const found = (haystack) => words.reduce((bits, one, index) => bits | (haystack.includes(one) << index), 0);
   const everyWord = 2 ** words.length - 1;
   const inTest = tests.map((one) => found(`${one.id} ${one.feature}`.toLowerCase()));
-  const inResult = results.map(
-    (one) => words.length && found(`${one.message} ${one.facts.map(([, fact]) => fact)}`.toLowerCase()),
-  );
+  const inResult = results.map((one) => words.length && found(resultText(one).toLowerCase()));
   const testFits = tests.map(
     (one) => holds(test, one.id) && holds(feature, one.feature) && (!among || among.has(one.id)),
   );
@@ -36,9 +38,10 @@ function select(criteria, ids = null) {
   for (const index of Object.values(rows)
     .flatMap((row) => row.cells)
     .filter((one) => cellFits(one, criteria))) {
+    const inCell = found(`${cells[index].variant} ${cells[index].variables}`.toLowerCase());
     cells[index].tests.forEach((name, position) => {
       const result = cells[index].results[position];
-      if (!testFits[name] || !resultFits[result] || (inTest[name] | inResult[result]) !== everyWord) return;
+      if (!testFits[name] || !resultFits[result] || (inCell | inTest[name] | inResult[result]) !== everyWord) return;
       if (hasWord[result] || changed[index].has(tests[name].id))
         groups[urgency[result]].push([index, name, result]);
     });
@@ -48,7 +51,7 @@ function select(criteria, ids = null) {
 
 function resultRow([index, name, number]) {
   const { word, message, marks } = results[number];
-  const place = [cellName(index), ...marks.map((mark) => MARKS[mark] ?? mark)].join(", ");
+  const place = [cellName(index), ...marks.map(markText)].join(", ");
   const { id } = tests[name];
   return element("li", link({ cell: index, test: id }, tag(word), code(id), small(place), small(message.slice(0, 300))));
 }
@@ -57,26 +60,30 @@ const resultList = (key, matches) => pagedList(key, element("ul.results"), match
 
 // In a cell, a finding is told by that cell's tests alone.
 function findingCard(number, place = {}) {
-  const { verdict, layer, reach, cause, keyLine } = findings[number];
-  const here =
-    "cell" in place && cells[place.cell].results.filter((result) => results[result].finding === number).length;
-  const extent = small(here ? `${plural(here, "test")} in this cell` : reach);
+  const { verdict, layer, reach, cause } = findings[number];
+  const here = "cell" in place && cells[place.cell].results.filter((result) => results[result].finding === number);
+  const keyLine = results[here?.[0]]?.keyLine || findings[number].keyLine;
+  const extent = small(here?.length ? `${plural(here.length, "test")} in this cell` : reach);
   const head = element("span", tag(verdict), " ", layer && element("span.evidence", layer), " ", extent);
   return link({ ...place, finding: number }, { className: "finding card" }, head, element("b", cause), code(keyLine));
 }
 
-function findingList(key, numbers, place, size = 100) {
+// `placeOf` gives the cell in which a finding is to be told, if there is one.
+function findingList(key, numbers, placeOf, size = 100) {
   const heading = (number) => findings[number]?.heading;
   const draw = (number, previous) => [
     heading(number) !== heading(previous) && element("h3", heading(number)),
-    findingCard(number, place),
+    findingCard(number, placeOf(number)),
   ];
   return pagedList(key, element("div.findings"), numbers, draw, { size, noun: "finding" });
 }
 
-function selectFindings({ text }) {
-  const fits = ({ cause, keyLine, reach }) => holdsAll(wordsOf(text), `${cause} ${keyLine} ${reach}`);
-  return [...findings.keys()].filter((number) => fits(findings[number]));
+function selectFindings(key, { text, row }) {
+  const cellOf = (number) => rows[row]?.cells.find((index) => findings[number].cells.includes(index));
+  const textOf = ({ verdict, layer, heading, cause, keyLine, reach, facts, words }) =>
+    [verdict, layer, heading, cause, keyLine, reach, ...facts.map(([, fact]) => fact), words].join(" ");
+  const fits = (number) => (!row || cellOf(number) !== undefined) && holdsAll(wordsOf(text), textOf(findings[number]));
+  return findingList(key, [...findings.keys()].filter(fits), (number) => (row ? { cell: cellOf(number) } : {}), 12);
 }
 
 function selectChanges(criteria) {
@@ -89,7 +96,7 @@ function selectChanges(criteria) {
     const isKind = CHANGE_KINDS.has(criteria.word) || !criteria.word;
     if (isKind ? !holds(criteria.word, change.kind) : !fitting.some((index) => withWord[index].has(change.test)))
       return false;
-    return holdsAll(words, [change.test, change.message, change.before, change.after].join(" "));
+    return holdsAll(words, [spaced(change.kind), change.test, change.message, change.before, change.after].join(" "));
   });
 }
 
@@ -123,8 +130,8 @@ const bufferShare = ({ bits, capacity }) =>
 const MEASURED_ROWS = Object.keys(rows).filter((row) => rows[row].cells.some((index) => cells[index].tests.length));
 
 function kernelText(number) {
-  const { name, place, constants, tests: ids } = kernels.rows[number];
-  return `${name} ${place} ${constants} ${ids}`;
+  const { name, place, constants, tests: ids, builds } = kernels.rows[number];
+  return `${name} ${place} ${constants} ${ids} ${builds.flatMap((build) => build.phrases)}`;
 }
 
 function kernelRow(number) {
@@ -140,7 +147,7 @@ function kernelRow(number) {
     const changed = build.changes.map((change) => element("div.changed", change));
     return element("td", state, " ", small(bufferShare(build)), changed);
   };
-  const name = link({ kernel: number }, code(kernel.name));
+  const name = link({ kernel: kernel.address }, code(kernel.name));
   const details = [kernel.constants, kernel.tests[0]].map((text) => element("div", small(text)));
   return element("tr", element("th", { scope: "row" }, name, " ", small(kernel.place), details), MEASURED_ROWS.map(onRow));
 }

@@ -20,9 +20,9 @@ function addTable(id, noun, items, textOf, drawRow) {
 }
 
 const rowsOf = (id) => [...document.querySelectorAll(`#${id} tbody tr`)];
-const firstCell = (row) => row.cells[0].textContent;
-addTable("features", "feature", rowsOf("features"), firstCell, (row) => row);
-addTable("accuracy", "function", rowsOf("accuracy"), firstCell, (row) => row);
+const rowText = (row) => `${row.textContent} ${row.dataset.words ?? ""}`;
+addTable("features", "feature", rowsOf("features"), rowText, (row) => row);
+addTable("accuracy", "function", rowsOf("accuracy"), rowText, (row) => row);
 addTable("kernels", "kernel", [...kernels.rows.keys()], kernelText, kernelRow);
 addList("blocker-list", "blockers", "", (key) =>
   changeList(key, blockers, { size: 40, noun: "blocker", tone: "fail" }),
@@ -31,7 +31,7 @@ addList("warning-list", "warnings", "", (key) => changeList(key, warnings, { nou
 addList("change-list", "changes", "find", (key, criteria) =>
   changeList(key, selectChanges(criteria), { criteria, size: 10, noun: "change" }),
 );
-addList("finding-list", "findings", "findings", (key, filter) => findingList(key, selectFindings(filter), {}, 12));
+addList("finding-list", "findings", "findings", selectFindings);
 addList("test-list", "tests", "find", (key, filter) => resultList(key, select(filter)));
 
 function drawLists(state) {

@@ -3,8 +3,19 @@ const title = (text) => element("h2", { id: "panel-title", tabIndex: -1 }, text)
 const evidence = (cell) => element("span", { className: "evidence " + cell.evidence }, cell.evidence);
 const findingsIn = (indices) =>
   [...findings.keys()].filter((number) => indices.some((index) => findings[number].cells.includes(index)));
-const rerun = (index, name) =>
-  cells[index].rerun && cells[index].rerun + (name === undefined ? "" : ` -- ${tests[name].word}`);
+
+function rerun(index, name) {
+  const cell = cells[index];
+  const words = name === undefined ? cell.arguments : `${tests[name].word} ${cell.options}`.trim();
+  return cell.rerun && cell.rerun + (words && ` -- ${words}`);
+}
+
+function kernelLinks(index, test) {
+  const fits = (one) => one.tests.includes(test) && one.builds.some((build) => build.cells.includes(index));
+  const line = (one) => paragraph(link({ cell: index, kernel: one.address }, code(one.name)), " ", small(one.constants));
+  const compiled = kernels.rows.filter(fits);
+  return section("Kernels", compiled.length && element("div", compiled.map(line)));
+}
 
 const logLinks = ({ logs }, test = "") =>
   logs.map((log, turn) =>
@@ -31,7 +42,7 @@ function stackView(place) {
   const found = findingsIn(row.cells.slice(0, 1));
   return [
     title(row.label),
-    paragraph(tag(row.verdict), " ", row.reason),
+    paragraph(tag(row.verdict), " ", evidence(row), " ", row.reason),
     facts([...row.flags, ...row.facts]),
     command("Install it", row.install),
     section("Warnings, and what the vendor declares", row.notes.length && element("div", row.notes.map(note))),
@@ -41,7 +52,7 @@ function stackView(place) {
     ),
     section(
       `Findings under ${cells[row.cells[0]].variant}`,
-      found.length && findingList("panel.findings", found, { cell: row.cells[0] }),
+      found.length && findingList("panel.findings", found, () => ({ cell: row.cells[0] })),
     ),
   ];
 }
@@ -64,7 +75,7 @@ function cellView(place) {
       differing.length && resultList("panel.contrast", select(place, differing)),
     ),
     command("Run it again", rerun(index)),
-    section("Findings", found.length && findingList("panel.findings", found, { cell: index })),
+    section("Findings", found.length && findingList("panel.findings", found, () => ({ cell: index }))),
     section("Provenance", facts([["Status", cell.reason], ...cell.facts])),
     folded("Installed packages", facts(cell.packages)),
     folded("Checks", facts(cell.checks)),
@@ -72,20 +83,22 @@ function cellView(place) {
   ];
 }
 
+const OF_A_FINDING = ["Objection", "At fault", "Passes in", "Layer", "Measured", "Bound", "Warnings"];
+
 function findingView(place) {
   const finding = findings[place.finding];
   const matches = finding ? select(place) : [];
   const index = Number(place.cell ?? matches[0]?.[0] ?? finding?.cells[0]);
   if (!finding?.cells.includes(index)) return null;
   const [, name, number] = matches.find(([cell]) => cell === index) ?? [];
-  const own =
-    results[number]?.facts.filter(([fact]) => ["Objection", "Layer", "Measured", "Bound", "Warnings"].includes(fact)) ??
-    [];
+  const own = results[number]?.facts.filter(([fact]) => OF_A_FINDING.includes(fact)) ?? [];
   return [
     title(finding.cause),
     summary(tag(finding.verdict), finding.heading + ":", finding.reach),
-    block("Key line", finding.keyLine),
-    facts([...own, ...finding.facts]),
+    facts(finding.facts),
+    block(`The error in ${cellName(index)}`, results[number]?.message || results[number]?.keyLine || finding.keyLine),
+    facts(own),
+    kernelLinks(index, tests[name]?.id),
     command(`Run it again in ${cellName(index)}`, rerun(index, name)),
     finding.cells.length > 1 &&
       folded(
@@ -113,17 +126,6 @@ function testView(place) {
   }
   const [index, name, number] = match;
   const result = results[number];
-  const compiled = [...kernels.rows.keys()].filter(
-    (one) =>
-      kernels.rows[one].tests.includes(place.test) &&
-      kernels.rows[one].builds.some((build) => build.cells.includes(index)),
-  );
-  const kernelLink = (one) =>
-    paragraph(
-      link({ cell: index, kernel: one }, code(kernels.rows[one].name)),
-      " ",
-      small(kernels.rows[one].constants),
-    );
   return [
     title(place.test),
     summary(
@@ -137,7 +139,7 @@ function testView(place) {
     block("Message", result.message),
     block("Traceback", result.detail),
     command("Run it again", rerun(index, name)),
-    section("Kernels", compiled.length && element("div", compiled.map(kernelLink))),
+    kernelLinks(index, place.test),
     section("Finding", result.finding !== null && findingCard(result.finding, { cell: index })),
     section("In every cell", resultList("panel.tests", select({ test: place.test }))),
   ];
@@ -161,7 +163,7 @@ const buildView = (build) =>
   );
 
 function kernelView(place) {
-  const kernel = kernels.rows[place.kernel];
+  const kernel = kernels.rows.find((one) => one.address === place.kernel);
   const builds = kernel?.builds.filter((build) => !place.cell || build.cells.includes(Number(place.cell)));
   if (!builds?.length) return null;
   const own = select({ cell: place.cell }, kernel.tests);
@@ -205,7 +207,7 @@ function drawPanel(place) {
   const [, name, view] = VIEWS.find(([key]) => place[key]) ?? [];
   const cell = cells[place.cell];
   const sound =
-    [place.cell, place.finding, place.kernel, place.stack, place.caveat].every(isNumber) &&
+    [place.cell, place.finding, place.stack, place.caveat].every(isNumber) &&
     (cell || !("cell" in place));
   const content = sound && view?.(place);
   const above =
