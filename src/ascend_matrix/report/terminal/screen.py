@@ -14,7 +14,6 @@ from ascend_matrix.report.text import one_line, shorten, some, visible
 Block = list[Text]
 # A longer paragraph, such as a whole log in an error, loses its middle.
 _BRIEF_CHARACTERS, _FULL_CHARACTERS = 600, 4_000
-_FOOTER_LINES = 2
 _Item = TypeVar("_Item")
 
 
@@ -51,13 +50,16 @@ class Screen:
     def show(self, drawn: Iterable[Section]) -> None:
         sections = [section for section in drawn if any(section.blocks)]
         counts = [len(section.blocks) for section in sections]
-        footer = []
+        footer: Block = []
         if self.limit and self._fit(sections, self.limit) != counts:
-            counts = self._fit(sections, self.limit - _FOOTER_LINES)
-            left_out = [one.title.partition(" (")[0] for one, count in zip(sections, counts, strict=True) if not count]
-            footer = self.say(f"More with --verbose: {some(filter(None, left_out), 2)}".rstrip(": "), style="dim")
+            counts = self._fit(sections, self.limit - 1)
+            left_out = [one.title for one, count in zip(sections, counts, strict=True) if one.title and not count]
+            # As many of their titles as one line holds.
+            named = (f"More with --verbose: {some(left_out, most)}" for most in range(len(left_out), 0, -1))
+            fitting = next((text for text in named if cell_len(text) <= self.width), "More with --verbose")
+            footer = self.say(fitting, style="dim")
         lines = [line for section, count in zip(sections, counts, strict=True) for line in _lines(section, count)]
-        for line in lines[bool(lines and not lines[0]) :] + footer[:_FOOTER_LINES]:
+        for line in lines[bool(lines and not lines[0]) :] + footer:
             line.rstrip()
             self.console.print(line, soft_wrap=True)
 

@@ -229,7 +229,8 @@ def _caveats(screen: Screen, overview: Overview) -> Iterator[Section]:
     blocks += [screen.say("; ".join(map(_counted, minor)))] if minor else []
     yield Section("Not checked" + " (* --strict refuses it)" * any(one.refused for one in caveats), blocks, 9)
     notes = [screen.say(note, label=f"{level}: ", style="dim") for level, note in overview.evidence_notes.items()]
-    yield Section("", [*notes, *filter(None, [screen.say(overview.executors, style="dim")])], 6)
+    yield Section("", notes, 6)
+    yield Section("", [screen.say(overview.executors, style="dim")], 2, rank=3)
 
 
 def _counted(caveat: Caveat) -> str:

@@ -94,7 +94,7 @@ function findingView(place) {
   const own = results[number]?.facts.filter(([fact]) => OF_A_FINDING.includes(fact)) ?? [];
   return [
     title(finding.cause),
-    summary(tag(finding.verdict), finding.heading + ":", finding.reach),
+    summary(tag(finding.verdict), `${finding.heading}: ${finding.reach}`),
     facts(finding.facts),
     block(`The error in ${cellName(index)}`, results[number]?.message || results[number]?.keyLine || finding.keyLine),
     facts(own),
