@@ -12,6 +12,7 @@ from ascend_matrix.report.files.markdown import render_markdown
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.terminal.summary import verdict_line
 from ascend_matrix.report.write import write_reports
+from ascend_matrix.results.judge.expectations import Excuse
 from ascend_matrix.results.judge.verdicts import judge_together
 from ascend_matrix.results.record.records import Failure
 from selftests.report.test_text_reports import printed
@@ -178,3 +179,11 @@ def test_the_summary_of_two_stacks_says_what_the_upgrade_changes(tmp_path):
     for text in (" ".join(printed(result).split()), render_markdown(Overview(result))):
         assert re.search(r"rom old to new[^.]*\s1 regressed, 1 fixed, 12 more buffer\.", text)
         assert "took 849,344 bits (54%) of the unified buffer, now 1,305,472 bits (83%)" in text
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_an_excused_finding_is_said_and_is_no_fault_of_the_stack(writes):
+    test = replace(WRONG_STRIDE, kind="launch", failure=Failure(symptom="overrun", overrun_bytes=4096, writes=writes))
+    text = words(run(own_cell(RIGHT, test, expectations=[Excuse(kinds=("overrun",), reason="why")])))
+    assert ("Ended at an excused finding" in text, "This run fails" in text) == (not writes, writes)
+    assert not re.search("known fault|no result was wrong", text)

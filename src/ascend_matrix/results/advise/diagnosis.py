@@ -104,7 +104,7 @@ def diagnose_test(test: CaseResult, cell: CellFacts | None = None) -> Diagnosis:
     else:
         diagnosis = _in_own_suite(test, cell) if cell and cell.own_suite else _untraced(test)
     culprit = test.failure.culprit if test.failure and not fault else None
-    if test.symptom in test.excused and not fault:
+    if test.verdict is Verdict.KNOWN and test.symptom in test.excused and not fault:
         # An excuse says that the finding is accepted, and not whose it is.
         diagnosis = replace(diagnosis, blame="unknown")
     if culprit in _CULPRITS:
