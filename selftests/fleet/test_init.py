@@ -158,7 +158,11 @@ def test_the_workflow_installs_a_wheel_that_lies_beside_it(init, tmp_path, actio
     path = tmp_path / ".github/workflows/ascend-matrix.yml"
     job = yaml.safe_load(path.read_text())["jobs"]["host"]
     settings, (deciding,) = job["env"], (step for step in job["steps"] if "--strict" in step.get("run", ""))
-    assert deciding.keys() == {"run"}
+    assert deciding.keys() == {"run", "env"} and "--changed" in deciding["run"]
+    saving = [
+        step for step in job["steps"] if step.get("uses", "").startswith(("actions/cache@", "actions/cache/save"))
+    ]
+    assert len(saving) == 3 and all("!cancelled()" in step["if"] or "always()" in step["if"] for step in saving)
     assert settings["UV_TORCH_BACKEND"] == "cpu"
     assert zipfile.is_zipfile(tmp_path / settings["ASCEND_MATRIX_SOURCE"])
     actionlint(path, cwd=tmp_path)

@@ -36,6 +36,7 @@ CHOICES = ["--stack=other", "--variant=baseline", "--chip=Ascend910B2", "--suite
 VALUES = {
     "shard": "1/1",
     "sample": "2",
+    "changed": "origin/Main",
     "evidence": "compile",
     "executor": "linalg",
     "timeout": "1234567.5",

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ from ascend_matrix.checks.imports import check_imports
 from ascend_matrix.checks.ownership import check_files
 from ascend_matrix.checks.remedies import Installer, fitting_torch_npu, needs
 from ascend_matrix.checks.symbols import check_cann_symbols, check_torch_symbols
+from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.lab.cann import ActiveCann, CannInstall, active_in, without_cann
 from ascend_matrix.lab.chips import driver_version, find_chips
 from ascend_matrix.lab.errors import LabError
@@ -46,8 +46,7 @@ def check_installed(environment: Environment, cann: ActiveCann | None) -> tuple[
     checks += [check_files(environment), *_check_needs(environment)]
     if has_torch_npu:
         checks.append(check_torch_symbols(environment, cann))
-    with tempfile.TemporaryDirectory(prefix="ascend-matrix-checks-") as folder:
-        scratch = Path(folder)
+    with scratch_folder() as scratch:
         environ = cann.environ if cann else without_cann(os.environ)
         has_device = has_torch_npu and cann is not None and driver_version() is not None
         imports = list(check_imports(environment, environ, scratch, with_torch_npu=has_device))

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--regressed-in", type=Path, metavar="DIR", help="run only the tests that block this verdict of `qualify`"
     )
-    options.add_run_options(parser, without=("triton_ascend", "strict"))
+    options.add_run_options(parser, without=("triton_ascend", "strict", "changed"))
     resuming.add_arguments(parser)
 
 

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     if verb == "selftest":
         add("paths", nargs="*", metavar="PATH", help="default: all; pytest's options go after --")
     elif verb == "bench":
-        add("names", nargs="*", metavar="NAME", help="executor, reports, startup, time_to_table; default: all")
+        add("names", nargs="*", metavar="NAME", help="executor, release, reports, startup, time_to_table; default: all")
 
 
 def run(args: argparse.Namespace) -> int:

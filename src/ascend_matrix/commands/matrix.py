@@ -18,8 +18,9 @@ from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.report.terminal.summary import print_run
 from ascend_matrix.results.judge.reasons import exit_status
 from ascend_matrix.results.record.records import Run
+from ascend_matrix.run.changed.selection import select
 from ascend_matrix.run.matrix import Interrupted, LoggedRun, run_matrix
-from ascend_matrix.run.output import LATEST
+from ascend_matrix.run.output import LATEST, RESULTS
 from ascend_matrix.run.request import RunRequest, stored_request
 from ascend_matrix.terminal import say
 from ascend_matrix_plugin.shared import releases
@@ -50,6 +51,10 @@ def run(args: argparse.Namespace) -> int:
         say("No test failed in those cells of that run, so there is nothing to rerun. Its exit status stands.")
         asked = replace(stored_request(earlier), strict=request.strict, expectations=request.expectations)
         return exit_status(LoggedRun(asked, earlier).run())
+    if request.changed is not None and not args.failed:
+        request = _with_affected(request, request.changed)
+        if request.affected == ():
+            return 0
     try:
         result = run_where_asked(request, args)
     except Interrupted as interruption:
@@ -59,6 +64,15 @@ def run(args: argparse.Namespace) -> int:
         folders = (max(earlier.glob("earlier/*")), earlier) if request.out else (earlier, LATEST.resolve())
         say(f"To fold this rerun into its run: ascend-matrix merge {shlex.join(str(near(one)) for one in folders)}")
     return exit_status(result)
+
+
+def _with_affected(request: RunRequest, ref: str) -> RunRequest:
+    results = [folder.resolve() for folder in (RESULTS, request.out) if folder]
+    selection = select(ref, request.suite, request.pytest_args, results)
+    if request.resume and selection.files != request.affected:
+        raise UsageError(f"Cannot resume: --changed {ref} now selects other tests. Start a new run without --resume.")
+    say(selection.why)
+    return replace(request, affected=selection.files)
 
 
 def run_where_asked(request: RunRequest, args: argparse.Namespace) -> Run:

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     what = "a version, a wheel, a folder of wheels, or a results folder (repeatable)"
     parser.add_argument("--candidate", action="append", metavar="C", help=what)
     parser.add_argument("--baseline", action="append", metavar="B", help="likewise")
-    options.add_run_options(parser, without=("triton_ascend", "strict"))
+    options.add_run_options(parser, without=("triton_ascend", "strict", "changed"))
     resuming.add_arguments(parser)
 
 

@@ -73,6 +73,9 @@ def what_is_left(request: RunRequest, args: argparse.Namespace) -> RunRequest:
         # No option can say that the stacks had different chips.
         chips = {stack.id: stack.chips for stack in earlier.stacks}
         request = replace(request, stacks=tuple(replace(s, chips=chips.get(s.id, s.chips)) for s in request.stacks))
+    if request.changed != earlier.changed:
+        raise UsageError(f"The run in {folder} did not have this --changed. Drop the option, or start a new run.")
+    request = replace(request, affected=earlier.affected)
     if args.resume:
         return replace(request, resume=True, only=earlier.only)
     cells = LoggedRun(replace(earlier, expectations=request.expectations), folder).run().cells

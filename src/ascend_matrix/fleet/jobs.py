@@ -5,13 +5,13 @@ import itertools
 import os
 import re
 import shlex
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ascend_matrix.envs.own_wheel import own_wheel
 from ascend_matrix.envs.requirements import local_paths
+from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import PACKAGE, digest_of, home, replace_file
 from ascend_matrix.index import VENDOR_INDEX
@@ -124,8 +124,8 @@ def docker_lines(jobs: Sequence[Job], request: RunRequest, chips: Sequence[Chip]
 
 def _runner_wheel() -> Path:
     """In a folder named after its bytes, so that a line that was printed earlier keeps its own runner."""
-    with tempfile.TemporaryDirectory(prefix="ascend-matrix-") as scratch:
-        draft = own_wheel(Path(scratch))
+    with scratch_folder() as scratch:
+        draft = own_wheel(scratch)
         content = draft.read_bytes()
     wheel = home() / "wheels" / digest_of(content) / draft.name
     replace_file(wheel, content)

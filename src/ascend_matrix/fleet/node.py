@@ -2,13 +2,13 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import ray
 
+from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.files import replace_file
 from ascend_matrix.fleet.shipment import Shipment, under, unpacked
 from ascend_matrix.run.processes import ended_within, supervised
@@ -40,8 +40,7 @@ class Update:
 
 
 def run_cell(shipment: Shipment, order: Order) -> Iterator[Update]:
-    with unpacked(shipment) as root, tempfile.TemporaryDirectory(prefix="ascend-matrix-") as scratch:
-        out = Path(scratch)
+    with unpacked(shipment) as root, scratch_folder() as out:
         folder, notes = out / order.folder, out / "logs" / "notes.log"
         for path, content in {notes: b"", out / REQUEST_FILE: order.request, folder / NODE_LOG: b""}.items():
             replace_file(path, content)

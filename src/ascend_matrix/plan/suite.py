@@ -37,7 +37,7 @@ class Suite:
         """A hash of the suite's Python files, or of all its files if it has none. It is the same on every machine."""
         digest = hashlib.sha256()
         # The folder of a lone file may be anything, such as a home folder, so only its top level counts.
-        found = list(_files_in(self.root) if self.is_bundled or self.path.is_dir() else self.root.glob("*.py"))
+        found = list(files_in(self.root) if self.is_bundled or self.path.is_dir() else self.root.glob("*.py"))
         # Doctests and notebooks are no Python files.
         paths = [self.path, *([path for path in found if path.suffix == ".py"] or found)]
         files = {str(path.relative_to(self.root)): path for path in paths if path.is_file()}
@@ -58,7 +58,7 @@ def bundled_suite() -> Path:
     return (bundled() / "tests").resolve()
 
 
-def _files_in(root: Path) -> Iterator[Path]:
+def files_in(root: Path) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(root, followlinks=True):
         subfolders[:] = [name for name in subfolders if not (name.startswith(".") or is_output(Path(folder, name)))]
         yield from (Path(folder, name) for name in names)

@@ -96,7 +96,7 @@ class CellRun:
     def _was_brief(self) -> Path:
         """Present if this selection was brief when it last ran, as when someone edits a test and runs it again."""
         request = self.request
-        selection = digest_of(request.suite.path, request.pytest_args, request.full, request.sample)
+        selection = digest_of(request.suite.path, request.pytest_args, request.full, request.sample, request.affected)
         return home() / "host" / "brief" / selection
 
     def _note_whether_brief(self, one: Pass) -> None:
@@ -133,6 +133,7 @@ class CellRun:
 
     def _spec(self, only: tuple[str, ...] | None, done: list[str], workers: int, own_cache: Path | None) -> CellSpec:
         request, provenance, compilers = self.request, self.header.provenance, self.setting.compilers
+        only = request.affected if only is None else only
         return CellSpec(
             evidence=self.header.evidence,
             suite_root=str(request.suite.root),

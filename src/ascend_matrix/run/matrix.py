@@ -21,7 +21,7 @@ from ascend_matrix.run import output, provenance, resume
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.progress import Display
 from ascend_matrix.run.request import RunRequest
-from ascend_matrix.run.schedule import NOX_LOG, run_sessions
+from ascend_matrix.run.schedule import SESSIONS_LOG, run_sessions
 from ascend_matrix.terminal import say
 
 # Fills the cells' folders under the given path, calling the last argument now and then until it returns False.
@@ -122,5 +122,5 @@ class LoggedRun:
             if folder.tally().collected is not None:
                 return cell
             return replace(cell, stopped=Status.FAIL, reason="the run ended before all tests were collected")
-        cause = "the run was interrupted" if interrupted else f"its session ended early (see {NOX_LOG})"
+        cause = "the run was interrupted" if interrupted else f"its session ended early (see {SESSIONS_LOG})"
         return provenance.unstarted(self._request, planned, f"{cause} before this cell had a result; --resume runs it")

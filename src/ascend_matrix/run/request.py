@@ -91,11 +91,16 @@ class RunRequest:
     resume: bool = False
     # For --failed: the names of the cells to run, each with its test ids, or None for all of them.
     only: dict[str, tuple[str, ...] | None] | None = None
+    # What --changed has chosen, where git is: files by their paths from the suite's root, or None for all.
+    affected: tuple[str, ...] | None = None
 
     newest: Annotated[bool, Option("also the newest triton-ascend on your indexes")] = False
     shard: Annotated[tuple[int, int] | None, Option("only the I-th of N parts of the cells", "I/N", _shard)] = None
     full: Annotated[bool, Option("every dtype and shape of the bundled suite")] = False
     sample: Annotated[int | None, Option("only N cases of each test function", "N", _number(int, 1, 1_000_000))] = None
+    changed: Annotated[
+        str | None, Option("only the tests that changes since this git ref can affect", "REF", str, kept=~Use.RERUN)
+    ] = None
     run_skipped: Annotated[bool, Option("also run the tests that are marked skip")] = False
     evidence: Annotated[str, Option("default: auto, the best here", choices=_EVIDENCE)] = "auto"
     executor: Annotated[str, Option("what `host` runs; default: auto, hivm where it can", choices=EXECUTORS)] = "auto"
@@ -139,7 +144,8 @@ class RunRequest:
 
     @property
     def filtered(self) -> bool:
-        return bool(self.pytest_args or self.sample) or self.only is not None or self.suite.path != self.suite.root
+        chosen = self.only is not None or self.affected is not None
+        return chosen or bool(self.pytest_args or self.sample) or self.suite.path != self.suite.root
 
     def narrowed(self, cells: Sequence[PlannedCell]) -> "RunRequest":
         """The request of these cells alone, which are of one stack and chip."""

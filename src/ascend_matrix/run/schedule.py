@@ -21,7 +21,7 @@ from ascend_matrix.run.request import RunRequest, store_request
 from ascend_matrix.run.stack_cells import run_turns
 from ascend_matrix_plugin.shared.variables import set_variables
 
-NOX_LOG = Path("logs", "sessions.log")
+SESSIONS_LOG = Path("logs", "sessions.log")
 _MOST_WAITING_SESSIONS = 6
 # A session that waits holds about a third of this.
 _FREE_BYTES_FOR_EACH = 1 << 30
@@ -84,7 +84,7 @@ def _session(request: RunRequest, out: Path, scratch: Path) -> Iterator[Connecti
         tempfile.tempdir = str(scratch)
         run_turns(request, out, turns())
 
-    with ours, forked(work, out / NOX_LOG):
+    with ours, forked(work, out / SESSIONS_LOG):
         theirs.close()
         yield ours
 
