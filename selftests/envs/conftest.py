@@ -11,7 +11,9 @@ from ascend_matrix.plan.stacks import Stack
 from selftests.support.loopback_index import serving, wheel
 
 _VERSIONS = {"triton-ascend": "3.2.0", "torch": "2.7.1", "torch-npu": "2.7.1.post2", "llvmlite": "0.50"}
-_VERSIONS |= dict.fromkeys(("pytest", "pytest-xdist", "filelock", "scipy", "pybind11", "setuptools", "pyyaml"), "9")
+_VERSIONS |= dict.fromkeys(
+    ("pytest", "pluggy", "pytest-xdist", "filelock", "scipy", "pybind11", "setuptools", "pyyaml"), "9"
+)
 _VERSIONS |= dict.fromkeys(("numpy", "attrs", "decorator", "psutil", "einops"), "1")
 
 

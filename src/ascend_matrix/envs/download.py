@@ -8,8 +8,8 @@ from typing import Any
 
 from packaging.utils import parse_wheel_filename
 
-from ascend_matrix.envs import requirements, shared_installs
-from ascend_matrix.envs.lock import LockState, lock_state, target_options
+from ascend_matrix.envs import own_needs, requirements, shared_installs
+from ascend_matrix.envs.lock import LockState, lock_state, own_pins, target_options
 from ascend_matrix.envs.own_wheel import NAME, own_wheel
 from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.envs.uv import uv, uv_or_vendor
@@ -43,16 +43,22 @@ class Wheelhouse:
 
     def add_stack(self, stack: Stack, suite: Suite) -> None:
         python, entries = stack.pins.python, (*suite.install, *suite.extra)
-        options = target_options(python, self.architecture)
-        if stack.lock and lock_state(stack, suite) is LockState.CURRENT:
-            options += ["--constraints", stack.lock.as_uri()]
+        target = target_options(python, self.architecture)
+        lock = stack.lock if lock_state(stack, suite) is LockState.CURRENT else None
+        options = [*target, *(["--constraints", lock.as_uri()] if lock else [])]
         packages = _packages(requirements.resolve(stack, entries, suite.project, *_COMPILE, *options))
+        present = {package["name"]: package["version"] for package in packages if "version" in package}
+        sources = requirements.source_options(entries, suite.project)
+        ours = own_needs.resolve(present, own_pins(stack), target, sources)
+        added = [f"{name}=={version}" for name, version in ours.items()]
+        added += map(str, own_needs.unfit([own_needs.LLVMLITE], present))
+        packages += self._resolved(python, [*sources, *added], options=["--no-deps"])
         # The stack is resolved without upstream triton, which releases from 3.2.1 on are then laid over.
         alone = self._resolved(python, requirements.pinned(stack)[:1])
         packages += [package for package in alone if package["name"] == "triton"]
         for release in {shared_installs.LOWERING_RELEASE, shared_installs.compiler_of(stack)} - {None}:
             packages += self._resolved(python, [f"ascendnpu-ir=={release}"], options=["--no-deps"])
-        for needs in _build_needs(entries, suite.project):
+        for needs in _build_needs(requirements.to_install(entries, suite.project), suite.project):
             packages += self._resolved(python, needs)
         self._fetch(packages, python)
 

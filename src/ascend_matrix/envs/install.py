@@ -13,7 +13,8 @@ from filelock import FileLock
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from ascend_matrix.envs import nvidia, requirements
+from ascend_matrix.envs import nvidia, own_needs, requirements
+from ascend_matrix.envs.lock import own_pins
 from ascend_matrix.envs.uv import InstallError, uv, uv_or_vendor
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite
@@ -60,6 +61,14 @@ def install(stack: Stack, suite: Suite, folder: Path, locked: bool, whole: bool,
     if left_out:
         nvidia.add_placeholders(site_packages(folder))
     _lay_over_upstream_triton(stack, python, site_packages(folder))
+    sources = requirements.source_options(entries, suite.project)
+    own_needs.install(python, _versions(site_packages(folder)), own_pins(stack) if locked else {}, sources)
+
+
+def _versions(site: Path) -> dict[str, str]:
+    """From the names of the folders, as parsing every package's metadata is slow."""
+    names = (info.stem.partition("-") for info in site.glob("*.dist-info"))
+    return {canonicalize_name(name): version for name, _, version in names}
 
 
 def free_gigabytes(path: Path) -> float:

@@ -46,6 +46,24 @@ def _remote_index(line: str) -> str | None:
     return found[1] if found and not is_a_folder else None
 
 
+def _folder_option(line: str, listing: Path) -> str:
+    """The line as it holds from any place, if it names a folder of wheels. Else it is empty."""
+    option = _INDEX_OPTION.fullmatch(line)
+    if not option or _remote_index(line) is not None:
+        return ""
+    return f"--find-links {option[1] if '://' in option[1] else (listing.parent / option[1]).as_uri()}"
+
+
+def source_options(first: Path) -> Iterator[str]:
+    """The lines of a requirements file that name folders of wheels, or forbid indexes."""
+    for listing in listings(first):
+        for line in _lines(listing):
+            if line.startswith("--no-index"):
+                yield line
+            elif option := _folder_option(line, listing):
+                yield option
+
+
 def copy_without_indexes(first: Path, folder: Path) -> Path:
     """Copy a requirements file and those that it includes into a new `folder`, less the lines that choose an index."""
     folder.mkdir()
@@ -54,10 +72,7 @@ def copy_without_indexes(first: Path, folder: Path) -> Path:
     def copied(line: str, listing: Path) -> str:
         if other := _included(line, listing):
             return f"-{line.lstrip('-')[0]} {copies[other].as_uri()}"
-        if not (option := _INDEX_OPTION.fullmatch(line)):
-            return line
-        wheels = option[1] if "://" in option[1] else (listing.parent / option[1]).as_uri()
-        return f"--find-links {wheels}" if _remote_index(line) is None else ""
+        return _folder_option(line, listing) if _INDEX_OPTION.fullmatch(line) else line
 
     for listing, copy in copies.items():
         copy.write_text("\n".join(copied(line, listing) for line in _lines(listing)), encoding="utf-8")

@@ -17,7 +17,6 @@ from ascend_matrix.index import VENDOR_INDEX, without_secrets
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.results.record.records import Status
 
-PLUGIN_NEEDS = ("pytest>=8.3.2", "pytest-xdist>=3.6.1", "filelock", "llvmlite>=0.50,<0.51")
 # Up to 3.2.0 triton-ascend declares nothing, and neither does CANN's Python side, which breaks on NumPy 2.
 STACK_NEEDS = (
     "numpy<2; python_version < '3.13'",
@@ -31,7 +30,8 @@ STACK_NEEDS = (
     "psutil",
 )
 _BINARY_ONLY = ("triton-ascend", "torch", "torch-npu", "numpy", "scipy", "llvmlite")
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
+_BUILD_FILES = ("pyproject.toml", "setup.py")
+_PROJECT_FILES = (*_BUILD_FILES, "setup.cfg", "requirements.txt")
 
 
 def file_hash(path: Path) -> str:
@@ -70,10 +70,22 @@ def local_path(entry: str, project: Path) -> Path | None:
     return (project / path).resolve()
 
 
+def import_path(entry: str, project: Path) -> Path | None:
+    """For a folder with nothing that builds it, what goes on the import path: itself, or a package's parent."""
+    path = local_path(entry, project)
+    if path is None or not path.is_dir() or any((path / name).exists() for name in _BUILD_FILES):
+        return None
+    return path.parent if (path / "__init__.py").exists() else path
+
+
+def to_install(entries: Sequence[str], project: Path) -> list[str]:
+    return [entry for entry in entries if not import_path(entry, project)]
+
+
 def described(entries: Sequence[str], project: Path) -> list[str]:
     """Each entry with a hash of the files that declare its dependencies, so that a change to them shows."""
     descriptions = []
-    for entry in entries:
+    for entry in to_install(entries, project):
         paths = local_paths([entry], project)
         files = [file for path in paths for file in ([path / n for n in _PROJECT_FILES] if path.is_dir() else [path])]
         descriptions.append("#".join([entry, *(file_hash(file) for file in files if file.is_file())]))
@@ -85,6 +97,11 @@ def local_paths(entries: Sequence[str], project: Path) -> list[Path]:
     named = [path for entry in entries if (path := local_path(entry, project))]
     included = [other for path in named if path.suffix == ".txt" for other in project_sources.listings(path)]
     return list(dict.fromkeys([*named, *included, *_local_sources(entries, project).values()]))
+
+
+def source_options(entries: Sequence[str], project: Path) -> list[str]:
+    listings = [path for entry in entries if (path := local_path(entry, project)) and path.suffix == ".txt"]
+    return [option for listing in listings for option in project_sources.source_options(listing)]
 
 
 def _local_sources(entries: Sequence[str], project: Path) -> dict[str, Path]:
@@ -105,10 +122,10 @@ def _line(entry: str, project: Path, copies: Path) -> str:
 @contextlib.contextmanager
 def _inputs(stack: Stack, entries: Sequence[str], project: Path, without: Iterable[str]) -> Iterator[Path]:
     with scratch_folder() as folder:
-        own = [_line(entry, project, folder / str(number)) for number, entry in enumerate(entries)]
+        own = [_line(entry, project, folder / str(number)) for number, entry in enumerate(to_install(entries, project))]
         sources = [f"{name} @ {path.as_uri()}" for name, path in _local_sources(entries, project).items()]
         lines = {
-            "requirements.in": [*pinned(stack), *PLUGIN_NEEDS, *STACK_NEEDS, *own],
+            "requirements.in": [*pinned(stack), *STACK_NEEDS, *own],
             # torch_npu asks for a +cpu build that only PyTorch's index has, and no dependency may move the stack.
             "overrides.in": [*pinned(stack), *map(str, companions(stack))],
             # Upstream triton owns the same folder as triton-ascend.

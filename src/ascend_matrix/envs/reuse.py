@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ascend_matrix.envs import bytecode, nvidia, requirements
+from ascend_matrix.envs import bytecode, nvidia, own_needs, requirements
 from ascend_matrix.envs.install import install, overruled, site_packages
 from ascend_matrix.envs.lock import LockState, lock_lines, lock_state
 from ascend_matrix.envs.trim import held, remove, remove_if_idle, trim_daily
@@ -33,14 +33,18 @@ class Installed:
     warnings: tuple[str, ...] = ()
 
 
+def _entries(suite: Suite) -> list[str]:
+    return requirements.to_install((*suite.install, *suite.extra), suite.project)
+
+
 def _project(suite: Suite) -> str | None:
     """The folder that the environment is tied to, if something is installed from it."""
-    from_paths = any(requirements.local_path(entry, suite.project) for entry in (*suite.install, *suite.extra))
+    from_paths = any(requirements.local_path(entry, suite.project) for entry in _entries(suite))
     return str(suite.project) if from_paths else None
 
 
 def _inputs(stack: Stack, suite: Suite, locked: bool, whole: bool) -> dict[str, str]:
-    pins, entries = stack.pins, (*suite.install, *suite.extra)
+    pins, entries = stack.pins, _entries(suite)
     return {
         "python": pins.python,
         "triton-ascend": pins.triton_ascend,
@@ -51,7 +55,7 @@ def _inputs(stack: Stack, suite: Suite, locked: bool, whole: bool) -> dict[str, 
         "UV_TORCH_BACKEND": os.environ.get("UV_TORCH_BACKEND", "unset"),
         "NVIDIA's libraries": "real ones" if whole else "placeholders",
         "the other requirements": digest_of(
-            requirements.PLUGIN_NEEDS,
+            list(map(str, own_needs.NEEDS)),
             requirements.STACK_NEEDS,
             requirements.described(entries, suite.project),
             _project(suite) or (),

@@ -18,7 +18,7 @@ LOWERING_RELEASE = "1.2.0"
 # bishengir-compile hands a 950 chip to bishengir-compile-a5, but bishengir-opt is never given a chip.
 _NEVER_USED = "bishengir-opt-a5"
 _BIN = Path("ascendnpuir", "bin")
-_INSTALL = ("pip", "install", "--only-binary=:all:", "--target")
+INSTALL_INTO = ("pip", "install", "--only-binary=:all:", "--target")
 
 
 def compiler_of(stack: Stack) -> str | None:
@@ -45,7 +45,7 @@ def compiler_bin(release: str, python: Path, with_opt: bool = True) -> Path:
     with_opt = with_opt or folder.exists()
 
     def fill(draft: Path) -> None:
-        command = (*_INSTALL, draft, "--python", python, "--no-deps", f"ascendnpu-ir=={release}")
+        command = (*INSTALL_INTO, draft, "--python", python, "--no-deps", f"ascendnpu-ir=={release}")
         try:
             uv(*command, "--offline")
         except InstallError:
@@ -65,4 +65,4 @@ def side_libraries(python: Path, python_version: str, needs: list[Requirement], 
     excludes = home() / "tools" / f"libraries-{key}.txt"
     replace_file(excludes, "\n".join(present))
     options = ("--python", str(python), "--excludes", str(excludes), *wanted)
-    return made_once(home() / "tools" / f"libraries-{key}", lambda draft: uv(*_INSTALL, draft, *options))
+    return made_once(home() / "tools" / f"libraries-{key}", lambda draft: uv(*INSTALL_INTO, draft, *options))

@@ -9,6 +9,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from ascend_matrix.envs.plugin_copy import exposed_folder
+from ascend_matrix.envs.requirements import import_path
 from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.files import digest_of, home, replace_file
 from ascend_matrix.index import without_secrets
@@ -166,10 +168,10 @@ class CellRun:
             **({} if spec.evidence.runs_kernels else {"TRITON_COMPILE_ONLY": "1"}),
             "TRITON_CACHE_DIR": str(cache),
         }
-        setting = self.setting
-        return pytest_command.environment(
-            setting.environ, variables, setting.libraries, spec.threads, self.request.full
-        )
+        setting, suite = self.setting, self.request.suite
+        own = (import_path(entry, suite.project) for entry in (*suite.install, *suite.extra))
+        folders = [exposed_folder(setting.llvmlite), *setting.libraries, *filter(None, own)]
+        return pytest_command.environment(setting.environ, variables, folders, spec.threads, self.request.full)
 
     def _run_pytest(self, spec: CellSpec, cache: Path, deadline: float) -> Pass:
         suite, events = self.request.suite, Path(spec.events)
@@ -185,7 +187,7 @@ class CellRun:
                 spec=events / "spec.json",
                 arguments=pytest_command.arguments(suite, events / "spec.json", spec.workers, user_args),
                 log=self.folder.log,
-                imports=pytest_command.shared_imports(spec),
+                imports=pytest_command.shared_imports(spec, self.setting.llvmlite),
             )
             ending = self._wait(events, deadline)
         replace_file(events / ENDING_FILE, ending)

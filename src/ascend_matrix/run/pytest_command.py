@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ascend_matrix.envs import bytecode
-from ascend_matrix.envs.plugin_copy import exposed_folder
 from ascend_matrix.index import VENDOR_INDEX
 from ascend_matrix.plan.suite import Suite
 from ascend_matrix_plugin.shared.cell_spec import CellSpec
@@ -33,11 +32,11 @@ def arguments(suite: Suite, spec: Path, workers: int, user_args: Sequence[str]) 
     return [*own, *targets, *(a or b for a, b in zip(paths, user_args, strict=True))]
 
 
-def shared_imports(spec: CellSpec) -> list[str]:
+def shared_imports(spec: CellSpec, llvmlite: str) -> list[str]:
     """What the keeper imports once for all cells. A device's libraries start threads, which no fork may lose."""
     if spec.workers or not spec.evidence.on_cpu:
         return []
-    return ["pytest", "filelock", "torch", "llvmlite.binding", *([] if spec.outside_suite else ["scipy.special"])]
+    return ["pytest", "filelock", "torch", f"{llvmlite}.binding", *([] if spec.outside_suite else ["scipy.special"])]
 
 
 def _in_suite(argument: str, before: str, suite: Suite) -> str | None:
@@ -53,10 +52,10 @@ def _in_suite(argument: str, before: str, suite: Suite) -> str | None:
 
 
 def environment(
-    base: Mapping[str, str], variables: Mapping[str, str | None], libraries: Sequence[Path], threads: int, full: bool
+    base: Mapping[str, str], variables: Mapping[str, str | None], folders: Sequence[Path], threads: int, full: bool
 ) -> dict[str, str]:
     settings: dict[str, str | None] = {k: v for k, v in base.items() if not k.startswith(_NEVER_INHERITED)}
-    search_path = [str(exposed_folder()), *map(str, libraries), variables.get("PYTHONPATH"), base.get("PYTHONPATH")]
+    search_path = [*map(str, folders), variables.get("PYTHONPATH"), base.get("PYTHONPATH")]
     settings |= dict.fromkeys(variables)
     settings |= dict.fromkeys(_THREAD_VARIABLES, str(threads))
     settings |= {

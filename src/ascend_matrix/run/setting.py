@@ -13,8 +13,8 @@ from pydantic import TypeAdapter
 from ascend_matrix import checks as all_checks_package
 from ascend_matrix.checks.all_checks import check_declared, check_installed, is_broken
 from ascend_matrix.checks.environment import Environment, inspect_environment
-from ascend_matrix.envs import shared_installs
-from ascend_matrix.envs.requirements import PLUGIN_NEEDS
+from ascend_matrix.envs import own_needs, shared_installs
+from ascend_matrix.envs.plugin_copy import SECOND_LLVMLITE, second_llvmlite
 from ascend_matrix.envs.reuse import Installed
 from ascend_matrix.envs.uv import InstallError
 from ascend_matrix.files import replace_file
@@ -28,8 +28,6 @@ from ascend_matrix_plugin.shared import probe, releases
 from ascend_matrix_plugin.shared.cache import source_digest
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP
 from ascend_matrix_plugin.shared.releases import COMPILER
-
-_HOST_ONLY = ("llvmlite",)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +48,8 @@ class Setting:
     environ: dict[str, str]
     checks: tuple[Check, ...] = ()
     libraries: tuple[Path, ...] = ()
+    # The name under which the plugin imports it.
+    llvmlite: str = own_needs.LLVMLITE.name
     compilers: Compilers = field(default_factory=Compilers)
     driver: str | None = None
 
@@ -81,8 +81,7 @@ def prepare(
             return setting
     lacking = hardware.lacking if setting.evidence is Evidence.HOST and request.evidence == "auto" else ""
     say(f"evidence is {setting.evidence}" + (f". {lacking}" if lacking else ""))
-    if stack.existing:
-        setting = replace(setting, libraries=side_libraries(environment, setting.evidence))
+    setting = _with_libraries(setting, in_existing=bool(stack.existing))
     if setting.evidence is Evidence.NPU:
         return replace(setting, compilers=Compilers(label=f"CANN {stack.pins.cann}"), driver=driver_version())
     return replace(setting, compilers=host_compilers(stack, environment)) if setting.evidence.on_cpu else setting
@@ -93,16 +92,23 @@ def _gpu_of(environment: Environment) -> str | None:
     return subprocess.run([environment.python, "-c", probe], capture_output=True, text=True).stdout.strip() or None
 
 
-def side_libraries(environment: Environment, evidence: Evidence) -> tuple[Path, ...]:
-    present = environment.distributions
-    needs = [need for need in map(Requirement, (*PLUGIN_NEEDS, "scipy")) if need.name not in _HOST_ONLY]
-    if evidence is not Evidence.CUDA:
-        needs += [need for need in map(Requirement, PLUGIN_NEEDS) if need.name in _HOST_ONLY]
-    absent = [n for n in needs if n.name not in present or not n.specifier.contains(present[n.name], prereleases=True)]
-    if not absent:
-        return ()
-    kept = {name: version for name, version in present.items() if name not in {need.name for need in absent}}
-    return (shared_installs.side_libraries(environment.python, environment.python_version, absent, kept),)
+def _with_libraries(setting: Setting, in_existing: bool) -> Setting:
+    """Put beside the environment what the plugin needs and does not find there."""
+    environment, on_gpu = setting.environment, setting.evidence is Evidence.CUDA
+    python, version, present = environment.python, environment.python_version, environment.distributions
+    if in_existing:
+        needs = [*own_needs.FOR_PYTEST, Requirement("scipy"), *([] if on_gpu else [own_needs.LLVMLITE])]
+        absent = [need for need in needs if need.name not in present] + own_needs.unfit(own_needs.FOR_PYTEST, present)
+        kept = {name: release for name, release in present.items() if name not in {need.name for need in absent}}
+        if absent:
+            setting = replace(setting, libraries=(shared_installs.side_libraries(python, version, absent, kept),))
+    if on_gpu or not own_needs.unfit([own_needs.LLVMLITE], present):
+        return setting
+    try:
+        libraries = (*setting.libraries, second_llvmlite(python, version))
+    except InstallError as error:
+        raise InstallError(f"ascend-matrix needs {own_needs.LLVMLITE} beside the suite's own, and {error}") from error
+    return replace(setting, libraries=libraries, llvmlite=SECOND_LLVMLITE)
 
 
 def host_compilers(stack: Stack, environment: Environment) -> Compilers:
