@@ -79,6 +79,8 @@ def run_where_asked(request: RunRequest, args: argparse.Namespace) -> Run:
     """On this machine, or on the cluster of --ray."""
     if args.ray is None:
         return run_matrix(request)
+    if request.debugging:
+        raise UsageError("A debugger cannot reach a Ray node. Drop --ray, or pytest's --pdb and --trace.")
     if not importlib.util.find_spec("ray"):
         raise UsageError("--ray needs Ray, in the cluster's own release. Install ascend-matrix with its `ray` extra.")
     # Under `uv run`, Ray would send the working folder and build an environment from it on every node.

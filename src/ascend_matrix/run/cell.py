@@ -1,7 +1,9 @@
 """Run one cell: start pytest until every test has a result, then retry the failures."""
 
 import contextlib
+import math
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -18,7 +20,7 @@ from ascend_matrix.lab.leases import Lease
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.results.judge.catalogue import signs_in
 from ascend_matrix.results.record.records import FAILURES, RawCell
-from ascend_matrix.run import pytest_command
+from ascend_matrix.run import debugging, pytest_command
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.events import DEADLINE, ENDING_FILE, Pass, read_pass
 from ascend_matrix.run.processes import Launcher
@@ -34,7 +36,11 @@ _SILENCE_SECONDS = 120
 # So few tests, so soon done, end before xdist's workers have started.
 _BRIEF_TESTS, _BRIEF_SECONDS = 8, 3
 _PYTEST_FINISHED = ("0", "1", "5")
-_PYTEST_BROKE = ("3", "4")
+_USAGE_ERROR = "4"
+_PYTEST_BROKE = ("3", _USAGE_ERROR)
+_CONFTEST_ERROR = re.compile(
+    r"^ImportError while loading conftest '(.*)'\.\n(?:.*\n)*?E +(\w[\w.]*(?::.*)?)$", re.MULTILINE
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +127,8 @@ class CellRun:
         if one.ending == DEADLINE:
             return f"the cell was ended: it reached --deadline, or was silent past --timeout. {self._log_end()}"
         explained = one.a_process_died and any(result.outcome in FAILURES for result in one.results.values())
+        if one.ending == _USAGE_ERROR and (error := self._conftest_error()):
+            return f"pytest ended with status {one.ending}: {error}. {self._log_end()}"
         if unfinished or (one.ending not in _PYTEST_FINISHED and not explained):
             xdist = self.lease and _may_be_xdists_doing(one, unfinished)
             hint = "If the suite cannot take xdist, add `-- -n0`. " if xdist else ""
@@ -128,6 +136,14 @@ class CellRun:
         if one.overruled:
             return f"a plugin or a conftest.py failed the run, apart from its tests. {self._log_end()}"
         return None
+
+    def _conftest_error(self) -> str | None:
+        found = _CONFTEST_ERROR.findall(self.folder.log.read_text(encoding="utf-8", errors="replace"))
+        if not found:
+            return None
+        conftest, error = found[-1]
+        name = os.path.relpath(conftest, self.request.suite.project)
+        return without_secrets(f"{name} cannot be imported: {error.rstrip('.')}")
 
     def _log_end(self) -> str:
         lines = self.folder.log.read_bytes()[-4000:].decode(errors="replace").strip().splitlines()
@@ -166,6 +182,7 @@ class CellRun:
             **(self.lease.environ if self.lease else {}),
             **({"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"} if spec.evidence.on_cpu else {}),
             **({} if spec.evidence.runs_kernels else {"TRITON_COMPILE_ONLY": "1"}),
+            **(debugging.variables() if self.request.debugging else {}),
             "TRITON_CACHE_DIR": str(cache),
         }
         setting, suite = self.setting, self.request.suite
@@ -179,7 +196,9 @@ class CellRun:
         cache.mkdir(parents=True, exist_ok=True)
         # In its default place, pytest would spend its end on deleting the temporary folders of other runs.
         with tempfile.TemporaryDirectory(prefix="", ignore_cleanup_errors=True) as temporary:
-            user_args = (f"--basetemp={temporary}", *self.request.pytest_args)
+            # xdist's controller hands out the chips, so on them only -n0 keeps the tests in its process.
+            for_debugging = [*debugging.arguments(), *["-n0"] * bool(spec.workers)] if self.request.debugging else []
+            user_args = (f"--basetemp={temporary}", *for_debugging, *self.request.pytest_args)
             self.launcher.start(
                 python=self.setting.environment.python,
                 cwd=suite.project,
@@ -188,6 +207,7 @@ class CellRun:
                 arguments=pytest_command.arguments(suite, events / "spec.json", spec.workers, user_args),
                 log=self.folder.log,
                 imports=pytest_command.shared_imports(spec, self.setting.llvmlite),
+                pass_fds=debugging.terminal() if self.request.debugging else (),
             )
             ending = self._wait(events, deadline)
         replace_file(events / ENDING_FILE, ending)
@@ -195,7 +215,7 @@ class CellRun:
         return read_pass(events)
 
     def _wait(self, events: Path, deadline: float) -> str:
-        watch = _Silence(events, self.request.timeout + _SILENCE_SECONDS)
+        watch = _Silence(events, math.inf if self.request.debugging else self.request.timeout + _SILENCE_SECONDS)
         while (status := self.launcher.status_within(0.5)) is None:
             if time.monotonic() > deadline or watch.too_long():
                 _ask_for_tracebacks(events, self.launcher.descendants())

@@ -26,6 +26,7 @@ def supervised(
     env: Mapping[str, str],
     cwd: Path | None = None,
     stdin: int = subprocess.DEVNULL,
+    pass_fds: Sequence[int] = (),
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """Run `command` in a session of its own. On leaving, nothing that it started is alive."""
     with log.open("ab") as output:
@@ -36,6 +37,7 @@ def supervised(
             stdin=stdin,
             stdout=output,
             stderr=subprocess.STDOUT,
+            pass_fds=pass_fds,
             start_new_session=True,
             preexec_fn=end_with_parent,
         )
@@ -112,6 +114,7 @@ class Launcher(contextlib.ExitStack):
         arguments: list[str],
         log: Path,
         imports: list[str],
+        pass_fds: Sequence[int] = (),
     ) -> None:
         shared = {name: value for name, value in env.items() if not name.startswith(_OF_A_FORK)}
         if self._started_with != (python, cwd, shared, imports) or self._keeper.poll() is not None:
@@ -120,7 +123,7 @@ class Launcher(contextlib.ExitStack):
             self.enter_context(self._channel)
             with theirs:
                 command = (python, "-m", "ascend_matrix_plugin.hooks.keeper")
-                self._keeper = self.enter_context(supervised(command, log, shared, cwd, stdin=theirs.fileno()))
+                self._keeper = self.enter_context(supervised(command, log, shared, cwd, theirs.fileno(), pass_fds))
             self.callback(self._stop)
             self._started_with = python, cwd, shared, imports
         variables = {name: value for name, value in env.items() if name not in shared}

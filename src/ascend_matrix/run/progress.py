@@ -49,7 +49,8 @@ class Display:
         self._lines_left = _MOST_LINES
         _notes(out).touch()
         self._notes_read = _notes(out).stat().st_size
-        self._live = sys.stderr.isatty()
+        self._debugging = request.debugging
+        self._live = sys.stderr.isatty() and not request.debugging
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -109,7 +110,7 @@ class Display:
         if self._live:
             self._bars.update(self._whole, left=left)
             self._bars.refresh()
-        elif left and (self._verbose or time.monotonic() - self._spoke_at > self._silence):
+        elif left and not self._debugging and (self._verbose or time.monotonic() - self._spoke_at > self._silence):
             # Ever more seldom, so that the few lines last through a long run.
             self._silence *= 2
             self._line(f"{len(self._cells) - len(self._waiting)} of {len(self._cells)} cells done; {left}")

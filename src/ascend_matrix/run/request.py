@@ -143,6 +143,10 @@ class RunRequest:
         return self.evidence != "auto" and Evidence(self.evidence).on_cpu
 
     @property
+    def debugging(self) -> bool:
+        return "--pdb" in self.pytest_args or "--trace" in self.pytest_args
+
+    @property
     def filtered(self) -> bool:
         chosen = self.only is not None or self.affected is not None
         return chosen or bool(self.pytest_args or self.sample) or self.suite.path != self.suite.root

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from ascend_matrix.envs.scratch import scratch_folder
+from ascend_matrix.run import debugging
 from ascend_matrix.run.order import Order, Row, Turn, row_of
 from ascend_matrix.run.processes import forked
 from ascend_matrix.run.request import RunRequest, store_request
@@ -29,7 +30,10 @@ _FREE_BYTES_FOR_EACH = 1 << 30
 
 def run_sessions(request: RunRequest, out: Path, keep_going: Callable[[], bool]) -> None:
     store_request(request, out)
-    order = Order(request.cells, request.cpus)
+    if request.debugging:
+        debugging.terminal()
+    # There is only one terminal to debug on.
+    order = Order(request.cells, 1 if request.debugging else request.cpus)
     most_waiting = min(_MOST_WAITING_SESSIONS, psutil.virtual_memory().available // _FREE_BYTES_FOR_EACH)
     # Those that take further turns, and those too that are still ending.
     ready: dict[Row, Connection] = {}

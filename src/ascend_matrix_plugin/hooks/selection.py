@@ -2,6 +2,9 @@
 
 import hashlib
 import os
+import random
+import sys
+import zlib
 from collections import defaultdict
 from collections.abc import Generator
 from pathlib import Path
@@ -29,6 +32,23 @@ class Selection:
         # How many tests the options, a plugin or a conftest.py dropped, and the suite's own such options.
         self.deselected = 0
         self.filters: list[str] = []
+        # Before the first conftest.py.
+        self._seed("")
+
+    def _seed(self, name: str) -> None:
+        """Parameters that are drawn at random are then the same in every cell and worker, and in a file run alone."""
+        if self._spec.outside_suite:
+            seed = zlib.crc32(os.fsencode(name))
+            random.seed(seed)
+            # xdist's controller collects nothing, and has loaded neither.
+            if "numpy" in sys.modules:
+                sys.modules["numpy"].random.seed(seed)
+            if "torch" in sys.modules:
+                sys.modules["torch"].manual_seed(seed)
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.File):
+            self._seed(self.id_of(collector))
 
     def pytest_configure(self, config: pytest.Config) -> None:
         asked = config._parser.parse_known_args(list(config.invocation_params.args))

@@ -37,6 +37,28 @@ class StandIn(ModuleType):
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise HostGap(self.__name__)
 
+    def __mro_entries__(self, bases: tuple[object, ...]) -> tuple[type]:
+        """A class may inherit from it. Only making an object of that class is a gap."""
+
+        def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+            raise HostGap(self.__name__)
+
+        return (type(self.__name__, (), {"__new__": refuse, "__init_subclass__": lambda *args, **kwargs: None}),)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return False
+
+    def __getitem__(self, parameters: object) -> "StandIn":
+        """For generic classes and annotations, such as `Base[int]`. To look up a value is a gap."""
+        if isinstance(parameters, int | str | slice):
+            raise HostGap(self.__name__)
+        return self
+
+    def __or__(self, other: object) -> "StandIn":
+        return self
+
+    __ror__ = __or__
+
 
 class _Operators(torch._ops._OpNamespace):  # type: ignore[misc]
     """A namespace of `torch.ops` that a native library would fill. What Python code defines in it still works."""
