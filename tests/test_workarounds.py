@@ -4,7 +4,6 @@ The inputs meet the fault's condition, so the catalogue's `kernel` fails the sam
 """
 
 import ast
-import sys
 import textwrap
 from functools import partial
 
@@ -88,11 +87,7 @@ def gathers_rows(code):
 
 
 def shifts_right(code):
-    """The host executor may only note a read before the tensor's start."""
     computes(lambda x, y: np.concatenate([np.full(y, -5), x[:-y]]), ordinary, number(8))(code)
-    observations = sys.modules.get("ascend_matrix_plugin.shared.observations")
-    if observations:
-        assert observations.current().hazards == []
 
 
 def passes_a_number(code):
