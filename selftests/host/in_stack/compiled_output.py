@@ -309,6 +309,20 @@ def test_a_print_shows_the_values(monkeypatch, capsys):
 
 
 @triton.jit
+def announce_a_step(xs):
+    doubled = tl.load(xs + tl.arange(0, 32)) * 2
+    tl.device_print("doubled", doubled)
+    tl.store(xs + tl.arange(0, 32), doubled + 1)
+
+
+def test_a_printed_tile_may_be_overwritten_at_once(monkeypatch):
+    monkeypatch.setenv("TRITON_DEVICE_PRINT", "1")
+    xs = torch.ones(32).npu()
+    announce_a_step[(1,)](xs)
+    assert xs.eq(3).all()
+
+
+@triton.jit
 def add_a_product(a, total):
     at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
     tile = tl.load(a + at)

@@ -83,8 +83,6 @@ class Observations:
     layer: str | None = None
     # (kind, message) of the warnings that `--strict` refuses: `overrun` and `autotune`.
     hazards: list[tuple[str, str]] = field(default_factory=list)
-    # The furthest distance of each overrun, by the words around it.
-    _overruns: dict[tuple[str, str], int] = field(default_factory=dict)
     # Bytes that each pipe moved in all launches, by the kernel's digest.
     traffic: dict[str, Counter[str]] = field(default_factory=dict)
 
@@ -116,17 +114,6 @@ class Observations:
         if (kind, message) not in self.hazards:
             self.hazards.append((kind, message))
             self.warnings.append(message)
-
-    def overrun(self, access: str, distance: int, place: str) -> None:
-        """Only the furthest is told, since each autotune configuration goes another distance."""
-        earlier = self._overruns.get((access, place), 0)
-        if distance <= earlier:
-            return
-        if earlier:
-            self.hazards.remove(("overrun", f"{access} {earlier} bytes {place}"))
-            self.warnings.remove(f"{access} {earlier} bytes {place}")
-        self._overruns[access, place] = distance
-        self.hazard("overrun", f"{access} {distance} bytes {place}")
 
 
 _current = Observations()

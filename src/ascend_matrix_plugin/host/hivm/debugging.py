@@ -29,6 +29,8 @@ def _debug(op: Op) -> Step:
         core.watch.issue(op, "S")
         if op.operands[0].type.shape is not None:
             operand = operand.decoded(core.fetch(operand))
+        # The scalar pipe has used what it read before it issues anything else.
+        core.watch.barrier("S")
         values = numpy.ravel(operand)
         if op.attributes["debugtype"] != "assert":
             shown = (_shown(value, kind, op.attributes.get("hex", False)) for value in values.tolist())
