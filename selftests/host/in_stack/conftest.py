@@ -6,9 +6,13 @@ from ascend_matrix_plugin.shared import observations
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
-    """These tests are about our findings, and so catch them, which would fail any other test."""
+    """These tests are about our findings, and so catch them, which would fail any other test.
+
+    One that was never raised is none that they caught.
+    """
     yield
-    observations.current().errors.clear()
+    errors = observations.current().errors
+    errors[:] = [error for error in errors if error.__traceback__ is None]
 
 
 @pytest.fixture

@@ -88,7 +88,9 @@ def test_the_rewrites_read_nothing_outside(how, noticed):
 @pytest.mark.parametrize("how", ["irregular", "irregular twice", "gather"])
 def test_a_whole_tile_inside_the_padding_is_a_finding(how, dtype, noticed):
     launch(how, dtype=dtype)
-    ((kind, message),) = noticed().hazards
+    seen = noticed()
+    assert not seen.errors
+    ((kind, message),) = seen.hazards
     assert kind == "overrun"
     assert "at fault: triton-ascend" in message
     assert "`offsets < n`" in message

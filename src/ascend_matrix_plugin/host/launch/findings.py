@@ -76,7 +76,7 @@ def tell(kernel: Kernel, execution: Execution, locate: Locate) -> None:
     if execution.fault:
         raise _refusal(kernel, execution.fault, execution.grid, locate, None)
     for overrun in overruns:
-        current().hazard("overrun", str(_refusal(kernel, overrun.fault, execution.grid, locate, None)))
+        current().hazard("overrun", _report(kernel, overrun.fault, execution.grid, locate)[0])
 
 
 @dataclass
@@ -131,6 +131,13 @@ def _of_reach(kernel: Kernel, storage: Storage, reach: Reach) -> list[_Overrun]:
 def _refusal(
     kernel: Kernel, fault: KernelFault, grid: Sequence[int], locate: Locate, overrun_bytes: int | None
 ) -> LaunchRefused:
+    """Making one fails the test, whether or not it is raised."""
+    report, culprit = _report(kernel, fault, grid, locate)
+    figures = {"memory": fault.memory, "culprit": culprit and culprit.value, "overrun_bytes": overrun_bytes}
+    return LaunchRefused(fault.symptom, report, **{name: one for name, one in figures.items() if one})
+
+
+def _report(kernel: Kernel, fault: KernelFault, grid: Sequence[int], locate: Locate) -> tuple[str, Culprit | None]:
     lines = locate([access.place for access in fault.accesses]) if fault.accesses else []
     culprit, advice = _blame(fault, grid, lines)
     where = " and ".join(dict.fromkeys(line.name for line in lines))
@@ -142,8 +149,7 @@ def _refusal(
         report.append(f"at fault: {_CULPRITS[culprit]}. {advice}".rstrip())
     elif advice:
         report.append(advice)
-    figures = {"memory": fault.memory, "culprit": culprit and culprit.value, "overrun_bytes": overrun_bytes}
-    return LaunchRefused(fault.symptom, "\n  ".join(report), **{name: one for name, one in figures.items() if one})
+    return "\n  ".join(report), culprit
 
 
 def _blame(fault: KernelFault, grid: Sequence[int], lines: Sequence[Line]) -> tuple[Culprit | None, str]:
