@@ -2,8 +2,10 @@
 
 import random
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+import numpy
 import pytest
 import torch
 import triton
@@ -11,6 +13,7 @@ import triton.language as tl
 
 from ascend_matrix_plugin.host.compiler import invocation
 from ascend_matrix_plugin.host.hivm.executor import HivmExecutor
+from ascend_matrix_plugin.host.launch import reuse
 from ascend_matrix_plugin.host.launch.reuse import Reusing
 from ascend_matrix_plugin.shared.cache import BoundedCache
 from ascend_matrix_plugin.shared.observations import LaunchRefused
@@ -149,6 +152,35 @@ def test_an_address_is_read_every_time(bench):
         out = torch.zeros(1, dtype=torch.int64).npu()
         address_of[(1,)](xs, out)
         assert out.item() == xs.data_ptr()
+    assert bench.counting.runs == 2
+
+
+def test_what_another_thread_writes_meanwhile_is_not_kept(bench, monkeypatch):
+    def accumulated():
+        accumulate[(4,)](torch.ones(SIZE).npu(), ys, 2, 1.0)
+        return ys[-1].item()
+
+    def disturbed(launch):
+        ys[-1] = 7
+        return HivmExecutor().run(launch)
+
+    ys = torch.zeros(SIZE).npu()
+    with monkeypatch.context() as patch, ThreadPoolExecutor() as pool:
+        patch.setattr(bench.counting, "run", disturbed)
+        assert pool.submit(accumulated).result() == 7
+    ys.zero_()
+    assert accumulated() == 0
+
+
+def test_other_arithmetic_never_gets_the_old_answer(bench, launched, monkeypatch):
+    launched(Case(seed=0))
+    monkeypatch.setattr(reuse, "_arithmetic", reuse._arithmetic.__wrapped__)
+    # NumPy before 1.25 tells nothing by it.
+    monkeypatch.delattr(numpy, "show_config")
+    launched(Case(seed=0))
+    assert bench.counting.runs == 1
+    monkeypatch.setattr(numpy, "exp", numpy.expm1)
+    launched(Case(seed=0))
     assert bench.counting.runs == 2
 
 

@@ -3,9 +3,12 @@
 import ctypes
 import hashlib
 import pickle
-import platform
+import re
 import struct
+import threading
 from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 
 import numpy
 
@@ -19,6 +22,8 @@ from ascend_matrix_plugin.shared.cache import BoundedCache, source_digest
 MOST_KEPT_BYTES = 1 << 30
 # PyTorch aligns its own storages to this, but not those that it borrows.
 _ALIGNMENT = 64
+# As x86 and Arm name them.
+_CPU_FACTS = re.compile(r"^(?:model name|flags|CPU part|Features)\s*:.*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -33,15 +38,16 @@ class Reusing:
 
     def __init__(self, executor: Executor, cache: BoundedCache) -> None:
         self.name, self._executor, self._cache = executor.name, executor, cache
-        # NumPy's last digits depend on the instructions that this CPU has.
-        self._machine = platform.machine(), numpy.__version__, _cpu_features(), source_digest(host, symptoms)
+        self._source = source_digest(host, symptoms)
 
     def run(self, launch: Launch) -> Execution:
-        before = snapshots.take(launch)
+        # Threads often share a storage, and what another writes meanwhile must be neither kept nor undone.
+        before = snapshots.take(launch) if threading.current_thread() is threading.main_thread() else None
         if before is None:
             return self._executor.run(launch)
         key = self._key(launch, before)
-        if kept := self._cache.get(key):
+        kept = self._cache.get(key)
+        if kept:
             known: _Known = pickle.loads(kept)
             addresses = list(before)
             for number, content in known.written.items():
@@ -78,7 +84,7 @@ class Reusing:
         arguments = [_described(argument, numbers) for argument in launch.arguments]
         # Every field counts, so that a new one cannot be forgotten.
         rest = vars(launch) | {"kernel": vars(launch.kernel), "arguments": arguments, "others": None}
-        key = hashlib.sha256(ascii((self.name, self._machine, rest)).encode())
+        key = hashlib.sha256(ascii((self.name, self._source, _arithmetic(), rest)).encode())
         for content in before.values():
             key.update(content)
         return key.hexdigest()
@@ -94,5 +100,10 @@ def _described(argument: Argument, numbers: dict[int, int]) -> object:
     return struct.pack("d", argument) if isinstance(argument, float) else argument
 
 
-def _cpu_features() -> list[str]:
-    return sorted(numpy.show_config("dicts")["SIMD Extensions"].get("found", ()))
+@cache
+def _arithmetic() -> object:
+    """What decides NumPy's last digits. No call names its BLAS or that one's threads, so a sample stands for them."""
+    cpu = sorted(set(_CPU_FACTS.findall(Path("/proc/cpuinfo").read_text())))
+    values = numpy.random.RandomState(0).rand(131, 523)
+    samples = [one for held in (values, values.astype("f4")) for one in (held @ held[::-1].T.copy(), numpy.exp(held))]
+    return numpy.__version__, cpu, hashlib.sha256(b"".join(one.tobytes() for one in samples)).hexdigest()

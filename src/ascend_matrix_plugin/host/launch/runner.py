@@ -1,6 +1,7 @@
 """One launch: finds the tensors, chooses the executor, and notes what ran."""
 
 import sys
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,6 +52,8 @@ def forced(executor: str) -> Iterator[None]:
 class Runner:
     def __init__(self, settings: HostSettings, cache: Cache) -> None:
         self._settings, self._cache = settings, cache
+        # The device has one stream, so the launches of several threads follow each other.
+        self._stream = threading.Lock()
         self._hivm: Executor = HivmExecutor()
         if settings.reuse:
             self._hivm = Reusing(self._hivm, BoundedCache(cache.folder / "launches", MOST_KEPT_BYTES))
@@ -63,6 +66,11 @@ class Runner:
         return LinalgExecutor(self._cache, self._settings.lowering_bin / "bishengir-opt", self._settings.threads)
 
     def launch(self, kernel: Kernel, call: Call, locate: Locate) -> None:
+        __tracebackhide__ = True
+        with self._stream:
+            self._launch(kernel, call, locate)
+
+    def _launch(self, kernel: Kernel, call: Call, locate: Locate) -> None:
         __tracebackhide__ = True
         wanted = _forced[-1] if _forced else self._settings.executor
         launch = Launch(
