@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 import test_common
+from ascend_matrix_plugin.host.launch import replay
 
 
 @triton.jit
@@ -44,3 +45,9 @@ def test_grid_too_small():
 def test_fails_after_right_values():
     torch.testing.assert_close(*result(bad=-1))
     assert len(result()) == 3
+
+
+def test_our_own_trouble_ends_no_session():
+    got, want = result()
+    replay.journal.entries[0].dtypes = replay.journal.entries[0].on_input = None
+    torch.testing.assert_close(got, want)

@@ -8,6 +8,9 @@ from _pytest.runner import call_and_report
 from ascend_matrix_plugin.shared import observations
 from ascend_matrix_plugin.shared.variables import with_variables
 
+# In a test's stash while it runs again.
+JUDGING = pytest.StashKey[bool]()
+
 
 class Objection(NamedTuple):
     """`report` is the test's failure with one of the configurations, or None if the test could not judge them."""
@@ -19,6 +22,7 @@ class Objection(NamedTuple):
 def judge(item: pytest.Item) -> Objection | None:
     """Call it between a test's pass and its teardown."""
     noticed, properties = observations.collect(), list(item.user_properties)
+    item.stash[JUDGING] = True
     try:
         for choice, disagreement in noticed.choices.items():
             report = _run_again(item, choice)
@@ -32,15 +36,21 @@ def judge(item: pytest.Item) -> Objection | None:
             return Objection(f"{disagreement}. The test cannot be repeated to tell whether both are right")
         return None
     finally:
+        del item.stash[JUDGING]
         observations.collect(then=noticed)
         item.user_properties[:] = properties
+
+
+def forget_fixtures(item: Any) -> None:
+    """After a teardown, so that the next setup makes new ones."""
+    if hasattr(item, "_initrequest"):
+        item._initrequest()
 
 
 def _run_again(item: Any, choice: str) -> pytest.TestReport:
     """With new fixtures of the test's own, which stay set up for the teardown that pytest has yet to make."""
     report = call_and_report(item, "teardown", log=False, nextitem=item.parent)
-    if hasattr(item, "_initrequest"):
-        item._initrequest()
+    forget_fixtures(item)
     with with_variables({observations.CHOICE: choice}):
         setup = call_and_report(item, "setup", log=False)
         if report.failed or not setup.passed:

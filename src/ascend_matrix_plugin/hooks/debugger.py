@@ -30,7 +30,8 @@ class Debugger(pdb.Pdb):
             return
         # A person at the prompt is no test that hangs.
         faulthandler.cancel_dump_traceback_later()
-        if frame is None and (error := getattr(sys, "last_value", None)):
+        error = getattr(sys, "last_value", None)
+        if frame is None and error:
             self.message("".join(traceback.format_exception_only(error)).rstrip())
         super().interaction(frame, failure)
 

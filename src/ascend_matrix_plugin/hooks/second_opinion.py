@@ -1,12 +1,12 @@
 """Names the layer at fault for a test that failed on the compiler's output, by running its launches on the input."""
 
-import warnings
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
 import pytest
 from _pytest.runner import runtestprotocol
 
+from ascend_matrix_plugin.hooks import choices
 from ascend_matrix_plugin.hooks.outcomes import ENDING, NOTICED, Ending
 from ascend_matrix_plugin.host.contract import Culprit
 from ascend_matrix_plugin.shared import observations
@@ -33,31 +33,33 @@ class SecondOpinion:
             self._running = item, nextitem, journal
             return (yield)
 
-    # A wrapper, so that it comes before whoever records the result.
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_logfinish(self) -> Generator[None, None, None]:
-        running, self._running = self._running, None
-        if running and NOTICED in running[0].stash:
-            _judge(*running)
-        return (yield)
+    # Registered after `Outcomes`, so that it sees what that has left.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        # A teardown between two autotune choices is not the test's last.
+        if report.when == "teardown" and self._running and choices.JUDGING not in item.stash:
+            running, self._running = self._running, None
+            finding = _judge(*running)
+            if finding:
+                # pytest prints this below the failure, provided that its title has the word "teardown".
+                report.sections.append(("whose fault, as found after teardown", finding))
+        return report
 
 
-def _judge(item: pytest.Item, nextitem: pytest.Item | None, journal: "Journal") -> None:
+def _judge(item: pytest.Item, nextitem: pytest.Item | None, journal: "Journal") -> str | None:
     try:
         layer = _layer(item.stash[ENDING], journal)
-    except observations.ExecutorFault:
+    except Exception as error:
         # The test's own result stands. Ours must not count against the next test.
         observations.collect()
-        return
+        return f"ascend-matrix could not tell: {error!r}"
     if layer == "compiler" and item.stash[ENDING].kind != "launch" and _fails_on_linalg(item, nextitem):
         # The executors differ, but not in what the test complains of, as where masked lanes are undefined.
         layer = "lowering" if item.stash[ENDING].kind == "mismatch" else None
     item.stash[NOTICED].layer = layer
-    if layer and not (item.stash[ENDING].failure or {}).get("culprit"):
-        line = (item.location[1] or 0) + 1
-        message = warnings.WarningMessage(RuntimeWarning(_FINDINGS[layer]), RuntimeWarning, str(item.path), line)
-        details = {"warning_message": message, "when": "runtest", "nodeid": item.nodeid, "location": None}
-        item.ihook.pytest_warning_recorded.call_historic(kwargs=details)
+    names_its_culprit = (item.stash[ENDING].failure or {}).get("culprit")
+    return _FINDINGS[layer] if layer and not names_its_culprit else None
 
 
 def _layer(ending: Ending, journal: "Journal") -> str | None:
@@ -68,7 +70,7 @@ def _layer(ending: Ending, journal: "Journal") -> str | None:
         # The finding knows better: `linalg` would not see a race at all.
         return "compiler" if figures["culprit"] == Culprit.COMPILER else "lowering"
     if ending.kind == "launch":
-        # `linalg` would wait for ever.
+        # On `linalg` no program can wait for another.
         return None if figures.get("symptom") == Symptom.DEADLOCK else journal.layer_of_finding()
     # No rounding makes a NaN, or writes past the end.
     beyond_rounding = figures.get("non_finite_values") or figures.get("overrun_bytes")
@@ -82,6 +84,7 @@ def _fails_on_linalg(item: pytest.Item, nextitem: pytest.Item | None) -> bool:
     from ascend_matrix_plugin.host.launch.runner import forced
 
     first = item.stash[ENDING], item.stash[NOTICED], list(item.user_properties)
+    choices.forget_fixtures(item)
     with forced("linalg"):
         runtestprotocol(item, log=False, nextitem=nextitem)
     outcome = item.stash[ENDING].outcome

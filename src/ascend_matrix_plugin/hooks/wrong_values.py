@@ -27,7 +27,11 @@ class WrongValues:
             got, wrong = vars(call.excinfo.value)["compared"]
             comparison = comparisons.Comparison((got,), wrong)
         if comparison and replay.journal:
-            text = wrong_values.explain(comparison, replay.journal)
+            try:
+                text = wrong_values.explain(comparison, replay.journal)
+            except Exception as error:
+                # The test's own failure matters more than our account of it.
+                text = f"ascend-matrix could not trace the wrong values: {error!r}"
             report.sections.append(("wrong values", text))
             item.stash[ENDING] = replace(ending, message=f"{ending.message}\n{text}")
         return report
