@@ -23,13 +23,17 @@ def endings(host_pytest, tmp_path):
     return run
 
 
+def failures_in(endings):
+    return re.findall(r"_ (test_\S+) _+\n(.*?)(?=\n_{3}|\n={3})", endings.printed, re.DOTALL)
+
+
 @pytest.mark.parametrize(
     ("names", "options"),
     [
         # The Ascend compiler refuses some generated kernels, and has no part in their numbers.
         (["generated", "newer_ir", "crowded_memory"], ["--ascend-compiler=none"]),
         (["compiled_output", "batches", "scalar_loops", "operations", "conversions", "numerics", "faults"], []),
-        (["overruns", "undefined_values", "program_races", "mutants"], []),
+        (["overruns", "undefined_values", "program_races", "endless_loops", "mutants"], []),
         (["device", "device_operators", "autotuning"], []),
         (["reuse"], []),
     ],
@@ -49,8 +53,8 @@ def test_only_a_right_kernel_that_ran_passes(endings):
     assert ended["test_hides_a_gap"].tag == "skipped"
     assert "cannot run llvm.inline_asm" in ended["test_hides_a_gap"].text
     assert ended["test_miscompiled"].tag == "failure"
-    findings = re.findall(r"((?:\S*outcomes.py::\w+\n)+).*(fails|differs) on", endings.printed)
-    assert {test: how for tests, how in findings for test in re.findall(r"::(\w+)", tests)} == {
+    verdicts = {test: re.search(r"whose fault.*\n.*(fails|differs) on", text) for test, text in failures_in(endings)}
+    assert {test: verdict[1] for test, verdict in verdicts.items() if verdict} == {
         "test_wrong": "fails",
         "test_wrong_only_at_its_first_attempt": "fails",
         "test_wrong_on_inputs_of_the_devices_generator": "fails",
@@ -60,11 +64,13 @@ def test_only_a_right_kernel_that_ran_passes(endings):
 
 def test_a_wrong_number_names_its_elements_its_program_and_its_store(endings):
     endings(["wrong_values"])
-    failures = dict(re.findall(r"_ (test_\S+) _+\n(.*?)(?=\n_{3}|\n={3})", endings.printed, re.DOTALL))
+    failures = dict(failures_in(endings))
 
-    store = "the first is out[16] of doubled: program (2, 0, 0) writes at wrong_values.py:16: tl.store(out + at, x * 3)"
+    store = "the first is out[16] of doubled: program (2, 0, 0) writes at wrong_values.py:17: tl.store(out + at, x * 3)"
     for how in ("assert_close", "allclose_of_copies", "equal", "test_common"):
         assert "8 of 32 values differ in the last comparison" in failures[f"test_wrong_store[{how}]"]
         assert store in failures[f"test_wrong_store[{how}]"]
     assert "out[24] of doubled, which no program of its launch wrote" in failures["test_grid_too_small"]
+    assert "could not trace the wrong values" in failures["test_our_own_trouble_ends_no_session"]
+    assert "could not tell" in failures["test_our_own_trouble_ends_no_session"]
     assert "last comparison" not in failures["test_fails_after_right_values"]

@@ -68,6 +68,19 @@ def test_an_indexing_map_with_a_number_and_a_dense_constant():
     assert after_three_programs(operation) == [49, -60, 71, 87]
 
 
+def test_an_index_into_an_empty_slice_stays_in_the_buffer():
+    operation = """%c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %huge = arith.constant 35184372088832 : index
+    %zero = tensor.extract %tile[%c1] : tensor<4xi32>
+    %size = arith.index_cast %zero : i32 to index
+    %far = arith.addi %size, %huge : index
+    %empty = tensor.extract_slice %tile[%far] [%size] [1] : tensor<4xi32> to tensor<?xi32>
+    %picked = tensor.extract %empty[%far] : tensor<?xi32>
+    memref.store %picked, %y[%c0] : memref<4xi32>"""
+    assert after_three_programs(operation) == [-1, 2, 2, 2]
+
+
 @pytest.mark.parametrize(
     ("operation", "named"),
     [("%sub = hivm.hir.get_sub_block_idx -> i64", "hivm.hir.get_sub"), ("future.op", "does not read")],

@@ -7,6 +7,7 @@ import torch
 import triton
 import triton.language as tl
 
+from ascend_matrix_plugin.host.checks.programs import ProgramRaces
 from ascend_matrix_plugin.host.hivm.executor import HivmExecutor, last_writer
 from ascend_matrix_plugin.host.launch.runner import forced
 from ascend_matrix_plugin.shared.observations import LaunchRefused
@@ -229,6 +230,36 @@ def test_a_long_loop_that_reads_its_bound_is_no_deadlock():
     out = torch.zeros(2, dtype=torch.int32).npu()
     count_up[(2,)](torch.tensor([3000], dtype=torch.int32).npu(), out)
     assert out.tolist() == [3000, 3000]
+
+
+@triton.jit
+def count_in_turns(total, OWN: tl.constexpr):
+    turn, cell = 0, total + tl.program_id(0) * OWN
+    while turn < 2:
+        tl.store(cell, tl.load(cell) + 1)
+        turn += 1
+
+
+def test_a_while_loop_that_waits_for_nothing_orders_nothing():
+    total = torch.zeros(4).npu()
+    count_in_turns[(4,)](total, 1)
+    assert total.tolist() == [2] * 4
+    with pytest.raises(LaunchRefused, match="race between two programs on total"):
+        count_in_turns[(4,)](total, 0)
+
+
+@triton.jit
+def shift_down(xs):
+    at = tl.program_id(0) * 8 + tl.arange(0, 8)
+    tl.store(xs + at, tl.load(xs + at + 1))
+
+
+def test_the_search_ends_once_many_reads_have_raced(monkeypatch):
+    reads, whole = [], ProgramRaces.read
+    monkeypatch.setattr(ProgramRaces, "read", lambda *given: reads.append(None) or whole(*given))
+    with pytest.raises(LaunchRefused, match=r"(?s)program \(0, 0, 0\) reads.*program \(1, 0, 0\) writes"):
+        shift_down[(5000,)](torch.randn(5001 * 8, generator=torch.Generator().manual_seed(0)).npu())
+    assert len(reads) < 1000
 
 
 @triton.jit

@@ -194,4 +194,4 @@ class Executor(Protocol):
     name: str
 
     def run(self, launch: Launch) -> Execution:
-        """Raises `Unsupported` or `OverBudget` with the tensors as they were."""
+        """If `hivm` raises `Unsupported` or `OverBudget`, the tensors are as they were, so that `linalg` can go on."""

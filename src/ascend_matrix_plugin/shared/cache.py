@@ -28,11 +28,13 @@ class Cache:
     def fetch(self, kind: str, key: str, make: Callable[[], Any]) -> Any:
         """The JSON value under a key. Whoever asks first makes it while the others wait."""
         path = self.folder / kind / key[:2] / f"{key}.json"
-        if (found := _read(path)) is not None:
+        found = _read(path)
+        if found is not None:
             return found
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
-            if (found := _read(path)) is None:
+            found = _read(path)
+            if found is None:
                 found = make()
                 draft = path.with_suffix(".draft")
                 draft.write_text(json.dumps([digest(found), found]), encoding="utf-8")

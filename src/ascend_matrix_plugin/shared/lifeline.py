@@ -22,7 +22,7 @@ def adopt_orphans() -> None:
 
 def end_descendants() -> None:
     """After `adopt_orphans`. Parents go first: one that saw its child die would record a crash that never was."""
-    while children := _children():
+    for children in iter(_children, []):
         for child in children:
             os.kill(child, _SIGKILL)
         for child in children:

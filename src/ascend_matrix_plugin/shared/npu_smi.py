@@ -60,7 +60,8 @@ def unhealthy(environ: Mapping[str, str], slots: Collection[Slot]) -> dict[Slot,
     health = {}
     # A chip takes two rows: the card and the health, then the chip's id where a card can hold several.
     for first, second in pairwise(table.splitlines()):
-        if row := _HEALTH.match(first):
+        row = _HEALTH.match(first)
+        if row:
             chip = re.match(r"\|\s*(\d+)", second)
             health[int(row[1]), int(chip[1]) if chip else 0] = row[2]
     states = {slot: health.get(slot, "not listed") for slot in slots}

@@ -79,7 +79,8 @@ class _Launcher:
         if on_enter is not None:
             on_enter(description)
         with torch._C.DisableTorchFunction():
-            if given := self._arguments.convert(call, kernel.loops_over_blocks):
+            given = self._arguments.convert(call, kernel.loops_over_blocks)
+            if given:
                 self._runner.launch(kernel, given, partial(places_of, kernel, self._compiled_from))
         if on_exit is not None:
             on_exit(description)

@@ -61,8 +61,17 @@ def _position(place: Place, kernel: Kernel, stages: _Stages | None) -> _Position
     )
     if len(lines) != len(twins) or place.line not in lines:
         return None
-    found = _POSITION.search(stages.hivm.splitlines()[twins[lines.index(place.line)] - 1])
+    found = _POSITION.search(_last_line(stages.hivm.splitlines()[twins[lines.index(place.line)] - 1 :]))
     return found.groups() if found else None
+
+
+def _last_line(lines: list[str]) -> str:
+    """Of the operation with which the lines begin. One that has a body names its place after that."""
+    first = lines[0]
+    if not first.endswith("({"):
+        return first
+    closing = first.removesuffix(first.lstrip()) + "})"
+    return next(line for line in lines if line.startswith(closing))
 
 
 def _line(stages: _Stages | None, position: _Position | None, place: Place) -> Line:
@@ -83,8 +92,8 @@ def _positions(operation: str, text: str) -> set[_Position]:
     """Of the operations that match. One that was inlined lies where its function has it."""
     aliases, found = dict(_ALIAS.findall(text)), set()
     for location in re.findall(rf"{operation}.* loc\((.*)\)$", text, re.MULTILINE):
-        while not _POSITION.search(location) and (alias := re.search(r"#loc\d*", location)):
-            location = aliases.get(alias[0], "")
+        while not _POSITION.search(location) and "#loc" in location:
+            location = aliases.get(re.findall(r"#loc\d*", location)[0], "")
         found.update(_POSITION.findall(location)[:1])
     return found
 

@@ -17,6 +17,8 @@ from .footprints import Contest
 from .listening import Accessor, Array, Listener, Region
 
 _NEVER = 1 << 62
+# Going on may find two stores that race, or an overrun behind it all, but on a large grid it takes minutes.
+_ENOUGH_READS = 256
 
 
 class _Touched(NamedTuple):
@@ -58,8 +60,9 @@ class _History:
 
 
 class ProgramRaces(_Cells):
-    def __init__(self, contests: Mapping[Hashable, Contest]) -> None:
+    def __init__(self, contests: Mapping[Hashable, Contest], every_read_counts: bool) -> None:
         super().__init__(contests)
+        self._every_read_counts = every_read_counts
         self._histories: dict[Hashable, _History] = {}
         # By an access's number: what it was, whose it was, and when its program next passed its work on.
         self._accesses: list[Access | None] = [None]
@@ -145,6 +148,8 @@ class ProgramRaces(_Cells):
                 read = number if earlier.verb == "reads" else self._count
                 self.doubtful[read].append(shared)
                 self.of_read.setdefault(read, race)
+                if self._every_read_counts and len(self.of_read) > _ENOUGH_READS:
+                    raise self.of_stores or self.of_read[min(self.of_read)]
             elif changes:
                 raise race
             else:

@@ -5,7 +5,6 @@ turn out to need different paths or shapes, the batch is taken back, and each pa
 """
 
 from collections.abc import Iterable
-from itertools import repeat
 from typing import Any
 
 import numpy
@@ -38,8 +37,8 @@ def turns(start: Any, stop: Any, step: Any) -> Iterable[Any]:
     """The values of a loop's counter."""
     step = same(step)
     if step <= 0:
-        # It never reaches the end, and so runs into the budget.
-        return repeat(start) if same(start < stop) else ()
+        # Had it a turn to take, the kernel would have been stopped before it.
+        return ()
     if type(start) is not numpy.ndarray and type(stop) is not numpy.ndarray:
         return range(start, stop, step)
     count = same(numpy.maximum(-(numpy.subtract(start, stop, dtype=numpy.int64) // step), 0))

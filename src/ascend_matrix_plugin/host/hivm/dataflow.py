@@ -57,11 +57,10 @@ class Dataflow:
         for place in (place for place, operand in enumerate(op.operands) if operand is value):
             if op.name == "scf.for":
                 # Its start and step make the counter, and its end makes nothing.
-                made += (
-                    [[op.body.arguments[0]], [], [op.body.arguments[0]]][place]
-                    if place < 3
-                    else _carried(op, place - 3)
-                )
+                if place >= 3:
+                    made += _carried(op, place - 3)
+                elif place != 1:
+                    made.append(op.body.arguments[0])
             elif op.name == "scf.condition":
                 made += [owner.results[place - 1], owner.regions[1][0].arguments[place - 1]] if place else []
             elif owner.name == "scf.while":
@@ -101,14 +100,21 @@ class Dataflow:
         for loop in (op for op in self.ops if op.name == "scf.while"):
             inner = set(loop.walk())
             for access in self._accesses:
-                if access.op in inner and self._polls(access, inner):
+                if access.op in inner and self._polls(access, loop, inner):
                     self.polls[loop] = access.op
                     polled |= access.roots
         return frozenset(found | {access.op for access in self._accesses if access.roots & polled})
 
-    def _polls(self, access: _Access, inner: set[Op]) -> bool:
+    def _polls(self, access: _Access, loop: Op, inner: set[Op]) -> bool:
         """Whether a loop may go round until another program changes what this reads."""
         if access.writes or not any(op.name == "memref.load" for op in inner):
+            return False
+        # What it reads may also reach the loop's condition through a tile, or by deciding a branch.
+        picks = [op for op in inner if op.name == "memref.load" and op.operands[0].type.space != "gm"]
+        nested = [op for op in inner if op.regions and op is not loop]
+        seeds = [result for op in (access.op, *picks, *nested) for result in op.results]
+        condition = loop.body.ops[-1].operands[0]
+        if condition not in self.reached(seeds):
             return False
         is_flag = prod(size or 2 for size in access.view.type.shape or ()) == 1 and access.roots & self.written
         return bool(is_flag) or self._same_in_each_turn(access.view, inner)

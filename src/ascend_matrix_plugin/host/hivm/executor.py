@@ -99,16 +99,20 @@ def _settle(runs: Runs) -> tuple[Run, KernelFault | None, bool]:
     if all(one.only_stores and journal and journal.agrees(key, one.low, one.high) for key, one in contests.items()):
         return quick.run, quick.fault, not quick.fault
 
-    careful = runs.run(partial(ProgramRaces, contests))
+    careful = runs.run(partial(ProgramRaces, contests, _every_read_counts(runs.launch)))
     if careful.fault:
         return careful.run, careful.fault, False
     return careful.run, careful.listener.of_stores or _race_of_a_read(runs, contests, careful.listener), True
 
 
+def _every_read_counts(launch: Launch) -> bool:
+    return "arith.select" not in launch.kernel.linalg
+
+
 def _race_of_a_read(runs: Runs, contests: dict[Hashable, Contest], races: ProgramRaces) -> KernelFault | None:
     """Under an irregular mask triton-ascend reads the whole tile, so a read counts only if its value is used."""
     reads = sorted(races.of_read)
-    if not reads or "arith.select" not in runs.launch.kernel.linalg:
+    if not reads or _every_read_counts(runs.launch):
         return races.of_read[reads[0]] if reads else None
 
     def matters(some: list[int]) -> bool:

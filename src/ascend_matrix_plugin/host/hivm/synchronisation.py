@@ -79,7 +79,7 @@ def _signal(op: Op) -> Step:
             for receiver in receivers:
                 if mode == ACROSS_BLOCKS:
                     core.run.listener.leave(receiver)
-                receiver.received[flag].append([clock for mate in receiver.block_mates if (clock := clocks.get(mate))])
+                receiver.received[flag].append([clocks[mate] for mate in receiver.block_mates if mate in clocks])
 
     return Step(run)
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from types import FunctionType
 from typing import Any
 
 import numpy
 
-from ascend_matrix_plugin.host.contract import OverBudget, Unsupported
+from ascend_matrix_plugin.host.contract import Access, Culprit, KernelFault, OverBudget, Unsupported
 from ascend_matrix_plugin.host.mlir.reader import Block, Op, Value
+from ascend_matrix_plugin.shared.symptoms import Symptom
 
 from . import (
     cube,
@@ -25,6 +26,7 @@ from . import (
     views,
 )
 from .batches import same, turns
+from .core import Core
 from .dataflow import Dataflow, sources
 from .scalar_loops import ScalarLoop
 from .steps import BUILDERS, Step
@@ -70,6 +72,17 @@ def _most_elements(view: Value) -> int:
     return prod(size or 1 for size in shape)
 
 
+def _is_positive(value: Value) -> bool:
+    made = value.producer
+    return made is not None and made.name == "arith.constant" and made.attributes["value"] > 0
+
+
+def _never_ends(loop: Op, core: Core) -> None:
+    goes_round = Access(loop.place, core.program, "goes round")
+    text = "has a loop that never ends, since its step is not positive"
+    raise KernelFault(Symptom.DEADLOCK, text, [goes_round], culprit=Culprit.KERNEL)
+
+
 class _Cost:
     """Of one pass through a piece of code: in any case, more in a batch, and for each block."""
 
@@ -88,7 +101,8 @@ class _Writer:
         self.lines: list[str] = []
         self.stand_ins: set[str] = set()
         self._flow, self._loop_over_programs = flow, flow.loop_over_programs()
-        self._loops = {op: loop for op in flow.ops if op.name == "scf.for" and (loop := ScalarLoop.of(op))}
+        loops = {op: ScalarLoop.of(op) for op in flow.ops if op.name == "scf.for"}
+        self._loops = {op: loop for op, loop in loops.items() if loop}
         seeds = [op.results[0] for op in flow.ops if op.name in ("get_block_idx", "memref.load")]
         # The scalars that may be arrays.
         self._varying = flow.reached([*seeds, *(op.body.arguments[0] for op in self._loops)])
@@ -239,6 +253,10 @@ class _Writer:
         counter, *carried = op.body.arguments
         bounds = ", ".join(map(self.name, op.operands[:3]))
         self._assign(carried, op.operands[3:])
+        start, stop, step = op.operands[:3]
+        if not _is_positive(step):
+            is_endless = f"{self._single(step)} <= 0 and same({self.name(start)} < {self.name(stop)})"
+            self._line(f"if {is_endless}: {self._known_as(partial(_never_ends, op))}(core)")
         counts = f"turns({bounds})"
         if op in self._loops:
             loop = self._loops[op]

@@ -53,7 +53,8 @@ def read_launcher(source: str) -> LauncherSource | None:
         return None
     divisions = []
     for axis, change in _GRID_CHANGE.findall(body):
-        if not (found := _DIVISION.fullmatch(change)):
+        found = _DIVISION.fullmatch(change)
+        if not found:
             return None
         factor = int(found["factor"])
         exact = f"assert(grid{axis} % {factor} == 0" in body

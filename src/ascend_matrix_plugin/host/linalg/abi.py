@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 # int32 run(launch, scratch, first, stop) runs the programs first..stop, and returns 0 or the number of a fault.
 ENTRY_POINT = "run"
+# In place of a fault's number: a program was stopped in a loop that did not end.
+GAVE_UP = 2**31 - 1
 
 
 class Header(enum.IntEnum):

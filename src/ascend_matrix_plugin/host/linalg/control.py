@@ -3,14 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from math import prod
 from typing import Any
 
 from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.host.mlir.reader import Block, Op, Type, Value
 
+from .abi import GAVE_UP
 from .arrays import Expression, View, as_register
-from .elements import I64, POINTER, register_type
+from .elements import I32, I64, POINTER, Register, register_type
 from .emitter import Emitter, emits
+
+# What one program may spend in `while` loops, in scalar operations. It is some seconds' work.
+_BUDGET, _ELEMENTS_PER_COST = 1 << 31, 16
 
 
 class _Variable:
@@ -85,10 +90,26 @@ def _carried(e: Emitter, op: Op, initial: Sequence[Value]) -> _Variables:
     return variables
 
 
+def _give_up_if(e: Emitter, condition: Register) -> None:
+    with e.b.if_then(condition, likely=False):
+        e.b.ret(I32(GAVE_UP))
+
+
+def _charge_a_turn(e: Emitter, loop: Op) -> None:
+    """Native code cannot be interrupted, and a program that waits for a later one would spin for ever."""
+    tiles = [value.type.shape or () for op in loop.walk() for value in op.operands]
+    cost = sum(1 + prod(size or 1 for size in shape) // _ELEMENTS_PER_COST for shape in tiles)
+    spent = e.b.add(e.b.load(e.spent, typ=I64), I64(cost))
+    e.b.store(spent, e.spent)
+    _give_up_if(e, e.b.icmp_signed(">", spent, I64(_BUDGET)))
+
+
 @emits("scf.for")
 def _for(e: Emitter, op: Op) -> list[Any]:
+    b, (start, stop, step) = e.b, e.operands(op)[:3]
+    _give_up_if(e, b.and_(b.icmp_signed("<=", step, step.type(0)), b.icmp_signed("<", start, stop)))
     carried = _carried(e, op, op.operands[3:])
-    with e.loop(*e.operands(op)[:3]) as counter:
+    with e.loop(start, stop, step) as counter:
         carried.update(e.run(op.body, [counter, *carried.get()]))
     return carried.get()
 
@@ -104,6 +125,7 @@ def _while(e: Emitter, op: Op) -> list[Any]:
     passed_on.set(values)
     b.cbranch(condition, body, after)
     b.position_at_end(body)
+    _charge_a_turn(e, op)
     carried.set(e.run(op.regions[1][0], passed_on.get()))
     b.branch(head)
     b.position_at_end(after)

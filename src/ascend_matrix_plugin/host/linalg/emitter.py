@@ -46,6 +46,9 @@ class Emitter:
         self.loop_indices: dict[Block | None, Sequence[Index]] = {}
         self.stack_bytes = 0
         self.interface = Interface()
+        # The work that the program has done in `while` loops.
+        self.spent = self.variable(I64)
+        self.prologue.store(I64(0), self.spent)
 
     def __getitem__(self, value: Value) -> Any:
         return self.values[value]

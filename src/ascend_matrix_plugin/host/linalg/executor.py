@@ -28,7 +28,7 @@ from ascend_matrix_plugin.host.contract import (
 from ascend_matrix_plugin.shared.cache import Cache
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
-from .abi import Header, Region
+from .abi import GAVE_UP, Header, Region
 from .native import Loader
 
 # Below this much data, waking threads costs more than it saves.
@@ -68,11 +68,14 @@ class LinalgExecutor:
                 header = (*grid, 0 if order is None else order.ctypes.data, regions[part].ctypes.data, len(storages))
                 scratch = numpy.empty(interface.scratch_bytes, numpy.uint8)
                 record = struct.pack(f"{Header.ARGUMENTS.value}q", *header, output.fileno() if output else -1) + words
-                return int(max((native.run(record, scratch.ctypes.data, *share) for share in shares), default=0))
+                faults = (native.run(record, scratch.ctypes.data, *share) for share in shares)
+                return int(next(filter(None, faults), 0))
 
             helpers = [self._pool.submit(run, part) for part in range(1, parts)]
             faults = [run(0), *(helper.result() for helper in helpers if not helper.cancel())]
             printed = os.pread(output.fileno(), output.tell(), 0).decode(errors="replace") if output else ""
+        if GAVE_UP in faults:
+            raise Unsupported("a loop that does not end on linalg, where no program can wait for a later one")
         fault = None
         if max(faults):
             symptom, text = interface.faults[max(faults) - 1]

@@ -9,7 +9,7 @@ from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.host.mlir.reader import DYNAMIC, Op, Type
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
-from .arrays import Array, Expression, Index, View, as_register, plus, row_major, times
+from .arrays import Array, Expression, Index, View, as_register, known, plus, row_major, times
 from .elements import I64, Register, intrinsic, register_type
 from .emitter import Emitter, emits
 
@@ -40,12 +40,15 @@ def _from_elements(e: Emitter, op: Op) -> View:
     return replace(flat, sizes=op.type.sizes, strides=row_major(op.type.sizes))
 
 
+def _has_elements(e: Emitter, sizes: Sequence[Index]) -> Register:
+    return e.all_of([e.b.icmp_signed(">", as_register(size), I64(0)) for size in sizes])
+
+
 def clamped(e: Emitter, tile: Array, indices: Sequence[Index]) -> list[Index]:
     """An index outside a tile reads an undefined value on the chip. Here it must not leave the buffer."""
-    return [
-        intrinsic(e.b, "umin", as_register(index), as_register(plus(e.b, size, -1)))
-        for index, size in zip(indices, tile.sizes, strict=True)
-    ]
+    b, has_elements = e.b, _has_elements(e, tile.sizes)
+    lasts = [b.select(has_elements, as_register(plus(b, size, -1)), I64(0)) for size in tile.sizes]
+    return [intrinsic(b, "umin", as_register(index), last) for index, last in zip(indices, lasts, strict=True)]
 
 
 @emits("tensor.extract")
@@ -66,7 +69,7 @@ def offsets_sizes_strides(e: Emitter, op: Op) -> list[tuple[Index, ...]]:
     parts = []
     for name, segment in zip(("offsets", "sizes", "strides"), op.operand_groups()[-3:], strict=True):
         dynamic = map(e.index, segment)
-        parts.append(tuple(next(dynamic) if known == DYNAMIC else known for known in op.attributes[f"static_{name}"]))
+        parts.append(tuple(next(dynamic) if given == DYNAMIC else given for given in op.attributes[f"static_{name}"]))
     return parts
 
 
@@ -90,9 +93,12 @@ def _slice(e: Emitter, op: Op, whole: Array, sliced: Type) -> Array:
             for offset, size, step, limit in zip(offsets, sizes, steps, whole.sizes, strict=True)
             for index in (offset, plus(b, offset, times(b, plus(b, size, -1), step)))
         ]
-        has_elements = e.all_of([b.icmp_signed(">", as_register(size), I64(0)) for size in sizes])
+        has_elements = _has_elements(e, sizes)
         leaves = b.and_(has_elements, b.not_(e.all_of(inside)))
         e.fault_if(leaves, Symptom.OUTSIDE_TILE, "takes a slice that leaves its tile")
+        if not known(sizes):
+            # An empty slice may start anywhere, and an index into it must still land in the buffer.
+            offsets = tuple(b.select(has_elements, as_register(offset), I64(0)) for offset in offsets)
     kept_sizes = tuple(sizes[axis] for axis in kept)
     if isinstance(whole, View):
         strides = tuple(times(b, whole.strides[axis], steps[axis]) for axis in kept)

@@ -34,7 +34,8 @@ class Buffer:
 
 def buffers_of(arguments: Mapping[str, Any]) -> Iterator[Buffer]:
     for name, value in arguments.items():
-        if hasattr(value, "data_ptr") and (storage := _storage(value)) is not None:
+        storage = _storage(value) if hasattr(value, "data_ptr") else None
+        if storage is not None:
             live = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
             yield Buffer(name, dtype_of(value), live, live.clone())
 

@@ -117,8 +117,8 @@ class _PlacementMode(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         __tracebackhide__ = True
         kwargs = dict(kwargs or {})
-        if own := _OWN.get(func):
-            return own(*args, **kwargs)
+        if func in _OWN:
+            return _OWN[func](*args, **kwargs)
         result = self._call(func, args, kwargs)
         if func in comparisons.FUNCTIONS:
             comparisons.note(func, args, kwargs, result)

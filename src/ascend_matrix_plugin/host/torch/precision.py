@@ -62,7 +62,8 @@ def _widened(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
         return torch.float32 if value is half else value
 
     result = operator(*map(wide, args), **{key: wide(value) for key, value in kwargs.items()})
-    if written := [named[argument.name] for argument in operator._schema.arguments if _is_written(argument)]:
+    written = [named[argument.name] for argument in operator._schema.arguments if _is_written(argument)]
+    if written:
         pairs = zip(written, tensors_in(result), strict=True)
         narrowed = [(to if to.shape == new.shape else to.resize_(new.shape)).copy_(new) for to, new in pairs]
         return tuple(narrowed) if isinstance(result, tuple) else narrowed[0]

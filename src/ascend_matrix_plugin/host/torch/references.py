@@ -106,7 +106,8 @@ def npu_fusion_attention(
         f"input_layout={input_layout!r}": layout not in ("BNSD", "BSND", "BSH", "SBH", "TND"),
         "pse in the layout TND": layout == "TND" and pse is not None,
     }
-    if asked := [what for what, used in lacking.items() if used]:
+    asked = [what for what, used in lacking.items() if used]
+    if asked:
         raise HostGap(f"torch_npu.npu_fusion_attention with {asked[0]}")
 
     def attend(q: Any, k: Any, v: Any) -> tuple[Any, Any, Any]:

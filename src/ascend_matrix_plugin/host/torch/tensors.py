@@ -31,7 +31,8 @@ def on_device(tensor: Any) -> bool:
 
 def mark(tensor: Any) -> Any:
     storage = storage_of(tensor)
-    if storage is not None and (key := id(storage)) not in _storages:
+    key = id(storage)
+    if storage is not None and key not in _storages:
         # torch_npu's allocator adds 32 bytes to a request, and rounds up to a multiple of 512.
         size = storage.nbytes() and -(-(storage.nbytes() + 32) // 512) * 512
 
@@ -55,7 +56,8 @@ def is_marked(storage: Any) -> bool:
 
 
 def _live_storages() -> list[Any]:
-    return [storage for reference in _storages.copy().values() if (storage := reference()) is not None]
+    storages = [reference() for reference in _storages.copy().values()]
+    return [storage for storage in storages if storage is not None]
 
 
 def storage_at(address: int) -> Any:
