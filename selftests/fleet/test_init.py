@@ -23,7 +23,7 @@ build-backend = "hatchling.build"
 [project]
 name = "kernels"
 version = "1"
-dependencies = ["triton>=3", "torch>=2.9"]
+dependencies = ["triton>=3", "torch>=3"]
 optional-dependencies = {test = ["six"]}
 """
 DYNAMIC = "[project]\nname = 'a'\ndynamic = ['optional-dependencies']\n"
@@ -68,7 +68,7 @@ def init(tmp_path, monkeypatch):
     def run(files, *options):
         for name, text in files.items():
             write(tmp_path / name, text)
-        assert command_line.main(["init", *options]) == 0
+        assert command_line.main(["init", "--no-collect", *options]) == 0
         return tmp_path / "matrix.toml"
 
     return run
@@ -101,7 +101,7 @@ def test_a_tool_install_and_a_plain_nox_lead_to_a_table_of_the_projects_tests(tm
         "test_double.py::test_double": "passed",
         "test_double.py::test_the_stack_is_as_pinned": "passed",
     }
-    assert "kernels asks for torch>=2.9; the stack keeps torch 2.7.1" in cell["warnings"]
+    assert "kernels asks for torch>=3; the stack keeps torch 2.7.1" in cell["warnings"]
     assert "test_double.py" in done.stdout
 
 

@@ -17,7 +17,7 @@ _INDEX_OPTION = re.compile(r"(?:-i|-f|--(?:extra-)?index-url|--find-links)[\s=]*
 _OTHER_FILE = re.compile(r"(?P<option>-r|-c|--requirement|--constraint)[\s=]*(?P<path>.+?)(?:\s+#.*)?")
 
 
-def _lines(listing: Path) -> list[str]:
+def lines_of(listing: Path) -> list[str]:
     try:
         text = listing.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
@@ -36,7 +36,7 @@ def listings(first: Path) -> list[Path]:
     """A requirements file, and all that it includes."""
     found = [first]
     for listing in found:
-        found += {other for line in _lines(listing) if (other := _included(line, listing))} - set(found)
+        found += {other for line in lines_of(listing) if (other := _included(line, listing))} - set(found)
     return found
 
 
@@ -57,7 +57,7 @@ def _folder_option(line: str, listing: Path) -> str:
 def source_options(first: Path) -> Iterator[str]:
     """The lines of a requirements file that name folders of wheels, or forbid indexes."""
     for listing in listings(first):
-        for line in _lines(listing):
+        for line in lines_of(listing):
             if line.startswith("--no-index"):
                 yield line
             elif option := _folder_option(line, listing):
@@ -75,7 +75,7 @@ def copy_without_indexes(first: Path, folder: Path) -> Path:
         return _folder_option(line, listing) if _INDEX_OPTION.fullmatch(line) else line
 
     for listing, copy in copies.items():
-        copy.write_text("\n".join(copied(line, listing) for line in _lines(listing)), encoding="utf-8")
+        copy.write_text("\n".join(copied(line, listing) for line in lines_of(listing)), encoding="utf-8")
     return copies[first]
 
 
@@ -124,7 +124,7 @@ def _members(root: Path) -> dict[str, Path]:
 def indexes_named(path: Path) -> Iterator[str]:
     """The addresses of the indexes that a project's folder or a requirements file names."""
     if path.suffix == ".txt":
-        yield from filter(None, (_remote_index(line) for listing in listings(path) for line in _lines(listing)))
+        yield from filter(None, (_remote_index(line) for listing in listings(path) for line in lines_of(listing)))
     elif path.is_dir():
         with contextlib.suppress(UsageError):
             own = path / "uv.toml"

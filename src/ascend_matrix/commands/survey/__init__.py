@@ -1,0 +1,1 @@
+"""What `init` finds out about the project in the working folder."""
