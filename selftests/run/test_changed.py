@@ -128,7 +128,7 @@ def test_a_changed_kernel_selects_all_that_can_reach_it(repository, before, expe
         ({"lib/a.py": KERNEL + "import os\nos.environ['X'] = '1'"}, ALL, "as it is imported"),
         *(
             ({name: "# new"}, ALL, name)
-            for name in ("tests/conftest.py", "matrix.toml", "csrc/k.cpp", "lib/形状 1.json", "tests/cases.md")
+            for name in ("tests/conftest.py", "matrix.toml", "csrc/k.cpp", "lib/形状 1.json", "tests/cases.md", "lib/a.md")
         ),
     ],
 )
@@ -195,3 +195,13 @@ def test_a_flipped_sign_is_red_and_the_other_tests_stay_unrun(repository, cli):
     assert "now selects other tests" in run("--resume").stderr
     assert run("--failed").returncode == 0
     assert by_id(*cells_in(repository.root / "out"))["test_a.py::test_a"]["outcome"] == "passed"
+
+
+def test_where_all_must_run_the_nearest_go_first(repository, cli):
+    repository({"tests/conftest.py": "import lib.b"}, commit=True)
+    repository({"lib/b.py": FLIPPED["lib/a.py"]})
+    for more, outcomes in ([], ["passed", "failed"]), (["--", "-x"], ["not_run", "failed"]):
+        done = cli("matrix", "--cpus=1", "--out=out", "--changed=main", *more, cwd=repository.root)
+        (cell,) = cells_in(repository.root / "out")
+        assert (done.returncode, [test["outcome"] for test in cell["tests"]]) == (1, outcomes)
+        assert cell["filtered"] == bool(more) and "beginning with test_b.py" in done.stderr

@@ -69,10 +69,10 @@ def run(args: argparse.Namespace) -> int:
 def _with_affected(request: RunRequest, ref: str) -> RunRequest:
     results = [folder.resolve() for folder in (RESULTS, request.out) if folder]
     selection = select(ref, request.suite, request.pytest_args, results)
-    if request.resume and selection.files != request.affected:
+    if request.resume and selection.in_order != request.affected:
         raise UsageError(f"Cannot resume: --changed {ref} now selects other tests. Start a new run without --resume.")
     say(selection.why)
-    return replace(request, affected=selection.files)
+    return replace(request, affected=selection.in_order)
 
 
 def run_where_asked(request: RunRequest, args: argparse.Namespace) -> Run:

@@ -10,6 +10,9 @@ from pathlib import Path
 
 from ascend_matrix.files import bundled
 
+# In a list of test files, this stands for all the others.
+WHOLE_SUITE = "."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Suite:

@@ -20,7 +20,7 @@ from ascend_matrix.index import variables_without_secrets, without_secrets
 from ascend_matrix.plan.cells import PlannedCell, plan_cells, shard_of
 from ascend_matrix.plan.config import find_config
 from ascend_matrix.plan.stacks import Stack
-from ascend_matrix.plan.suite import Suite, bundled_suite
+from ascend_matrix.plan.suite import WHOLE_SUITE, Suite, bundled_suite
 from ascend_matrix.plan.variants import Variant
 from ascend_matrix_plugin.shared.cell_spec import EXECUTORS
 from ascend_matrix_plugin.shared.evidence import REQUESTABLE, Evidence
@@ -91,7 +91,7 @@ class RunRequest:
     resume: bool = False
     # For --failed: the names of the cells to run, each with its test ids, or None for all of them.
     only: dict[str, tuple[str, ...] | None] | None = None
-    # What --changed has chosen, where git is: files by their paths from the suite's root, or None for all.
+    # What --changed has chosen, where git is: files by their paths from the suite's root, in order. None for all.
     affected: tuple[str, ...] | None = None
 
     newest: Annotated[bool, Option("also the newest triton-ascend on your indexes")] = False
@@ -148,7 +148,7 @@ class RunRequest:
 
     @property
     def filtered(self) -> bool:
-        chosen = self.only is not None or self.affected is not None
+        chosen = self.only is not None or WHOLE_SUITE not in (self.affected or [WHOLE_SUITE])
         return chosen or bool(self.pytest_args or self.sample) or self.suite.path != self.suite.root
 
     def narrowed(self, cells: Sequence[PlannedCell]) -> "RunRequest":

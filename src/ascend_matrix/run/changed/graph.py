@@ -23,6 +23,7 @@ class Graph:
                 self._named[place.name].add(place)
         # None for a file that cannot be read.
         self.sources: dict[Path, Source | None] = {}
+        self._found: dict[tuple[str, Path | None], set[Path]] = {}
         self._loaded_by: dict[Path, set[Path]] = defaultdict(set)
 
     def add(self, starts: Iterable[Path]) -> None:
@@ -46,8 +47,14 @@ class Graph:
         for script in {script for text in source.texts for script in _SCRIPT.findall(text)}:
             yield from self.files.intersection(Path(f"{place}.py") for place in self._named.get(script[:-3], ()))
 
-    def files_of(self, name: str, importer: Path) -> Iterator[Path]:
+    def files_of(self, name: str, importer: Path) -> set[Path]:
         """Those that importing `name` may run."""
+        key = name, importer if name.startswith(".") else None
+        if key not in self._found:
+            self._found[key] = set(self._search(name, importer))
+        return self._found[key]
+
+    def _search(self, name: str, importer: Path) -> Iterator[Path]:
         parts = name.lstrip(".").split(".")
         if dots := len(name) - len(name.lstrip(".")):
             places = {Path(os.path.normpath(importer.joinpath(*[".."] * dots)))}
@@ -56,17 +63,16 @@ class Graph:
         for place in places:
             for depth in range(len(parts) + 1):
                 module = place.joinpath(*parts[:depth])
-                found = self.files & {Path(f"{module}.py"), module / "__init__.py"}
-                yield from found
                 if module not in self._named.get(module.name, ()):
                     break
+                yield from self.files & {Path(f"{module}.py"), module / "__init__.py"}
 
-    def loading(self, files: Iterable[Path]) -> set[Path]:
-        """These files, and all that can load one of them, through others too."""
-        found = list(files)
+    def loading(self, files: Iterable[Path]) -> list[Path]:
+        """These files, and all that can load one of them, through others too. The nearest come first."""
+        found = sorted(files)
         seen = set(found)
         for file in found:
             new = self._loaded_by[file] - seen
             seen |= new
-            found += new
-        return seen
+            found += sorted(new)
+        return found

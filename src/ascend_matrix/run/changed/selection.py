@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ascend_matrix.files import near
-from ascend_matrix.plan.suite import Suite, files_in, is_output
+from ascend_matrix.plan.suite import WHOLE_SUITE, Suite, files_in, is_output
 from ascend_matrix.report.text import plural
 from ascend_matrix.run.changed.graph import Graph
 from ascend_matrix.run.changed.history import History, history_since
@@ -31,6 +31,12 @@ class Selection:
     # From the suite's root. None for all of the suite, and empty for none of it.
     files: tuple[str, ...] | None
     why: str
+    # Where all run: those that import a changed file. They go first, so that a failure shows early.
+    first: tuple[str, ...] = ()
+
+    @property
+    def in_order(self) -> tuple[str, ...] | None:
+        return (*self.first, WHOLE_SUITE) if self.first else self.files
 
 
 class _CannotTellError(Exception):
@@ -43,10 +49,13 @@ def select(ref: str, suite: Suite, pytest_args: Sequence[str], results: Sequence
     untracked = [path for path in history.untracked() if not _is_left_by_a_run(path, history.root, results)]
     changed = sorted({*history.changed(), *untracked})
     lead = f"{plural(len(changed), 'file')} changed since {ref} ({history.base[:9]})"
+    analysis = _Analysis(history, suite, pytest_args)
     try:
-        causes = _Analysis(history, suite, pytest_args).causes(changed) if changed else {}
+        causes = analysis.causes(changed) if changed else {}
     except _CannotTellError as doubt:
-        return Selection(None, f"{lead}. All tests run, because {doubt}.")
+        first = tuple(os.path.relpath(file, suite.root) for file in analysis.nearest(changed))
+        order = f" The nearest go first, beginning with {first[0]}." if first else ""
+        return Selection(None, f"{lead}. All tests run, because {doubt}.{order}", first)
     if not causes:
         return Selection((), f"{lead}. No test is affected, so nothing was run or checked, and no results are written.")
     names = [os.path.relpath(file, suite.root) for file in causes]
@@ -62,6 +71,10 @@ def select(ref: str, suite: Suite, pytest_args: Sequence[str], results: Sequence
 def _is_left_by_a_run(path: Path, root: Path, results: Sequence[Path]) -> bool:
     places = [place for place in (path, *path.parents) if root in place.parents]
     return any(place in results or place.suffix == ".egg-info" or is_output(place) for place in places)
+
+
+def _is_a_package(folder: Path) -> bool:
+    return (folder / "__init__.py").exists()
 
 
 class _Analysis:
@@ -88,6 +101,9 @@ class _Analysis:
             for section in _ENTRY_POINTS.findall(text):
                 yield from (name for name in _ENTRY_POINT.findall(section) if not name.startswith("."))
 
+    def nearest(self, changed: Sequence[Path]) -> list[Path]:
+        return [file for file in self._graph.loading(changed) if file in self._in_suite and self._has_tests(file)]
+
     def causes(self, changed: Sequence[Path]) -> dict[Path, str]:
         """Each affected file of the suite, and why it is."""
         if any("--doctest" in text for text in self._settings):
@@ -104,12 +120,13 @@ class _Analysis:
                 # Code that nothing is seen to import may be loaded too, and register what it likes.
                 self._graph.add(code)
                 for path in code:
-                    self._refuse_effects(self._graph.loading([path]), str(near(path)))
+                    self._refuse_effects(set(self._graph.loading([path])), str(near(path)))
         return dict(sorted(causes.items()))
 
     def _affected_by(self, path: Path) -> set[Path]:
         name, sources = near(path), self._graph.sources
-        if path.suffix in _PROSE and not path.is_relative_to(self._suite.root):
+        may_be_data = path.is_relative_to(self._suite.root) or any(map(_is_a_package, path.parents))
+        if path.suffix in _PROSE and not may_be_data:
             readers = {
                 file
                 for file, source in sources.items()
@@ -129,7 +146,7 @@ class _Analysis:
             if not any(map(self._has_tests, tests)):
                 raise _CannotTellError(f"no test is seen to import {name}, so something else may load it")
             self._refuse_changed_effects(path)
-            self._refuse_effects(self._graph.loading(same), str(name))
+            self._refuse_effects(set(self._graph.loading(same)), str(name))
         return tests
 
     def _has_tests(self, file: Path) -> bool:
@@ -137,7 +154,7 @@ class _Analysis:
         return source is None or source.has_tests()
 
     def _reached_from(self, files: set[Path], what: str) -> set[Path]:
-        affected = self._graph.loading(files)
+        affected = set(self._graph.loading(files))
         if shared := sorted(affected & self._for_all):
             raise _CannotTellError(f"{near(shared[0])} serves every test and uses {what}")
         return affected & self._in_suite
