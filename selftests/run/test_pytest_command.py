@@ -32,6 +32,6 @@ def test_the_revision_covers_linked_folders(suite):
 @pytest.mark.parametrize(("own", "rest"), [("/mine", ["/mine"]), (None, [])])
 def test_no_variant_takes_the_plugin_or_the_thread_budget_away(own, rest):
     variables = {"PYTHONPATH": own, "OMP_NUM_THREADS": None, "MKL_NUM_THREADS": "7", "SWITCH": None}
-    env = pytest_command.environment({"SWITCH": "1"}, variables, folders=(), threads=2, full=False)
+    env = pytest_command.environment({"SWITCH": "1"}, variables, folders=[exposed_folder()], threads=2, full=False)
     assert env["PYTHONPATH"].split(os.pathsep) == [str(exposed_folder()), *rest]
     assert (env["OMP_NUM_THREADS"], env["MKL_NUM_THREADS"], env.get("SWITCH")) == ("2", "7", None)
