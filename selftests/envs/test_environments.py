@@ -13,7 +13,7 @@ from ascend_matrix.plan.suite import Suite, bundled_suite
 from ascend_matrix.platforms import require_linux
 from benchmarks.stack import first_stack
 from selftests.support.fake_host import write
-from selftests.support.projects import FIRST, cells_in, stack_toml, write_suite
+from selftests.support.projects import FIRST, LAUNCHING, cells_in, stack_toml, write_suite
 
 SUITE = Suite(path=bundled_suite(), project=bundled())
 
@@ -77,15 +77,14 @@ def test_a_stack_that_cannot_be_installed_is_a_row_and_the_others_go_on(cli, sta
     shutil.copytree(bundled() / "constraints", tmp_path / "constraints")
     stacks = [stack_toml("vendor", triton_ascend="3.2.1"), stack_toml("absent", torch_npu="2.7.99"), stack_toml()]
     (tmp_path / "matrix.toml").write_text("".join(stacks))
-    suite = write_suite(tmp_path / "suite", test_a="def test_a(): assert True")
+    suite = write_suite(tmp_path / "suite", test_a=LAUNCHING)
     done = cli("matrix", "--variant=baseline", f"--suite={suite}", cwd=tmp_path, env={"ASCEND_MATRIX_VENDOR_INDEX": ""})
     cells = {cell["stack"]: cell for cell in cells_in(tmp_path / "results" / "latest")}
     assert done.returncode == 0, done.stderr
     assert [(cell["status"], cell["evidence"]) for cell in cells.values()] == [
         ("not_run", "none"),
         ("not_run", "none"),
-        # Its test launches no kernel.
-        ("partial", "host"),
+        ("pass", "host"),
     ]
     assert "ASCEND_MATRIX_VENDOR_INDEX" in cells["vendor"]["reason"] and "2.7.99" in cells["absent"]["reason"]
     assert cells[FIRST]["provenance"]["locked"] and "triton" not in cells[FIRST]["provenance"]["installed"]

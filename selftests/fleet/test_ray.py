@@ -138,3 +138,14 @@ def test_a_wrong_address_is_refused_before_anything_is_written(project, cli):
             done = cli("matrix", "--ray", address, cwd=project)
             assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
     assert not (project / "results").exists()
+
+
+def test_a_node_without_the_repository_runs_what_changed_selected(cluster, project, cli):
+    write_suite(project / "tests", test_other="def test_other(): pass")
+    for words in ("init -q", "add -A", "-c user.name=t -c user.email=t@example.invalid commit -qm first"):
+        subprocess.run(["git", *words.split()], cwd=project, check=True)
+    write_suite(project / "tests", test_other="def test_other(): assert False")
+    options = ["--ray", cluster.address, "--out=out", "--evidence=host", "--variant=baseline", "--changed=HEAD"]
+    done = cli("stack", FIRST, *options, cwd=project, env=cluster.environ)
+    (cell,) = cells_in(project / "out")
+    assert (outcomes(cell), cell["filtered"]) == ({"test_other": "failed"}, True), done.stderr

@@ -128,7 +128,14 @@ def test_a_changed_kernel_selects_all_that_can_reach_it(repository, before, expe
         ({"lib/a.py": KERNEL + "import os\nos.environ['X'] = '1'"}, ALL, "as it is imported"),
         *(
             ({name: "# new"}, ALL, name)
-            for name in ("tests/conftest.py", "matrix.toml", "csrc/k.cpp", "lib/形状 1.json", "tests/cases.md", "lib/a.md")
+            for name in (
+                "tests/conftest.py",
+                "matrix.toml",
+                "csrc/k.cpp",
+                "lib/形状 1.json",
+                "tests/cases.md",
+                "lib/a.md",
+            )
         ),
     ],
 )

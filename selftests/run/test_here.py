@@ -1,4 +1,4 @@
-from selftests.support.projects import FIRST, by_id, cells_in, write_suite
+from selftests.support.projects import FIRST, LAUNCHING, by_id, cells_in, write_suite
 
 
 def test_here_runs_in_an_existing_environment_and_leaves_it_alone(cli, stack_python, tmp_path):
@@ -6,7 +6,7 @@ def test_here_runs_in_an_existing_environment_and_leaves_it_alone(cli, stack_pyt
         return set(stack_python.parents[1].glob("lib/*/site-packages/*"))
 
     before = files()
-    suite = write_suite(tmp_path / "suite", test_a="def test_a(): assert True\ndef test_b(): assert False")
+    suite = write_suite(tmp_path / "suite", test_a=f"{LAUNCHING}\ndef test_b(): assert False")
     options = [f"--python={stack_python}", f"--suite={suite}", "--variant=BASELINE", "--cpus=1", "--out=out"]
     done = cli("here", *options, "--", "test_a.py::test_a", cwd=tmp_path)
     [cell] = cells_in(tmp_path / "out")

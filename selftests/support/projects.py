@@ -10,6 +10,19 @@ import time
 
 FIRST = "ta3.2.0-torch2.7.1-cann8.5.0"
 STACK = {"python": "3.11", "triton-ascend": "3.2.0", "torch": "2.7.1", "torch-npu": "2.7.1.post2", "cann": "8.5.0"}
+# A run in which no test launches a kernel fails.
+LAUNCHING = """
+import torch, torch_npu, triton, triton.language as tl
+
+@triton.jit
+def fill(pointer):
+    tl.store(pointer, 1.0)
+
+def test_a():
+    value = torch.zeros(1).npu()
+    fill[(1,)](value)
+    assert value.item() == 1
+"""
 
 
 def stack_toml(name=FIRST, **changes):
