@@ -4,7 +4,7 @@ import pytest
 
 from ascend_matrix.files import replace_file
 from ascend_matrix.plan.suite import Suite
-from selftests.support.projects import FIRST, by_id, cells_in, one_cell, write_suite
+from selftests.support.projects import FIRST, LAUNCHING, by_id, cells_in, one_cell, write_suite
 
 SUITE = """
 import os, pathlib, pytest
@@ -68,7 +68,10 @@ def test_retries_keep_every_attempt_and_failed_reruns_the_rest(cli, stack_python
 
 def test_a_file_that_met_a_full_disk_is_shown_and_resumed(cli, stack_python, tmp_path):
     full = FAILS_ONCE.format("No space left on device")
-    suite, out = write_suite(tmp_path / "suite", test_a=full, test_b="def test_b(): assert True"), tmp_path / "out"
+    suite, out = (
+        write_suite(tmp_path / "suite", test_a=full, test_b=LAUNCHING.replace("test_a", "test_b")),
+        tmp_path / "out",
+    )
     assert cli(*one_cell(suite, out)).returncode == 1
     spoiled = by_id(cells_in(out)[0])["test_a.py"]
     assert spoiled["outcome"] == "not_run" and "No space left" in spoiled["message"]
