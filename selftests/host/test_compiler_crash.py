@@ -9,7 +9,7 @@ from ascend_matrix_plugin.shared.cache import Cache
 from ascend_matrix_plugin.shared.exceptions import key_line
 
 DYING = """#!/bin/sh
-[ "$1" = --help ] && exit
+case "$*" in *--version) exit;; esac
 echo run >> {runs}
 printf 'Stack dump:\\n0.\\tProgram arguments: %s %s\\n #0 0x00005578dc3505b5 (%s+0x58e15b5)\\n' "$0" "$*" "$0" >&2
 kill -{signal} $$

@@ -165,6 +165,7 @@ def test_memory_is_counted_as_the_allocator_would():
 def test_the_device_has_the_fields_that_code_for_cuda_reads():
     properties = torch.npu.get_device_properties(0)
     assert (properties.vector_core_num, properties.major, properties.warp_size) == (40, None, None)
+    assert properties.L2_cache_size == 96 * 2**20
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,14 @@ from ascend_matrix_plugin.host import mlir
 from ascend_matrix_plugin.host.compiler import invocation, summary
 from ascend_matrix_plugin.host.contract import Kernel
 from ascend_matrix_plugin.shared.cache import Cache, digest, source_digest
+from ascend_matrix_plugin.shared.observations import HostGap
 from ascend_matrix_plugin.shared.releases import BLOCK_LOOP_OPTION, COMPILER, KERNEL_OBJECTS
 
 _ADAPTER = "triton-adapter-opt"
 # The public compilers have no symbols, so a frame is only an address.
 _STACK_FRAME = re.compile(r"^ *#?\d+ .*0x[0-9a-f]{8}.*\n?", re.MULTILINE)
+# 1.0.0 accepts the first names of the 950, but has no figures for it, and plans for a 910B's buffers.
+_UNKNOWN_CHIP = re.compile(r'"AI_CORE_COUNT"(?:,| =) -1')
 
 
 class Refusal(subprocess.CalledProcessError):
@@ -60,6 +63,8 @@ class AscendCompiler:
             refusal = Refusal(result["status"], shown, stdout, stderr)
             refusal.linalg = linalg
             raise refusal
+        if hivm and _UNKNOWN_CHIP.search(hivm):
+            raise HostGap("code for a chip whose cores this compiler does not know")
         named = re.search(r"\.func (?:public )?@([\w$.]+)", linalg)
         code, ub_bits = self._summary(hivm) if hivm else (digest(linalg), None)
         accepted = Kernel(
@@ -80,9 +85,10 @@ class AscendCompiler:
         same = self._cache.file_digest(Path(tool)), source_digest(invocation)
 
         def compiled() -> Any:
-            dumping = self._cache.fetch("tools", digest(same), lambda: invocation.can_dump(tool))
+            target = [option for option in options if option.startswith("--target=")]
+            traits = self._cache.fetch("tools", digest(same, target), lambda: invocation.traits_of(tool, target))
             try:
-                return invocation.compile_linalg(tool, linalg, options, dumping)
+                return invocation.compile_linalg(tool, linalg, options, **traits)
             except subprocess.CalledProcessError as died:
                 # A lack of memory ends it with another signal, and says nothing about the kernel.
                 if died.returncode != -signal.SIGSEGV:

@@ -1,11 +1,13 @@
 """The cube core. In L1 and L0C a matrix lies as blocks of columns, each with all its rows one after another."""
 
+from math import prod
 from typing import Any
 
 import numpy
 
-from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.contract import Access, KernelFault, Unsupported
 from ascend_matrix_plugin.host.mlir.reader import Op
+from ascend_matrix_plugin.shared.symptoms import Symptom
 
 from .core import Core
 from .elements import Array, converted
@@ -16,6 +18,10 @@ from .transfers import BLOCK_BYTES
 # The cube computes squares of this many rows and columns.
 _FRACTAL = 16
 _NO_EVENT = -1
+# Of L0A, which holds the left operand, and of L0B, which holds the right one. Every chip has the same.
+_OPERAND_BYTES = 64 << 10
+# The bits of a float32's significand that hf32 keeps, with the leading one.
+_HF32_BITS = 12
 
 
 def _blocks(view: View, rows: int, columns: int, rows_apart: int) -> View:
@@ -35,6 +41,33 @@ def _matrix(core: Core, view: View, rows: int, columns: int, transposed: bool) -
         missing = [(0, 0), (0, rows - matrix.shape[1]), (0, columns - matrix.shape[2])]
         matrix = numpy.pad(matrix, missing, constant_values=numpy.nan)
     return matrix.swapaxes(1, 2) if transposed else matrix
+
+
+def _bias(core: Core, view: View, columns: int) -> Array:
+    """`nd2nz` leaves it in blocks of columns, and a plain load as one row."""
+    if len(view.sizes) != 4:
+        length = prod(view.sizes)
+        view = view.shaped((1, 1, 1, length), (length, length, length, 1))
+    return _matrix(core, view, 1, columns, transposed=False)
+
+
+def _as_hf32(values: Array) -> Array:
+    fractions, exponents = numpy.frexp(values)
+    return numpy.ldexp(numpy.rint(fractions * 2**_HF32_BITS), exponents - _HF32_BITS)
+
+
+def _check_room(core: Core, op: Op, memory: str, view: View, along_blocks: bool) -> None:
+    """The library cuts a product along its depth alone, so the thinnest slice of an operand must fit.
+
+    The compiler does not check that. Where none fits, the library of 1.1.0 computes nothing, and that of 1.2.0 traps.
+    """
+    side = view.sizes[0] * view.sizes[3] if along_blocks else view.sizes[1] * view.sizes[2]
+    depth = max(_FRACTAL, BLOCK_BYTES // view.width)
+    most = _OPERAND_BYTES // (depth * view.width)
+    if side > most:
+        what = "rows" if memory == "L0A" else "columns"
+        text = f"multiplies a tile of {side:,} {what}, and {memory} has room for {most:,} of this type"
+        raise KernelFault(Symptom.OVERFLOW, text, [Access(op.place, core.program, "multiplies")], memory=memory)
 
 
 def _uses_unit_flags(op: Op) -> bool:
@@ -70,6 +103,7 @@ def _load_matrix(op: Op) -> Step:
 def _multiply(op: Op) -> Step:
     *_, event_places, _, bias_place = op.segments()
     flipped_a, flipped_b = (bool(op.attributes.get(f"{name}_transpose")) for name in "ab")
+    rounds = bool(op.attributes.get("enable_HF32")) and op.operands[0].type.element == "f32"
     if op.attributes.get("enable_I4"):
         raise Unsupported("mmadL1 on 4-bit integers")
 
@@ -89,6 +123,9 @@ def _multiply(op: Op) -> Step:
         # It computes every row, and whole fractals of the first `n` columns. The others keep their content.
         rows, columns = result.sizes[1] * result.sizes[2], -(-n // _FRACTAL) * _FRACTAL
         works, watch = min(m, k, n) > 0, core.watch
+        if works:
+            _check_room(core, op, "L0A", left, along_blocks=flipped_a)
+            _check_room(core, op, "L0B", right, along_blocks=not flipped_b)
         turns = [event for event in events[5:] if event != _NO_EVENT]
         for event in turns if works else ():
             watch.wait_flag(op, "M", "MTE1", event)
@@ -96,9 +133,9 @@ def _multiply(op: Op) -> Step:
         b = from_l1(core, right, (k, columns, flipped_b) if works else None, events[1], events[3])
         if not works:
             return
-        product = a @ b
+        product = _as_hf32(a) @ _as_hf32(b) if rounds else a @ b
         if bias_place and clears:
-            product += _matrix(core, operands[bias_place[0]], 1, columns, transposed=False)
+            product += _bias(core, operands[bias_place[0]], columns)
         watch.order("MTE1", "M")
         if _uses_unit_flags(op):
             watch.order("FIX", "M")
@@ -112,7 +149,7 @@ def _multiply(op: Op) -> Step:
         if len(turns) < 2:
             watch.order("M", "MTE1")
 
-    return Step(run)
+    return Step(run, stand_in="hf32" if rounds else None)
 
 
 @operation("fixpipe")

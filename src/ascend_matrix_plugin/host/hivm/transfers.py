@@ -1,4 +1,4 @@
-"""Moves between global memory and the unified buffer, and within the latter."""
+"""Moves between global memory and the unified buffer, within the latter, and into L1 as they lie."""
 
 from typing import Any
 
@@ -17,6 +17,8 @@ BLOCK_BYTES = 32
 _ATOMICS: dict[str, Atomic | None] = {"none": None, "add": numpy.add, "max": numpy.maximum, "min": numpy.minimum}
 # Of the control register, three bits give the element type of atomic stores (0 for plain ones), and two their kind.
 _ATOMIC_TYPE_BITS, _MAX_BIT, _MIN_BIT = {6, 7, 8}, 9, 10
+# Every function for a 950 sets this one, and none for another chip does.
+_BIT_OF_THE_950 = 60
 
 
 def _atomic(kind: str) -> Atomic | None:
@@ -47,8 +49,25 @@ def _right_padding(source: View, target: View, width: int) -> int:
     return 0 if any(size > 1 and stride * width % BLOCK_BYTES for size, stride in outer) else excess // width
 
 
+def _load_into_l1(core: Core, source: View, target: View, *_: object) -> None:
+    """A product's bias comes in this way. The library moves whole blocks, and nothing fills the masked lanes."""
+    if not source.nbytes:
+        return
+    if source.sizes[-1] > 1 and not source.strides[-1] == target.strides[-1] == 1:
+        raise Unsupported("a load into L1 of elements that lie apart")
+    core.moved("MTE2", source)
+    target = _like(target, source.sizes)
+    core.put(target, core.fetch(source))
+    *rows, length = source.sizes
+    excess = -length % (BLOCK_BYTES // source.width)
+    if excess:
+        core.spoil(target.shaped((*rows, excess), (*target.strides[:-1], 1), length))
+
+
 @operation("load")
 def _load(op: Op) -> Step:
+    if [operand.type.space for operand in op.operands[:2]] == ["gm", "cbuf"]:
+        return Step(_load_into_l1, pipe="MTE2")
     _plain_move(op, "gm", "ub")
     kind, (_, _, value, left, *_) = element(op.operands[0].type.element), op.segments()
     mode, width = op.attributes.get("pad_mode", "PadNull"), kind.bits // 8
@@ -96,6 +115,8 @@ def _set_atomic(op: Op) -> Step:
 def _set_control_bit(op: Op) -> Step:
     """Later compilers write `set_atomic` bit by bit."""
     bit, enable = op.attributes["idx"], op.attributes["enable"]
+    if bit == _BIT_OF_THE_950:
+        raise Unsupported("code for a 950")
     if bit not in (*_ATOMIC_TYPE_BITS, _MAX_BIT, _MIN_BIT):
         raise Unsupported(f"set_ctrl of bit {bit}")
 

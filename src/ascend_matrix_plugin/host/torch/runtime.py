@@ -15,6 +15,8 @@ from ascend_matrix_plugin.shared.chips import ai_cores, vector_cores
 
 # The smallest of the 910B chips has this much. Nothing is refused for exceeding it.
 MEMORY_BYTES = 32 << 30
+# That chip's too. Most others have twice as much.
+_L2_BYTES = 96 << 20
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
@@ -158,6 +160,7 @@ def device_properties(chip: str, torch_npu_version: str) -> SimpleNamespace:
     properties = SimpleNamespace(
         name=chip,
         total_memory=MEMORY_BYTES,
+        L2_cache_size=_L2_BYTES,
         cube_core_num=ai_cores(chip),
         vector_core_num=vector_cores(chip),
         **dict.fromkeys(_CUDA_FIELDS),

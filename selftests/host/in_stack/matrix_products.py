@@ -1,0 +1,106 @@
+"""The ways in which operands reach the cube, and what it makes of them."""
+
+import re
+from unittest import mock
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+
+from ascend_matrix_plugin.host.contract import Kernel
+from ascend_matrix_plugin.host.hivm import executor
+from ascend_matrix_plugin.host.launch.runner import forced
+from ascend_matrix_plugin.shared.observations import LaunchRefused
+
+
+@triton.jit
+def linear(a, b, biases, out, used, FORM: tl.constexpr):
+    side = tl.arange(0, 32)
+    at, own = side[:, None] * 32 + side[None, :], biases + tl.program_id(0) * 32 + side
+    left, right = tl.load(a + at), tl.load(b + at)
+    if FORM == "masked":
+        total = tl.dot(left, right) + tl.load(own, side < used, other=0)[None, :]
+    elif FORM == "as the start":
+        total = tl.dot(left, right, tl.broadcast_to(tl.load(own)[None, :], (32, 32)))
+    else:
+        total = tl.dot(left, right) + tl.load(own).to(tl.float32)[None, :]
+    tl.store(out + tl.program_id(0) * 1024 + at, total, side[None, :] < used)
+
+
+@pytest.mark.parametrize("on", ["linalg", "hivm"])
+@pytest.mark.parametrize(
+    ("form", "dtype"), [("masked", torch.float32), ("as the start", torch.float32), ("widened", torch.float16)]
+)
+def test_a_bias_that_is_loaded_straight_into_l1(form, dtype, on):
+    torch.manual_seed(0)
+    (a, b), biases = torch.randint(-3, 4, (2, 32, 32)).float(), torch.arange(96.0).reshape(3, 1, 32)
+    for used in (32, 27, 0):
+        out = torch.zeros(3, 32, 32).npu()
+        with forced(on):
+            compiled = linear[(3,)](a.half().npu(), b.half().npu(), biases.to(dtype).npu(), out, used, form)
+        assert torch.equal(out.cpu(), (a @ b + biases) * (torch.arange(32) < used))
+    assert re.search(r'hir\.load".*<cbuf>', Kernel.from_bytes(compiled.kernel).hivm)
+
+
+@triton.jit
+def product(a, b, out, M: tl.constexpr, N: tl.constexpr):
+    row, depth, column = tl.arange(0, M)[:, None], tl.arange(0, 16), tl.arange(0, N)[None, :]
+    total = tl.dot(tl.load(a + row * 16 + depth[None, :]), tl.load(b + depth[:, None] * N + column))
+    tl.store(out + row * N + column, total)
+
+
+def multiplied(a, b):
+    out = torch.zeros(len(a), b.shape[1]).npu()
+    with forced("hivm"):
+        product[(1,)](a.npu(), b.npu(), out, *out.shape)
+    return out.cpu()
+
+
+@pytest.mark.parametrize(("columns", "dtype"), [(1024, torch.float32), (2048, torch.float16)])
+def test_the_widest_operand_that_fits(columns, dtype):
+    assert multiplied(torch.ones(16, 16, dtype=dtype), torch.ones(16, columns, dtype=dtype)).eq(16).all()
+
+
+@pytest.mark.parametrize(("rows", "columns", "memory"), [(2048, 16, "L0A"), (16, 2048, "L0B")])
+def test_an_operand_that_does_not_fit(rows, columns, memory):
+    with pytest.raises(LaunchRefused, match=f"a tile of 2,048 .* {memory} has room for 1,024"):
+        multiplied(torch.ones(rows, 16), torch.ones(16, columns))
+
+
+def test_hf32_keeps_eleven_bits_after_the_point(noticed):
+    """3.2.0 misspells the attribute that asks for it, so the test puts it into the compiler's output."""
+    step = 2.0**-11
+    given = 1 + step * torch.tensor([1, 0.25, 0.5, 0.75, 1.5, -0.5, -0.125, 0]).repeat(16, 2)
+    rounded = 1 + step * torch.tensor([1, 0, 0, 1, 2, -0.5, 0, 0]).repeat(16, 2)
+    assert torch.equal(multiplied(given, torch.eye(16)), given)
+
+    prepare = executor._program
+    with mock.patch.object(
+        executor, "_program", lambda text: prepare(re.sub(r'(mmadL1".*?<\{)', r"\1enable_HF32, ", text))
+    ):
+        assert torch.equal(multiplied(given, torch.eye(16)), rounded)
+        assert torch.equal(multiplied(torch.eye(16), -given), -rounded)
+    assert "hf32" in noticed().stand_ins
+
+
+@triton.jit
+def miscompiled(a, b, out, used, FAULT: tl.constexpr):
+    side = tl.arange(0, 32)
+    at = side[:, None] * 32 + side[None, :]
+    if FAULT == "masked-bias-unfilled":
+        total = tl.dot(tl.load(a + at), tl.load(b + at)) + tl.load(out + 1024 + side, side < used, other=0)[None, :]
+    else:
+        rows = tl.arange(0, 2)[:, None, None] * 16 + tl.arange(0, 16)[None, :, None]
+        total = tl.dot(tl.reshape(tl.load(a + rows * 32 + side[None, None, :]), (32, 32)), tl.load(b + at))
+    tl.store(out + at, total)
+
+
+@pytest.mark.parametrize(("fault", "wrong"), [("masked-bias-unfilled", 5 * 32), ("reshaped-operand-scrambled", 512)])
+def test_a_fault_of_the_catalogue(fault, wrong):
+    ones = torch.ones(32, 32).half()
+    for on, expected in (("linalg", 0), ("hivm", wrong)):
+        out = torch.zeros(33, 32).npu()
+        with forced(on):
+            miscompiled[(1,)](ones.npu(), ones.npu(), out, 27, fault)
+        assert out[:32].ne(32).sum() == expected
