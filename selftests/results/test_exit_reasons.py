@@ -120,9 +120,9 @@ def test_results_that_were_judged_by_earlier_rules_keep_their_exit_status():
 @pytest.mark.parametrize(
     ("kind", "failure", "accepted"),
     [
-        ("overrun", Failure(symptom="overrun"), True),
-        ("overrun", Failure(symptom="overrun", overrun_bytes=96), True),
-        ("overrun", Failure(symptom="overrun", overrun_bytes=4096), False),
+        ("overrun", Failure(symptom="overrun", overrun_bytes=4096), True),
+        ("overrun", Failure(symptom="overrun", overrun_bytes=96, writes=True), True),
+        ("overrun", Failure(symptom="overrun", overrun_bytes=4096, writes=True), False),
         ("overrun", Failure(symptom="program_race"), False),
         ("autotune", Failure(symptom="autotune"), True),
         ("autotune", Failure(wrong_values=3), False),

@@ -72,7 +72,7 @@ def remarks_on(test: CaseResult) -> Iterator[tuple[str, str]]:
         yield "hidden", test.message
     if test.verdict is Verdict.FLAKY:
         yield "flaky", test.last_failure.key_line
-    if test.symptom in test.excused:
+    if test.verdict is Verdict.KNOWN and test.symptom in test.excused:
         yield "excused", f"{test.key_line} (the rest of the test did not run)"
     if test.missing_name:
         yield "missing_name", test.missing_name

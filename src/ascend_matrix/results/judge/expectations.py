@@ -94,7 +94,7 @@ class Excuse(Entry):
 
     def accepts(self, attempt: Attempt) -> bool:
         """Whether it makes this failure a known one. A write into another tensor's memory is never excused."""
-        written = attempt.failure.overrun_bytes if attempt.failure else None
+        written = attempt.failure.overrun_bytes if attempt.failure and attempt.failure.writes else None
         return attempt.symptom in self.kinds and (written or 0) <= _MOST_PADDING
 
     def excuses_cell(self, kind: str) -> bool:

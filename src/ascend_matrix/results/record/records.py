@@ -86,6 +86,8 @@ class Failure:
     # Wrong values where one side is NaN or infinite.
     non_finite_values: int | None = None
     overrun_bytes: int | None = None
+    # Whether that overrun is a write.
+    writes: bool | None = None
     # A digest of the wrong values and their places.
     digest: str | None = None
     key_line: str = ""
