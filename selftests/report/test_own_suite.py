@@ -84,6 +84,12 @@ def test_the_report_opens_with_each_failure_its_line_and_its_wrong_elements():
     assert markdown.index("test_k.py:7") < markdown.index("at index (63,)") < markdown.index("**Use**")
 
 
+def test_a_long_message_keeps_both_ends():
+    message = "\n".join(["assert False", *["+ where tensor"] * 30, "program (1, 0, 0) wrote the first"])
+    text = words(run(own_cell(replace(WRONG_STRIDE, message=message))))
+    assert ("assert False" in text, "wrote the first" in text, text.count("where tensor")) == (True, True, 8)
+
+
 def test_many_failures_are_each_named():
     tests = [replace(WRONG_STRIDE, id=f"t.py::t{n}", detail=f"t.py:{n}: in t{n}") for n in range(9)]
     text = printed(together(own_cell(RIGHT, *tests)))

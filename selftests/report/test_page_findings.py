@@ -37,18 +37,18 @@ def test_a_finding_has_its_condition_kernel_and_workaround_and_the_error_of_the_
         write_kernel_notes(tmp_path / stack, test.id, 1024)
         return cell(test, stack=stack, logs=stack, expectations=[Expectation(tests=("*",), fault=fault.id)])
 
-    fault = next(one for one in catalogue().values() if one.example and one.workaround and one.covers(cell()))
+    fault = next(one for one in catalogue().values() if one.example and one.rewrite and one.covers(cell()))
     page = open_report(run(failing("a"), failing("b")))
     page.get_by_label("Findings of a stack").select_option(label="b")
     expect(page.locator("#findings .finding code")).to_have_text("wrong on b")
     found(page).click()
     panel = page.locator("#panel")
-    for text in (fault.condition, fault.example, fault.workaround, "wrong on b"):
+    for text in (fault.condition, fault.example, fault.workaround, fault.kernel, fault.rewrite, "wrong on b"):
         expect(panel).to_contain_text(text)
     expect(panel.get_by_role("link", name="softmax")).to_be_visible()
     panel.get_by_text("Choose another").click()
     panel.get_by_role("link", name="a / baseline", exact=True).click()
-    expect(panel.locator("pre").first).to_have_text("wrong on a")
+    expect(panel.locator("pre", has_text="wrong on")).to_have_text("wrong on a")
 
 
 def test_findings_filter_by_stack(open_report):

@@ -131,7 +131,8 @@ def _fields(finding: Finding) -> dict[str, Any]:
     fields = {name: getattr(finding, name) for name in ("harm", "title", "features", "tests", "variants", "known")}
     fields["layer"] = finding.diagnosis.layer
     if finding.fault:
-        fields |= finding.fault.model_dump(include={"id", "condition", "workaround", "gone_in", "confirmed_by"})
+        told = {"id", "condition", "kernel", "workaround", "rewrite", "gone_in", "confirmed_by"}
+        fields |= finding.fault.model_dump(include=told)
     return fields
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import pairwise
 
 from ascend_matrix.report.text import plural, shorten, some
 from ascend_matrix.results.advise.advice import Advice
@@ -28,7 +28,7 @@ _LAYERS = {
 }
 _ACCEPTED = "Accepted findings"
 _HEADINGS = [*_FAULTS.values(), *_KNOWN.values(), _ACCEPTED]
-_MESSAGE_LINES = 8
+_LINES_AT_EACH_END = 5
 _TAKES_A_PATH = ("-k", "-m", "-c", "-p", "-o", "--ignore", "--ignore-glob", "--deselect")
 
 
@@ -94,8 +94,10 @@ def error_of(finding: Finding) -> str:
     """For a user's own failure, the lines that say which elements are wrong, and where in the kernel."""
     cell, _, test = finding.members[0]
     if test and cell.own_suite and not test.objection and test.last_failure.kind in ("mismatch", "launch"):
-        lines = (line.strip() for line in test.last_failure.message.splitlines() if line.strip())
-        return "\n".join(shorten(line, 400) for line in islice(lines, _MESSAGE_LINES)) or finding.diagnosis.key_line
+        lines = [shorten(line.strip(), 400) for line in test.last_failure.message.splitlines() if line.strip()]
+        # The comparison's own words come first, and our account of the wrong values last.
+        del lines[_LINES_AT_EACH_END:-_LINES_AT_EACH_END]
+        return "\n".join(lines) or finding.diagnosis.key_line
     return finding.diagnosis.key_line
 
 

@@ -135,6 +135,7 @@ def _finding(finding: Finding, overview: Overview) -> dict[str, object]:
                 "Confirmed by": fault and "\n".join(fault.confirmed_by),
             }
         ),
+        "code": _pairs({"The smallest kernel": fault and fault.kernel, "With the workaround": fault and fault.rewrite}),
         "reach": where_of(finding) if own else reach_of(finding),
         "cells": finding.cells,
         # What a search finds it by, beyond what it shows.

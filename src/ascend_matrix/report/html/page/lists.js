@@ -80,8 +80,8 @@ function findingList(key, numbers, placeOf, size = 100) {
 
 function selectFindings(key, { text, row }) {
   const cellOf = (number) => rows[row]?.cells.find((index) => findings[number].cells.includes(index));
-  const textOf = ({ verdict, layer, heading, cause, keyLine, reach, facts, words }) =>
-    [verdict, layer, heading, cause, keyLine, reach, ...facts.map(([, fact]) => fact), words].join(" ");
+  const textOf = ({ verdict, layer, heading, cause, keyLine, reach, facts, code: kernel, words }) =>
+    [verdict, layer, heading, cause, keyLine, reach, ...[...facts, ...kernel].map(([, fact]) => fact), words].join(" ");
   const fits = (number) => (!row || cellOf(number) !== undefined) && holdsAll(wordsOf(text), textOf(findings[number]));
   return findingList(key, [...findings.keys()].filter(fits), (number) => (row ? { cell: cellOf(number) } : {}), 12);
 }

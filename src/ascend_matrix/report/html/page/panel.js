@@ -96,6 +96,7 @@ function findingView(place) {
     title(finding.cause),
     summary(tag(finding.verdict), `${finding.heading}: ${finding.reach}`),
     facts(finding.facts),
+    finding.code.map(([heading, text]) => block(heading, text)),
     block(`The error in ${cellName(index)}`, results[number]?.message || results[number]?.keyLine || finding.keyLine),
     facts(own),
     kernelLinks(index, tests[name]?.id),
