@@ -43,6 +43,8 @@ def kinds(reasons):
         (run(cell(IDLE), GOOD), set()),
         (run(cell(IDLE, expectations=[Excuse(kinds=("no_kernel",), reason="why")])), set()),
         (run(cell(IDLE, provenance=Provenance(only_failed=True))), set()),
+        (run(cell(IDLE, provenance=Provenance(only_affected=True)), strict=True), set()),
+        (run(cell(case(outcome="failed"), provenance=Provenance(only_affected=True))), {"fail"}),
         (run(cell(case(outcome="compiled", launches=0), evidence=Evidence.COMPILE)), set()),
         (run(cell(PASS, case("t", "compiled"), provenance=Provenance(executor="linalg"))), set()),
         (run(), {"nothing_checked"}),

@@ -31,6 +31,7 @@ def test_a_step_of_zero_fails_with_its_line():
     assert added("for", 2) == 4
     with pytest.raises(LaunchRefused, match=r"(?s)never ends.*endless_loops.py:\d+: for turn") as raised:
         added("for", 0)
+    assert raised.value.figures.pop("place").startswith("endless_loops.py:")
     assert raised.value.figures == {"symptom": "deadlock", "culprit": "kernel"}
 
 

@@ -85,6 +85,7 @@ WRONG = ["load and store", "store", "cleared by the first", "read too early", "u
 def test_its_wrong_twin(how):
     with pytest.raises(LaunchRefused, match="gather_up has a race between two programs") as raised:
         gathered(how)
+    assert raised.value.figures.pop("place").startswith("program_races.py:")
     assert raised.value.figures == {"symptom": "program_race", "culprit": "kernel"}
 
 
@@ -199,6 +200,7 @@ def test_programs_may_wait_for_later_ones_while_there_are_cores():
         LaunchRefused, match=r"(?s)deadlock: every running program waits.* 40 of the.*while tl\.atomic_add"
     ) as raised:
         met(41)
+    assert raised.value.figures.pop("place").startswith("program_races.py:")
     assert raised.value.figures == {"symptom": "deadlock", "culprit": "kernel"}
 
 
@@ -215,6 +217,7 @@ def test_a_swap_that_returns_the_new_value_is_a_deadlock_and_not_the_kernels_fau
     """triton-ascend 3.2.0 reads the result after the swap."""
     with pytest.raises(LaunchRefused, match="take has a deadlock") as raised:
         take[(1,)](torch.zeros(2, dtype=torch.int32).npu())
+    assert raised.value.figures.pop("place").startswith("program_races.py:")
     assert raised.value.figures == {"symptom": "deadlock"}
 
 

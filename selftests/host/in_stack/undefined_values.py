@@ -54,6 +54,7 @@ def test_it_fails_only_if_it_is_stored(how, dtype):
     does = "takes an index outside its tile" if how == "gather" else "divides an integer by zero"
     with pytest.raises(LaunchRefused, match=f"compute {does}, and the result reaches memory") as raised:
         launch(how, dtype, stored=49)
+    assert raised.value.figures.pop("place").startswith("undefined_values.py:")
     assert raised.value.figures == {"symptom": "undefined_value", "culprit": "kernel"}
     _, cause, store, element, _ = str(raised.value).splitlines()
     assert cause.startswith(f"  program (3, 0, 0) {does} at undefined_values.py:")

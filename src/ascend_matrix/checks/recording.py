@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 import ascend_matrix_plugin
-from ascend_matrix.envs.lock import lock_lines
+from ascend_matrix.envs.lock import lock_lines, own_pins
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled, digest_of, read_toml
 from ascend_matrix.plan.config import Config, load_config
@@ -60,7 +60,8 @@ def current_inputs() -> dict[str, str]:
 
 
 def _locked(stack: Stack) -> list[str]:
-    return [line for line in lock_lines(stack) if not line.startswith("#")]
+    own = [f"{name}=={version}" for name, version in own_pins(stack).items()]
+    return [*(line for line in lock_lines(stack) if not line.startswith("#")), *own]
 
 
 def changed_since(recording: Recording) -> list[str]:

@@ -72,6 +72,7 @@ def unstarted(request: RunRequest, cell: PlannedCell, reason: str, status: Statu
             candidate=cell.stack.pins.triton_ascend if request.is_candidate(cell.stack) else None,
             sample=request.sample,
             only_failed=request.only is not None,
+            only_affected=request.only_affected,
             variables=variables_without_secrets(effective_variables(request, cell)),
             launch_options=cell.variant.launch_options(),
             suite="bundled" if request.suite.is_bundled else str(request.suite.path),

@@ -147,8 +147,12 @@ class RunRequest:
         return "--pdb" in self.pytest_args or "--trace" in self.pytest_args
 
     @property
+    def only_affected(self) -> bool:
+        return WHOLE_SUITE not in (self.affected or [WHOLE_SUITE])
+
+    @property
     def filtered(self) -> bool:
-        chosen = self.only is not None or WHOLE_SUITE not in (self.affected or [WHOLE_SUITE])
+        chosen = self.only is not None or self.only_affected
         return chosen or bool(self.pytest_args or self.sample) or self.suite.path != self.suite.root
 
     def narrowed(self, cells: Sequence[PlannedCell]) -> "RunRequest":

@@ -11,6 +11,7 @@ import pytest
 
 from ascend_matrix_plugin.hooks import choices
 from ascend_matrix_plugin.shared import exceptions, observations
+from ascend_matrix_plugin.shared.symptoms import Symptom
 
 _OWN_FAULT = "own_fault"
 _HOST_GAP = "host_gap"
@@ -154,6 +155,8 @@ class Outcomes:
         if objection and objection.report:
             _show_as_failed(report, f"{objection.text}:\n\n{objection.report.longreprtext}")
             ending = self._endings[objection.report]
+            if objection.report.when != "teardown" and ending.failure and not ending.failure.get("symptom"):
+                ending = replace(ending, failure=ending.failure | {"symptom": Symptom.AUTOTUNE.value})
             return replace(ending, message=f"{ending.message}\n{objection.text}.", detail=report.longreprtext)
         if not (objection or noticed.unchecked):
             return Ending("passed")

@@ -16,6 +16,8 @@ class Symptom(str, Enum):
     OUTSIDE_TILE = "outside_tile"
     # An integer division by zero, or an index outside a tile, whose result reaches memory.
     UNDEFINED_VALUE = "undefined_value"
+    # The test fails with an autotune configuration other than the usual one.
+    AUTOTUNE = "autotune"
     NULL_POINTER = "null_pointer"
     CPU_TENSOR = "cpu_tensor"
     DEVICE_ASSERT = "device_assert"

@@ -70,6 +70,8 @@ def _failures(run: Run) -> Iterator[Reason]:
             yield about(cell, cell.status.value, cell.reason or f"unexpected results: {count:,}")
         elif cell.status is Status.NOT_RUN and run.npu_required:
             yield _not_run(cell)
+    if run.cells and all(cell.tests and cell.provenance.only_affected for cell in run.cells):
+        return
     if not any(_is_checked(cell, test) for cell in run.cells for test in cell.tests):
         yield Reason(kind="nothing_checked", message="no test passed, so the run has checked nothing")
     elif _launched_nothing(run):
@@ -104,7 +106,7 @@ def _not_run(cell: Cell) -> Reason:
 def _unchecked_in(cell: Cell) -> Iterator[Reason]:
     if cell.status is Status.NOT_RUN and "not_run" not in cell.excused:
         yield _not_run(cell)
-    if cell.tests and "no_kernel" not in cell.excused:
+    if cell.tests and "no_kernel" not in cell.excused and not cell.provenance.only_affected:
         if cell.evidence.runs_kernels and launched_nothing(cell.tests):
             yield about(cell, "no_kernel", "no test launched a kernel, so the cell says nothing about the stack")
         elif not cell.evidence.runs_kernels and not any(test.outcome is Outcome.COMPILED for test in cell.tests):

@@ -269,6 +269,8 @@ class Provenance:
     sample: int | None = None
     # Only the failures of an earlier run ran.
     only_failed: bool = False
+    # Only the tests that a change can affect ran, and those need not launch a kernel.
+    only_affected: bool = False
     # The executor that was asked for: auto, hivm or linalg. Null off the host.
     executor: str | None = None
     # The suite ran with --full.

@@ -72,7 +72,7 @@ def tell(kernel: Kernel, execution: Execution, locate: Locate) -> None:
     overruns.sort(key=lambda one: (one.fault.culprit is not Culprit.KERNEL, not one.writes))
     for overrun in overruns:
         if not overrun.is_harmless:
-            raise _refusal(kernel, overrun.fault, execution.grid, locate, overrun.distance)
+            raise _refusal(kernel, overrun.fault, execution.grid, locate, overrun)
     if execution.fault:
         raise _refusal(kernel, execution.fault, execution.grid, locate, None)
     for overrun in overruns:
@@ -129,11 +129,14 @@ def _of_reach(kernel: Kernel, storage: Storage, reach: Reach) -> list[_Overrun]:
 
 
 def _refusal(
-    kernel: Kernel, fault: KernelFault, grid: Sequence[int], locate: Locate, overrun_bytes: int | None
+    kernel: Kernel, fault: KernelFault, grid: Sequence[int], locate: Locate, overrun: _Overrun | None
 ) -> LaunchRefused:
     """Making one fails the test, whether or not it is raised."""
     report, culprit = _report(kernel, fault, grid, locate)
-    figures = {"memory": fault.memory, "culprit": culprit and culprit.value, "overrun_bytes": overrun_bytes}
+    lines = locate([access.place for access in fault.accesses]) if fault.accesses else []
+    figures: dict[str, int | str | None] = {"memory": fault.memory, "culprit": culprit and culprit.value}
+    figures["place"] = next((line.name for line in lines if line.is_in_source), None)
+    figures |= {"overrun_bytes": overrun.distance, "writes": overrun.writes} if overrun else {}
     return LaunchRefused(fault.symptom, report, **{name: one for name, one in figures.items() if one})
 
 
