@@ -1,4 +1,4 @@
-"""`record`: write the results that ship with the package, the README's table and the pages of features and faults."""
+"""`record`: write the results that ship with the package, the READMEs' tables and the pages of features and faults."""
 
 import argparse
 from pathlib import Path
@@ -8,6 +8,7 @@ from ascend_matrix.cli import parse
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled, replace_file
 from ascend_matrix.report.files.recorded_pages import faults_tables, features_page, stacks_table, with_block
+from ascend_matrix.report.files.table_words import READMES
 from ascend_matrix.results.record.shipped import SHIPPED, dump_recording, load_recording
 from ascend_matrix.results.record.store import load_run
 from ascend_matrix.terminal import say
@@ -21,16 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    readme, faults = bundled() / "README.md", bundled() / "docs" / "triton-ascend-faults.md"
-    if not readme.exists():
+    readmes = {bundled() / name: words for name, words in READMES.items()}
+    faults = bundled() / "docs" / "triton-ascend-faults.md"
+    if not faults.exists():
         raise UsageError("This verb works on the source. Clone the repository, and run it there through nox.")
     recording = load_recording() if args.pages else recording_of(load_run(args.results or _run_matrix()))
     files = {
         SHIPPED: dump_recording(recording),
-        readme: with_block(readme.read_text(encoding="utf-8"), stacks_table(recording)),
         faults.with_name("features.md"): features_page(recording),
         faults: with_block(faults.read_text(encoding="utf-8"), faults_tables()),
     }
+    for readme, words in readmes.items():
+        files[readme] = with_block(readme.read_text(encoding="utf-8"), stacks_table(recording, words))
     for path, text in files.items():
         replace_file(path, text)
     say(f"Wrote {', '.join(str(path.relative_to(bundled())) for path in files)}.")

@@ -1,4 +1,4 @@
-"""The README's table and the page of features, from the recorded results, and the page of the catalogue's faults."""
+"""The READMEs' tables and the page of features, from the recorded results, and the page of the catalogue's faults."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -6,6 +6,7 @@ from itertools import product
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.declared import LABELS
 from ascend_matrix.report.files.markdown import table
+from ascend_matrix.report.files.table_words import ENGLISH, TableWords
 from ascend_matrix.results.advise.advice import Advice, advise
 from ascend_matrix.results.advise.support import MARKS, Support
 from ascend_matrix.results.judge.catalogue import Fault, Harm, catalogue
@@ -17,37 +18,39 @@ _SHOWN = ("triton_ascend", "torch", "torch_npu", "cann")
 _LAYERS = {"compiler": "In the Ascend compiler", "lowering": "In triton-ascend"}
 
 
-def _origin(recording: Recording) -> str:
+def _origin(recording: Recording, words: TableWords = ENGLISH) -> str:
     cell = recording.cells[0]
-    return f"Recorded on {recording.date} with `{cell.evidence}` evidence, for the {cell.chip}"
+    return words.origin.format(date=recording.date, evidence=cell.evidence, chip=cell.chip)
 
 
 def with_block(page: str, block: str) -> str:
     before, start, rest = page.partition(START)
     _, end, after = rest.partition(END)
     if not (start and end):
-        raise UsageError(f"The README and the page of faults need the lines {START} and {END}. Put them back.")
+        raise UsageError(f"The READMEs and the page of faults need the lines {START} and {END}. Put them back.")
     return f"{before}{START}\n\n{block}\n\n{END}{after}"
 
 
-def stacks_table(recording: Recording) -> str:
+def stacks_table(recording: Recording, words: TableWords = ENGLISH) -> str:
     ranked = advise(recording.cells)
-    header = ["Verdict", *(LABELS[name] for name in _SHOWN), "Tests passed", "Silent faults", "Leave off", "Note"]
-    stacks = table(header, (_stack_row(one, one is ranked[0] and one.usable) for one in ranked))
-    legend = "Silent faults are known causes of a wrong result with no error. A flag to leave off adds more."
-    return f"{stacks}\n\n{_origin(recording)}. {legend}"
+    header = [words.verdict, *(LABELS[name] for name in _SHOWN), *words.columns]
+    stacks = table(header, (_stack_row(one, one is ranked[0] and one.usable, words) for one in ranked))
+    return f"{stacks}\n\n{_origin(recording, words)}{words.legend}"
 
 
-def _stack_row(advice: Advice, is_best: bool) -> list[str]:
-    note = "" if advice.cell.had_compiler else "No public Ascend compiler, so less was checked"
-    verdict = advice.verdict.value if advice.usable else f"**{advice.verdict.value}**"
+def _stack_row(advice: Advice, is_best: bool, words: TableWords) -> list[str]:
+    verdict = words.verdicts[advice.verdict]
+    note = "" if advice.cell.had_compiler else words.no_compiler
+    if not advice.usable:
+        verdict = f"**{verdict}**"
+        note = words.not_usable.format(reason=advice.reason.removesuffix("."))
     return [
-        f"**best**: {verdict}" if is_best else verdict,
+        words.best.format(verdict=verdict) if is_best else verdict,
         *(getattr(advice.cell.pins, name) for name in _SHOWN),
-        f"{advice.passed} of {len(advice.cell.tests)}",
+        words.passed.format(passed=advice.passed, tests=len(advice.cell.tests)),
         str(sum(fault.harm is Harm.WRONG for fault in advice.faults)),
         ", ".join(f"`{flag.variant}`" for flag in advice.flags),
-        note if advice.usable else advice.reason.removesuffix("."),
+        note,
     ]
 
 
