@@ -18,6 +18,8 @@ from benchmarks.stack import first_stack
 from benchmarks.timing import Took, ratio_of, timed
 
 RELEASE = "dc9410b"
+# The last commit that looked for no overrun in the padding, no undefined value and no race between programs.
+BEFORE_THE_CHECKS = "c3496a8"
 NOX = [sys.executable, "-m", "nox"]
 # Options of `matrix` that narrow the table on both sides, and a folder for our results from cold.
 OPTIONS, KEEP = "BENCHMARK_OPTIONS", "BENCHMARK_KEEP"
@@ -75,9 +77,10 @@ def measure() -> Iterator[Ratio]:
     # Beside uv's cache, as hard links cannot leave a file system.
     with tempfile.TemporaryDirectory(dir=home(), prefix="benchmark-") as folder:
         scratch = Path(folder)
-        theirs, ours = sides = _Side(RELEASE, _released(scratch), scratch), _Side("ours", bundled(), scratch)
+        theirs, ours = sides = _Side(RELEASE, _taken_out(RELEASE, scratch), scratch), _Side("ours", bundled(), scratch)
         ours.cold = Path(os.environ.get(KEEP) or ours.cold).absolute()
-        for side in sides:
+        unchecked = _Side(BEFORE_THE_CHECKS, _taken_out(BEFORE_THE_CHECKS, scratch), scratch)
+        for side in (*sides, unchecked):
             side.fill_uv_cache()
         cold = [side.table(side.cold) for side in sides]
         yield _same_work("from cold", theirs.cold, ours.cold)
@@ -91,11 +94,12 @@ def measure() -> Iterator[Ratio]:
         rounds = [[side.edited_test(number) for side in sides] for number in range(EDITS + 1)][1:]
         medians = [sorted(times)[EDITS // 2] for times in zip(*rounds, strict=True)]
         yield ratio_of(f"one edited test, ours / {RELEASE}", medians[1], medians[0], at_most=1)
+        yield ratio_of(f"ours / {BEFORE_THE_CHECKS}, from cold", cold[1], unchecked.table(unchecked.cold), at_most=1.3)
 
 
-def _released(scratch: Path) -> Path:
-    archive, checkout = scratch / "released.zip", scratch / "released"
-    timed(["git", "archive", f"--output={archive}", RELEASE])
+def _taken_out(commit: str, scratch: Path) -> Path:
+    archive, checkout = scratch / f"{commit}.zip", scratch / f"source-{commit}"
+    timed(["git", "archive", f"--output={archive}", commit])
     shutil.unpack_archive(archive, checkout)
     return checkout
 
