@@ -46,6 +46,7 @@ def project(tmp_path):
     stack, folder = first_stack(), tmp_path / "project"
     write(folder / "noxfile.py", "from ascend_matrix.sessions import register\nregister(__file__)\n")
     write(folder / "tests" / "test_device.py", SUITE)
+    write(folder / "expectations.toml", '[[excuse]]\nkind = "no_kernel"\nreason = "The fake chips run none."\n')
     (folder / "constraints").mkdir()
     wheels = "".join(
         f'{key} = "{getattr(stack.pins, key)}"\n' for key in ("python", "triton_ascend", "torch", "torch_npu")

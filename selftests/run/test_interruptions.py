@@ -5,9 +5,12 @@ import signal
 import psutil
 import pytest
 
-from selftests.support.projects import by_id, cells_in, one_cell, start, wait_until, write_suite
+from selftests.support.projects import LAUNCHING, by_id, cells_in, one_cell, start, wait_until, write_suite
 
-SUITE = """
+SUITE = f"""{LAUNCHING}
+launch = test_a
+del test_a
+
 import pathlib, subprocess, tempfile, time
 
 HERE = pathlib.Path(__file__).parent
@@ -16,7 +19,9 @@ def count(name):
     with (HERE / "ran").open("a") as ran:
         print(name, file=ran)
 
-def test_first(): count("first")
+def test_first():
+    launch()
+    count("first")
 
 def test_waits():
     if not (HERE / "go").exists():

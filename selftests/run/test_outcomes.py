@@ -5,7 +5,7 @@ import os
 import psutil
 import pytest
 
-from selftests.support.projects import by_id, cells_in, one_cell, write_suite
+from selftests.support.projects import LAUNCHING, by_id, cells_in, one_cell, write_suite
 
 SETTINGS = """
 [pytest]
@@ -201,15 +201,15 @@ def test_a_conftest_that_cannot_take_xdist_still_runs(cli, stack_python, tmp_pat
         def pytest_runtest_logreport(report): assert report.nodeid in begun
     """
     cases = "import pytest\n@pytest.mark.parametrize('n', range(40))\ndef test_{}(n): pass\n"
-    suite = write_suite(tmp_path / "suite", conftest=conftest, test_a=cases.format("a") + cases.format("b"))
+    tests = cases.format("a") + cases.format("b")
+    suite = write_suite(tmp_path / "suite", conftest=conftest, test_a=tests, test_kernel=LAUNCHING)
     (suite / "pytest.ini").write_text("[pytest]\naddopts = -p early\npythonpath = .")
     write_suite(suite, early="import torch; assert torch.npu.is_available()")
     done = cli(*one_cell(suite, tmp_path / "out", "--cpus=2", "--sample=3"))
     [cell] = cells_in(tmp_path / "out")
     assert (done.returncode, cell["filtered"], {test["outcome"] for test in cell["tests"]}) == (0, True, {"passed"})
-    assert [test["id"].partition("[")[0] for test in cell["tests"]] == ["test_a.py::test_a"] * 3 + [
-        "test_a.py::test_b"
-    ] * 3
+    functions = [test["id"].partition("[")[0] for test in cell["tests"]]
+    assert functions == [*["test_a.py::test_a"] * 3, *["test_a.py::test_b"] * 3, "test_kernel.py::test_a"]
     log = (tmp_path / "out" / cell["logs"] / "pytest.log").read_text()
     assert "in begun" in log and "runs in one process" in log
 
