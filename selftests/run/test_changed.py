@@ -160,6 +160,27 @@ def test_links_and_prose_that_a_test_reads_are_followed(repository):
     assert repository.selected().files == BOTH
 
 
+def test_a_suite_of_one_file_is_never_given_its_neighbours(repository):
+    suite = Suite(path=repository.root / "tests/test_b.py", project=repository.root)
+    repository(third("import lib.b"), commit=True)
+    repository({"lib/b.py": FLIPPED["lib/a.py"]})
+    assert select("main", suite, (), []).files == ("test_b.py",)
+    repository({"lib/b.py": KERNEL, **FLIPPED})
+    assert select("main", suite, (), []).files is ALL
+
+
+def test_all_run_if_the_code_is_in_another_repository(repository, tmp_path):
+    def selected(project, *install):
+        return select("main", Suite(path=repository.root / "tests", project=project, install=install), (), [])
+
+    write(tmp_path / "kernels/a.py", KERNEL)
+    assert selected(repository.root, "./lib", "einops").files == selected(tmp_path).files == ()
+    beside = selected(repository.root, "../kernels")
+    assert beside.files is ALL and "kernels is outside the suite's repository" in beside.why
+    git("init", "-q", tmp_path)
+    assert selected(tmp_path).files is ALL
+
+
 def test_changes_count_from_where_the_branch_began(repository):
     git("branch", "work")
     repository({"lib/b.py": KERNEL + "# on main"}, commit=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ascend_matrix.envs.requirements import local_paths
 from ascend_matrix.files import near
 from ascend_matrix.plan.suite import WHOLE_SUITE, Suite, files_in, is_output
 from ascend_matrix.report.text import plural
@@ -51,6 +52,7 @@ def select(ref: str, suite: Suite, pytest_args: Sequence[str], results: Sequence
     lead = f"{plural(len(changed), 'file')} changed since {ref} ({history.base[:9]})"
     analysis = _Analysis(history, suite, pytest_args)
     try:
+        _refuse_code_elsewhere(suite, history.root)
         causes = analysis.causes(changed) if changed else {}
     except _CannotTellError as doubt:
         first = tuple(os.path.relpath(file, suite.root) for file in analysis.nearest(changed))
@@ -68,6 +70,14 @@ def select(ref: str, suite: Suite, pytest_args: Sequence[str], results: Sequence
     return Selection((*names, *sorted(others)), why)
 
 
+def _refuse_code_elsewhere(suite: Suite, root: Path) -> None:
+    """Git was asked only about the suite's repository, which may be a submodule or lie beside the project."""
+    around = [suite.project] if suite.project in root.parents and (suite.project / ".git").exists() else []
+    for path in (*local_paths((*suite.install, *suite.extra), suite.project), *around):
+        if not path.is_relative_to(root):
+            raise _CannotTellError(f"{path} is outside the suite's repository, so its changes are not known")
+
+
 def _is_left_by_a_run(path: Path, root: Path, results: Sequence[Path]) -> bool:
     places = [place for place in (path, *path.parents) if root in place.parents]
     return any(place in results or place.suffix == ".egg-info" or is_output(place) for place in places)
@@ -82,14 +92,14 @@ class _Analysis:
         self._history, self._suite = history, suite
         files = {*files_in(history.root), *files_in(suite.root)}
         python = {file for file in files if file.suffix == ".py"}
-        self._in_suite = {file for file in python if file.is_relative_to(suite.root)}
+        self._in_suite = {file for file in python if file.is_relative_to(suite.path)}
         self._graph = Graph(python)
         settings = [file.read_text("utf-8", "replace") for file in files if _SETTINGS.fullmatch(file.name)]
         self._settings = [*settings, " ".join(pytest_args)]
         self._for_all = {file for name in self._plugins() for file in self._graph.files_of(name, suite.root)}
         self._for_all |= {file for file in python if file.name in _UNASKED[2:]}
         conftests = {file for file in python if file.name == "conftest.py"}
-        self._for_all |= {file for file in conftests if file in self._in_suite or file.parent in suite.root.parents}
+        self._for_all |= {file for file in conftests if file in self._in_suite or file.parent in suite.path.parents}
         self._graph.add(self._in_suite | self._for_all)
         sources = self._graph.sources
         self._open = {file for file, source in sources.items() if source is None or source.loads_anything()}
