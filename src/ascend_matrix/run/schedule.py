@@ -37,14 +37,15 @@ def run_sessions(request: RunRequest, out: Path, keep_going: Callable[[], bool])
     most_waiting = min(_MOST_WAITING_SESSIONS, psutil.virtual_memory().available // _FREE_BYTES_FOR_EACH)
     # Those that take further turns, and those too that are still ending.
     ready: dict[Row, Connection] = {}
-    alive: dict[Connection, Row] = {}
+    alive: dict[Connection, tuple[Row, contextlib.ExitStack]] = {}
     with scratch_folder() as scratch, contextlib.ExitStack() as sessions:
         while keep_going():
             while turn := order.take(ready):
                 row = row_of(turn.cell)
                 if row not in ready:
-                    ready[row] = sessions.enter_context(_session(request, out, scratch))
-                    alive[ready[row]] = row
+                    session = sessions.enter_context(contextlib.ExitStack())
+                    ready[row] = session.enter_context(_session(request, out, scratch))
+                    alive[ready[row]] = row, session
                 _send(ready[row], turn)
             waiting = [row for row in ready if row not in order.running]
             kept = [row for row in waiting if order.has_cells_for(row)][:most_waiting]
@@ -54,12 +55,14 @@ def run_sessions(request: RunRequest, out: Path, keep_going: Callable[[], bool])
                 return
             answered = wait(alive, timeout=0.25)
             for channel in [channel for channel in alive if channel in answered]:
-                row = alive[channel]
+                row, session = alive[channel]
                 try:
                     channel.recv()
                     del order.running[row]
                 except (EOFError, ConnectionError):
                     del alive[channel]
+                    # Now, while its number is still its own: by the run's end, that may be a stranger's group.
+                    session.close()
                     # It ended unasked: its stack cannot be installed, or it was killed.
                     if ready.get(row) is channel:
                         del ready[row]
