@@ -11,6 +11,7 @@ from pathlib import Path
 from junitparser import JUnitXml
 
 from ascend_matrix.envs import shared_installs
+from ascend_matrix.envs.lock import own_pins
 from ascend_matrix.envs.reuse import environment
 from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.envs.uv import uv
@@ -94,9 +95,15 @@ class _Plain:
         return self._scratch / f"{file_name(cell.name)}.xml"
 
     def run(self, cells: Sequence[PlannedCell]) -> Took:
-        stacks = {cell.stack.id: {"python": cell.stack.pins.python, "lock": str(cell.stack.lock)} for cell in cells}
-        for name, stack in stacks.items():
-            stack["cells"] = [self._described(cell) for cell in cells if cell.stack.id == name]
+        stacks = {
+            name: {
+                "python": stack.pins.python,
+                "lock": str(stack.lock),
+                "for_the_plugin": [f"{package}=={version}" for package, version in own_pins(stack).items()],
+                "cells": [self._described(cell) for cell in cells if cell.stack.id == name],
+            }
+            for name, stack in {cell.stack.id: cell.stack for cell in cells}.items()
+        }
         # -R takes an environment that exists as it is.
         command = [*NOX, "-R", "-f", Path(__file__).with_name("plain_noxfile.py"), "--envdir", self._scratch / "plain"]
         took = timed(command, {"PLAIN_STACKS": json.dumps(stacks), "UV_OFFLINE": "1"})
