@@ -86,7 +86,9 @@ def test_its_wrong_twin(how):
     with pytest.raises(LaunchRefused, match="gather_up has a race between two programs") as raised:
         gathered(how)
     assert raised.value.figures.pop("place").startswith("program_races.py:")
-    assert raised.value.figures == {"symptom": "program_race", "culprit": "kernel"}
+    # The compiler deletes this lock, and so leaves no evidence against the kernel.
+    blame = {} if how == "unlocked too early" else {"culprit": "kernel"}
+    assert raised.value.figures == {"symptom": "program_race", **blame}
 
 
 def test_the_report_names_both_lines_and_both_programs():
@@ -219,6 +221,26 @@ def test_a_swap_that_returns_the_new_value_is_a_deadlock_and_not_the_kernels_fau
         take[(1,)](torch.zeros(2, dtype=torch.int32).npu())
     assert raised.value.figures.pop("place").startswith("program_races.py:")
     assert raised.value.figures == {"symptom": "deadlock"}
+
+
+@triton.jit
+def count_under(lock, total, SWAPS: tl.constexpr):
+    if SWAPS:
+        while tl.atomic_xchg(lock, 1) == 1:
+            pass
+    else:
+        while tl.atomic_max(lock, 1) == 1:
+            pass
+    tl.store(total, tl.load(total) + 1)
+    tl.debug_barrier()
+    tl.atomic_xchg(lock, 0)
+
+
+@pytest.mark.parametrize(("swaps", "symptom"), [(True, "program_race"), (False, "deadlock")])
+def test_a_right_lock_that_the_compiler_breaks_is_not_the_kernels_fault(swaps, symptom):
+    with pytest.raises(LaunchRefused, match=f"compiler deleted {1 + swaps} of the kernel's atomics") as raised:
+        count_under[(3,)](torch.zeros(1, dtype=torch.int32).npu(), torch.zeros(1).npu(), swaps)
+    assert raised.value.figures == {"symptom": symptom}
 
 
 @triton.jit

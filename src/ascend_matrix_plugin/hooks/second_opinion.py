@@ -70,8 +70,9 @@ def _layer(ending: Ending, journal: "Journal") -> str | None:
         # The finding knows better: `linalg` would not see a race at all.
         return "compiler" if figures["culprit"] == Culprit.COMPILER else "lowering"
     if ending.kind == "launch":
-        # On `linalg` no program can wait for another.
-        return None if figures.get("symptom") == Symptom.DEADLOCK else journal.layer_of_finding()
+        # On `linalg` no program can wait for another, or race with it.
+        is_unseen = figures.get("symptom") in (Symptom.DEADLOCK, Symptom.PROGRAM_RACE)
+        return None if is_unseen else journal.layer_of_finding()
     # No rounding makes a NaN, or writes past the end.
     beyond_rounding = figures.get("non_finite_values") or figures.get("overrun_bytes")
     layer = journal.layer_of_wrong_values(float("inf") if beyond_rounding else figures.get("worst_error"))

@@ -137,6 +137,8 @@ class KernelFault(Exception):
         culprit: Culprit | None = None,
     ) -> None:
         super().__init__(symptom, text)
+        # How many of the kernel's atomics the compiler's output lacks, where that may be the cause.
+        self.lost_atomics = 0
         self.symptom, self.text, self.accesses = symptom, text, accesses
         self.memory, self.spot, self.culprit = memory, spot, culprit
 

@@ -11,6 +11,7 @@ from ascend_matrix_plugin.host.mlir.reader import Block, Op, Value
 # Stands for the arguments' place where a pointer is made from an integer.
 ANY_ARGUMENT = -1
 _READS = ("load", "nd2nz", "memref.load", "debug")
+_SET_MODES = ("set_atomic", "set_ctrl")
 _PASS_ON = ("scf.", "cf.")
 
 
@@ -34,6 +35,9 @@ class Dataflow:
         # The `while` loops in which a program may wait for another, each with the read by which it does.
         self.polls: dict[Op, Op] = {}
         self.ordering = self._ordering()
+        # No fewer than the atomics that it does: by a store of their own, under the lock, or by a mode of the core.
+        locked = {one.op for one in self._accesses if one.locked and one.op.name.endswith("store")}
+        self.atomics = sum(op in locked or _is_atomic(op) or op.name in _SET_MODES for op in self.ops)
 
     def reached(self, seeds: Iterable[Value], only_views: bool = False) -> set[Value]:
         """The values that are made from these."""

@@ -1,6 +1,7 @@
 """Runs one launch on the compiler's output, and follows up each doubt that the run leaves."""
 
 import gc
+import re
 import threading
 from collections.abc import Hashable
 from dataclasses import replace
@@ -31,6 +32,8 @@ from .undefined import NO_CHANGE, OTHER_BYTE, Change
 # There is one chip, whose local memories all kernels share.
 _CHIP = threading.Lock()
 _PICKS = ("vgather", "memref.load")
+# As the releases of triton-ascend write one.
+_ATOMIC = re.compile(r"^.*(?:GenericAtomicRMW|hfusion\.atomic_|atomic = <(?!none)|atomic_kind<(?!none))", re.MULTILINE)
 
 
 @lru_cache(maxsize=256)
@@ -79,6 +82,8 @@ def execute(program: Program, launch: Launch) -> Execution:
         if isinstance(stopped, OverBudget):
             stopped.spent = runs.spent
         raise
+    if fault:
+        fault.lost_atomics = _lost_atomics(fault, program, launch)
     return Execution(
         fault=fault,
         strays=strays,
@@ -89,6 +94,13 @@ def execute(program: Program, launch: Launch) -> Execution:
         traffic=dict(run.traffic),
         sees_addresses=program.sees_addresses,
     )
+
+
+def _lost_atomics(fault: KernelFault, program: Program, launch: Launch) -> int:
+    """A lock that is right in the kernel orders nothing once the compiler has deleted a part of it."""
+    if fault.symptom not in (Symptom.PROGRAM_RACE, Symptom.DEADLOCK) or fault.culprit is Culprit.COMPILER:
+        return 0
+    return max(len(_ATOMIC.findall(launch.kernel.linalg)) - program.atomics, 0)
 
 
 def _settle(runs: Runs) -> tuple[Run, KernelFault | None, bool]:

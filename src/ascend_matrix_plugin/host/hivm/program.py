@@ -63,6 +63,7 @@ class Program:
         names = {op.name for op in ops}
         self._written = frozenset[int]().union(*(flow.written for flow in flows))
         self.ordering = frozenset[Op]().union(*(flow.ordering for flow in flows))
+        self.atomics = sum(flow.atomics for flow in flows)
         self.has_barrier = any(op.attributes.get("tsync_instr_mode") == ACROSS_BLOCKS for op in ops)
         self.sees_addresses = "memref.extract_aligned_pointer_as_index" in names
         prints = any(op.attributes.get("debugtype", "assert") != "assert" for op in ops)
