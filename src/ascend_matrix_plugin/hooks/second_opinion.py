@@ -41,6 +41,8 @@ class SecondOpinion:
         if report.when == "teardown" and self._running and choices.JUDGING not in item.stash:
             running, self._running = self._running, None
             finding = _judge(*running)
+            # A plugin may run the test again.
+            self._running = running
             if finding:
                 # pytest prints this below the failure, provided that its title has the word "teardown".
                 report.sections.append(("whose fault, as found after teardown", finding))
