@@ -240,7 +240,8 @@ def count_under(lock, total, SWAPS: tl.constexpr):
 def test_a_right_lock_that_the_compiler_breaks_is_not_the_kernels_fault(swaps, symptom):
     with pytest.raises(LaunchRefused, match=f"compiler deleted {1 + swaps} of the kernel's atomics") as raised:
         count_under[(3,)](torch.zeros(1, dtype=torch.int32).npu(), torch.zeros(1).npu(), swaps)
-    assert raised.value.figures == {"symptom": symptom}
+    assert raised.value.symptom == symptom
+    assert "culprit" not in raised.value.figures
 
 
 @triton.jit

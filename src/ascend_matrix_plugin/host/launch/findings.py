@@ -157,10 +157,8 @@ def _report(kernel: Kernel, fault: KernelFault, grid: Sequence[int], locate: Loc
 
 def _blame(fault: KernelFault, grid: Sequence[int], lines: Sequence[Line]) -> tuple[Culprit | None, str]:
     if fault.lost_atomics:
-        return (
-            None,
-            f"The Ascend compiler deleted {fault.lost_atomics} of the kernel's atomics, which may be the cause.",
-        )
+        deleted = f"The Ascend compiler deleted {fault.lost_atomics} of the kernel's atomics"
+        return None, f"{deleted}, which may be the cause."
     if fault.symptom is Symptom.DEADLOCK and fault.culprit is None:
         return None, "The stack's code for an atomic or a flag may be at fault, even if the kernel is right."
     if fault.symptom is Symptom.PROGRAM_RACE:
