@@ -1,12 +1,14 @@
 """Label a cell by what the release did with its variant's variables."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from ascend_matrix.plan.variants import Variant
-from ascend_matrix.results.record.records import RawCell
+from ascend_matrix.results.record.records import Evidence, RawCell
 from ascend_matrix_plugin.shared.releases import BLOCKS_PARALLEL, LINK_LIBDEVICE, Flags
+
+_NO_PASS = "so the cell is no pass of extern-libs."
 
 
 def as_it_ran(cell: RawCell, variant: Variant, passes: Iterable[Path]) -> RawCell:
@@ -14,14 +16,30 @@ def as_it_ran(cell: RawCell, variant: Variant, passes: Iterable[Path]) -> RawCel
     flags = next(filter(None, map(Flags.read, passes)), None)
     if flags is None:
         return cell
-    warnings = dict.fromkeys((*cell.warnings, *_surprises(cell.provenance.variables, flags)))
+    found = (_unheeded_blocks_parallel(cell, flags), _unlinked_library(cell, variant, flags))
+    warnings = dict.fromkeys((*cell.warnings, *filter(None, found)))
     return replace(cell, default_variant=variant.is_default(flags.blocks_parallel_by_default), warnings=tuple(warnings))
 
 
-def _surprises(variables: dict[str, str | None], flags: Flags) -> Iterator[str]:
-    asked = (variables.get(BLOCKS_PARALLEL) or "").lower() in ("1", "true")
-    if flags.blocks_parallel != asked:
-        ran = "with" if flags.blocks_parallel else "without"
-        yield f"This release does not heed {BLOCKS_PARALLEL}, so the cell ran {ran} all-blocks-parallel."
-    if variables.get(LINK_LIBDEVICE) and not flags.reads_libdevice:
-        yield f"This release never reads {LINK_LIBDEVICE}, so the variable linked no library."
+def _unheeded_blocks_parallel(cell: RawCell, flags: Flags) -> str | None:
+    asked = (cell.provenance.variables.get(BLOCKS_PARALLEL) or "").lower() in ("1", "true")
+    if flags.blocks_parallel == asked:
+        return None
+    ran = "with" if flags.blocks_parallel else "without"
+    return f"This release does not heed {BLOCKS_PARALLEL}, so the cell ran {ran} all-blocks-parallel."
+
+
+def _unlinked_library(cell: RawCell, variant: Variant, flags: Flags) -> str | None:
+    """No Ascend backend reads the option itself. Some link their libdevice under the variable, but not for a 950."""
+    has_variable = bool(cell.provenance.variables.get(LINK_LIBDEVICE))
+    if not has_variable and "extern_libs" not in variant.launch_options():
+        return None
+    if not has_variable:
+        return f"This release ignores the option extern_libs, {_NO_PASS}"
+    if not flags.reads_libdevice:
+        return f"This release ignores the option extern_libs and never reads {LINK_LIBDEVICE}, {_NO_PASS}"
+    if cell.chip.startswith(("Ascend950", "Ascend910_95")):
+        return f"This chip ignores the option extern_libs and {LINK_LIBDEVICE}, {_NO_PASS}"
+    if cell.evidence is not Evidence.NPU:
+        return f"Nothing was linked: this release leaves that to hivmc, which only CANN has, {_NO_PASS}"
+    return None

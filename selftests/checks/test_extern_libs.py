@@ -1,0 +1,33 @@
+"""What a cell says of `extern_libs`."""
+
+import pytest
+
+from ascend_matrix.checks.flags import as_it_ran
+from ascend_matrix.plan.variants import BUILT_IN, Variant
+from ascend_matrix.results.record.records import Evidence, Provenance
+from ascend_matrix_plugin.shared.releases import Flags
+from selftests.support.records import cell
+
+BASELINE, EXTERN_LIBS, *_ = BUILT_IN
+OWN_LIBRARY = Variant(name="mine", launch={"extern_libs": {"mine": "mine.bc"}})
+
+
+@pytest.mark.parametrize(
+    ("variant", "release", "chip", "evidence", "said"),
+    [
+        (BASELINE, "3.2.0", "Ascend910B4", Evidence.HOST, None),
+        (EXTERN_LIBS, "3.2.0", "Ascend910B4", Evidence.NPU, "This release ignores the option"),
+        (EXTERN_LIBS, "3.6.0", "Ascend910B4", Evidence.HOST, "This release ignores the option"),
+        (OWN_LIBRARY, "3.2.1", "Ascend910B4", Evidence.NPU, "This release ignores the option"),
+        (EXTERN_LIBS, "3.2.1", "Ascend950PR_9579", Evidence.NPU, "This chip ignores the option"),
+        (EXTERN_LIBS, "3.2.1", "Ascend910B4", Evidence.HOST, "Nothing was linked"),
+        (EXTERN_LIBS, "3.2.1", "Ascend910B4", Evidence.NPU, None),
+    ],
+)
+def test_a_cell_that_linked_nothing_says_why(variant, release, chip, evidence, said, tmp_path):
+    Flags(blocks_parallel=False, blocks_parallel_by_default=False, reads_libdevice=release == "3.2.1").write(tmp_path)
+    planned = cell(chip=chip, evidence=evidence, provenance=Provenance(variables=variant.variables(release)))
+
+    warnings = as_it_ran(planned.raw(), variant, [tmp_path]).warnings
+
+    assert [text.startswith(said) and "no pass of extern-libs" in text for text in warnings] == [True] * bool(said)
