@@ -5,12 +5,13 @@ import os
 import platform
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
 
 from ascend_matrix.checks.environment import inspect_environment, wheel_hashes
-from ascend_matrix.checks.imports import check_imports, referred_to
+from ascend_matrix.checks.imports import check_imports, check_inductor, referred_to
 from ascend_matrix.checks.ownership import check_files
 from ascend_matrix.checks.symbols import check_torch_symbols, readable
 from ascend_matrix.envs.uv import uv
@@ -164,3 +165,23 @@ def test_what_is_no_python_is_refused(path, tmp_path):
 )
 def test_symbols_are_named_as_in_source(symbol, name):
     assert readable(symbol) == name
+
+
+def test_doctor_knows_flagtree_and_does_not_call_it_broken(cli, tmp_path):
+    uv("venv", "--no-project", "--python", sys.executable, tmp_path / "env")
+    site_packages = inspect_environment(tmp_path / "env").site_packages
+    assert cli("doctor", "--python", tmp_path / "env").returncode == 1
+
+    write(site_packages / "flagtree-0.6.0.dist-info" / "METADATA", "Name: FlagTree\nVersion: 0.6.0+ascend3.2\n")
+    done = cli("doctor", "--python", tmp_path / "env")
+
+    said = " ".join(done.stdout.split())
+    assert done.returncode == 0
+    assert "FlagTree 0.6.0+ascend3.2 installs itself as `triton`" in said
+    assert "has not measured it" in said and "Nothing is broken" not in said
+
+
+@pytest.mark.parametrize(("value", "found"), [("True", ["inductor"]), ("0", []), ("", [])])
+def test_the_variable_that_breaks_torch_compile_is_named(matched, value, found):
+    checks = check_inductor(matched, {"INDUCTOR_ASCEND_AGGRESSIVE_AUTOTUNE": value})
+    assert [check.name for check in checks] == found

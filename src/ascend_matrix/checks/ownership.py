@@ -10,6 +10,15 @@ from ascend_matrix.results.record.records import Check, Severity
 from ascend_matrix_plugin.shared import releases
 
 _EXAMPLES = 3
+FLAGTREE = "flagtree"
+
+
+def check_flagtree(version: str) -> Check:
+    message = (
+        f"{f'FlagTree {version}'.strip()} installs itself as `triton`, in the place of triton-ascend. "
+        "ascend-matrix has not measured it, and what it knows of triton-ascend may not hold for it."
+    )
+    return Check(name="flagtree", severity=Severity.WARNING, message=message)
 
 
 def check_files(environment: Environment) -> Check:

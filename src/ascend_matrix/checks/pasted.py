@@ -10,6 +10,7 @@ from enum import IntEnum
 from packaging.version import Version
 
 from ascend_matrix.checks.declarations import check_declared
+from ascend_matrix.checks.ownership import FLAGTREE, check_flagtree
 from ascend_matrix.index import without_secrets
 from ascend_matrix.plan.declared import LABELS, public_version
 from ascend_matrix.plan.pins import Pins
@@ -21,16 +22,17 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # Curly quotes and dashes. A no-break space that was not saved as UTF-8 comes as U+FFFD.
 _PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2012\u2013\u2212\ufffd", "''\"\"---- ") | {0x2014: "--"}
 _ERROR_LINE = re.compile(r"\b[A-Z]\w{0,60}(?:Error|Exception): .{0,300}|\b(?:error|ERROR): .{0,300}|Segmentation fault")
-_LABELS = LABELS | {"triton": "upstream triton"}
+_LABELS = LABELS | {"triton": "upstream triton", FLAGTREE: "FlagTree"}
 # The patterns for versions are for text in lower case.
 _WHEEL = r"\d{1,2}\.\d{1,3}(?:\.\d{1,3})?(?:[.-]?rc\d{1,3})?(?:[.-]?post\d{1,3})?(?:[.-]?dev\d{1,14})?"
 _CANN = r"\d{1,2}\.\d(?:\.?(?:rc|t)\d{1,3}|\.\d{1,2})?(?:\.\d{1,2})?(?:[.-]?(?:alpha|beta)\.?\d{1,3})?"
-# By the names of `Pins`, with upstream triton beside them. Two may share a version: "torch/torch_npu 2.5".
+# By the names of `Pins`, with the other Tritons beside them. Two may share a version: "torch/torch_npu 2.5".
 _COMPONENTS = {
     "triton_ascend": (r"triton[-_ ]ascend", _WHEEL),
     "torch_npu": (r"torch[-_ ]?npu", _WHEEL),
     "torch": (r"torch(?:(?:[/,&] ?| and )torch[-_]npu)?", _WHEEL),
     "triton": (r"triton", _WHEEL),
+    FLAGTREE: (FLAGTREE, _WHEEL),
     "cann": (r"(?:cann(?:[-_ ]toolkit)?|ascend-toolkit)", _CANN),
     "python": (r"python", r"3\.\d{1,2}"),
 }
@@ -107,7 +109,10 @@ def _clashes(pins: Pins, versions: dict[str, list[str]]) -> Iterator[Check]:
         same_series = pins.torch.split(".")[:2] == pins.torch_npu.split(".")[:2]
         severity = Severity.WARNING if same_series else Severity.BROKEN
         yield Check(name="symbols", severity=severity, message=message, remedy=suggest)
-    if "triton" in versions and pins.triton_ascend and not releases.of(pins.triton_ascend).over_upstream_triton:
+    if FLAGTREE in versions:
+        # The version of `triton` is then FlagTree's own.
+        yield check_flagtree(" or ".join(versions[FLAGTREE]))
+    elif "triton" in versions and pins.triton_ascend and not releases.of(pins.triton_ascend).over_upstream_triton:
         yield Check(
             name="files",
             severity=Severity.BROKEN,

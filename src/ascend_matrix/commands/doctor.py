@@ -12,12 +12,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ascend_matrix.checks.all_checks import check_cann, check_declared, check_devices, check_installed, is_broken
-from ascend_matrix.checks.environment import inspect_environment
+from ascend_matrix.checks.environment import Environment, inspect_environment
+from ascend_matrix.checks.imports import check_inductor
+from ascend_matrix.checks.ownership import FLAGTREE, check_flagtree
 from ascend_matrix.checks.pasted import read_pasted
 from ascend_matrix.commands import options
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import user_path
-from ascend_matrix.lab.cann import find_installs
+from ascend_matrix.lab.cann import ActiveCann, find_installs
 from ascend_matrix.plan.declared import described
 from ascend_matrix.results.record.records import Check, Severity
 from ascend_matrix.terminal import printable
@@ -42,20 +44,34 @@ def _check_environment(args: argparse.Namespace) -> int:
     environment = inspect_environment(args.python or Path("python3"))
     cann, cann_check = check_cann(environment, os.environ, find_installs(args.cann_prefix))
     pins = environment.pins(str(cann.version) if cann else "")
-    checks = (cann_check, check_devices(os.environ), *check_installed(environment, cann), *check_declared(pins))
+    checks = (cann_check, check_devices(os.environ), *_check_wheels(environment, cann), *check_declared(pins))
     broken = is_broken(checks)
     if args.json:
         findings = [asdict(check) for check in checks]
         report = {"python": str(environment.python), "pins": asdict(pins), "broken": broken, "checks": findings}
         print(json.dumps(report, indent=2))
     else:
-        ending = (
-            "The environment is broken. Mend the findings in their order, then run doctor again."
-            if broken
-            else "Nothing is broken, as far as checks without a kernel can see. `ascend-matrix here` runs kernels."
-        )
+        if broken:
+            ending = "The environment is broken. Mend the findings in their order, then run doctor again."
+        elif _has_flagtree_alone(environment):
+            ending = "The wheels were not checked, because ascend-matrix has checks only for triton-ascend."
+        else:
+            ending = "Nothing is broken, as far as checks without a kernel can see. `ascend-matrix here` runs kernels."
         print(printable("\n".join((f"{environment.python}: {described(pins)}", *_lines(checks), "", ending))))
     return int(broken)
+
+
+def _has_flagtree_alone(environment: Environment) -> bool:
+    return FLAGTREE in environment.distributions and "triton-ascend" not in environment.distributions
+
+
+def _check_wheels(environment: Environment, cann: ActiveCann | None) -> Iterator[Check]:
+    if FLAGTREE in environment.distributions:
+        yield check_flagtree(environment.distributions[FLAGTREE])
+    # They would call the environment broken, and tell its owner to replace FlagTree.
+    if not _has_flagtree_alone(environment):
+        yield from check_installed(environment, cann)
+    yield from check_inductor(environment, os.environ)
 
 
 def _check_log(file: str, as_json: bool) -> int:
