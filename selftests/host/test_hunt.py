@@ -1,10 +1,7 @@
 """Generated kernels give the same results on the compiler's output as on its input."""
 
-import os
-import shlex
-from pathlib import Path
+import pytest
 
-# ASCEND_MATRIX_HUNT replaces this choice by pytest options of its own, such as "--hunt-seed=7 --ascend-compiler=DIR".
 QUICK = [
     "elementwise.py::test_operators[int32-tiles]",
     "elementwise.py::test_operators[float16-broadcast]",
@@ -13,12 +10,26 @@ QUICK = [
     "axes.py::test_along_an_axis[int16-0]",
     "programs.py::test_program[float32-1]",
     "programs.py::test_program[int8-1]",
+    "unaligned.py::test_vector_work[float16-0]",
+    "unaligned.py::test_product[float32-1]",
 ]
 
 
-def test_the_executors_agree(host_pytest):
-    options = os.environ.get("ASCEND_MATRIX_HUNT")
-    done = host_pytest("-q", *(shlex.split(options) if options else QUICK), cwd=Path(__file__).with_name("hunt"))
-    assert done.returncode == 0, done.stdout
-    # The whole hunt has kernels that the stack refuses.
-    assert options or f"{len(QUICK)} passed" in done.stdout, done.stdout
+def test_the_executors_agree(cli):
+    done = cli("hunt", "--", *QUICK)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"{len(QUICK)} passed" in done.stdout, done.stdout
+
+
+def test_the_hunt_stops_when_its_time_is_up(cli):
+    done = cli("hunt", "--minutes=0.0001", "--seed=3", "--", *QUICK)
+    assert "with seed 3" in done.stderr
+    assert "\n1 passed" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("option", "said"), [("--minutes=0", "above 0"), ("--minutes=nan", "above 0"), ("--stack=ta9", "ta9")]
+)
+def test_a_bad_option_gets_a_message(cli, option, said):
+    done = cli("hunt", option)
+    assert (done.returncode, said in done.stderr, "Traceback" in done.stderr) == (2, True, False)

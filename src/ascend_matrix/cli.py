@@ -46,6 +46,7 @@ _GROUPS = {
         "schema": "Print the JSON Schema of results.json or matrix.toml",
     },
     _IN_A_CHECKOUT: {
+        "hunt": "Compare the two executors on generated kernels, in one stack",
         "record": "Record a run as the results that the package ships",
         "selftest": "Run this project's own tests",
         "lint": "Run ruff, mypy and the import contracts",

@@ -90,13 +90,26 @@ def miscompiled(a, b, out, used, FAULT: tl.constexpr):
     at = side[:, None] * 32 + side[None, :]
     if FAULT == "masked-bias-unfilled":
         total = tl.dot(tl.load(a + at), tl.load(b + at)) + tl.load(out + 1024 + side, side < used, other=0)[None, :]
+    elif FAULT == "dot-masked-from-below":
+        right = tl.load(b + at)
+        total = tl.dot(tl.load(a + at, side[None, :] >= 32 - used, other=0), right) + (32 - used)
+    elif FAULT == "dot-of-nothing-is-stale":
+        total = tl.dot(tl.load(a + at, side[None, :] < used - 27, other=0), tl.load(b + at)) + 32
     else:
         rows = tl.arange(0, 2)[:, None, None] * 16 + tl.arange(0, 16)[None, :, None]
         total = tl.dot(tl.reshape(tl.load(a + rows * 32 + side[None, None, :]), (32, 32)), tl.load(b + at))
     tl.store(out + at, total)
 
 
-@pytest.mark.parametrize(("fault", "wrong"), [("masked-bias-unfilled", 5 * 32), ("reshaped-operand-scrambled", 512)])
+@pytest.mark.parametrize(
+    ("fault", "wrong"),
+    [
+        ("masked-bias-unfilled", 5 * 32),
+        ("reshaped-operand-scrambled", 512),
+        ("dot-masked-from-below", 1024),
+        ("dot-of-nothing-is-stale", 1024),
+    ],
+)
 def test_a_fault_of_the_catalogue(fault, wrong):
     ones = torch.ones(32, 32).half()
     for on, expected in (("linalg", 0), ("hivm", wrong)):

@@ -17,9 +17,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add("names", nargs="*", metavar="NAME", help="executor, release, reports, startup, time_to_table; default: all")
 
 
-def run(args: argparse.Namespace) -> int:
-    if not (bundled() / "selftests").is_dir():
+def selftests() -> Path:
+    """Only a checkout has them."""
+    folder = bundled() / "selftests"
+    if not folder.is_dir():
         raise UsageError("This verb works on the source. Clone the repository, and run it there through nox.")
+    return folder
+
+
+def run(args: argparse.Namespace) -> int:
+    selftests()
     if args.verb == "selftest":
         spread = ["-n", "auto", "--maxprocesses=4", "--dist=loadfile"]
         return _python(
