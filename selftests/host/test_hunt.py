@@ -1,6 +1,14 @@
 """Generated kernels give the same results on the compiler's output as on its input."""
 
+import shutil
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
+
+from ascend_matrix.cli import main
+from ascend_matrix.commands import hunt
 
 QUICK = [
     "elementwise.py::test_operators[int32-tiles]",
@@ -13,6 +21,15 @@ QUICK = [
     "unaligned.py::test_vector_work[float16-0]",
     "unaligned.py::test_product[float32-1]",
 ]
+# With seed 6 it no longer excuses a known fault.
+ONE_KERNEL = """
+import elementwise
+
+def test_one(seed, monkeypatch):
+    if seed == 6:
+        monkeypatch.setattr(elementwise, "traced", lambda *_: False)
+    elementwise.test_operators("int32", "tiles")
+"""
 
 
 def test_the_executors_agree(cli):
@@ -33,3 +50,18 @@ def test_the_hunt_stops_when_its_time_is_up(cli):
 def test_a_bad_option_gets_a_message(cli, option, said):
     done = cli("hunt", option)
     assert (done.returncode, said in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_each_round_has_the_next_seed_and_a_disagreement_is_named(tmp_path, monkeypatch, capfd):
+    folder = shutil.copytree(Path(__file__).with_name("hunt"), tmp_path / "host" / "hunt")
+    (folder / "one.py").write_text(ONE_KERNEL)
+    (folder / "pytest.ini").write_text(f"[pytest]\npython_files = one.py\npythonpath = {hunt.bundled_suite()}")
+    monkeypatch.setattr(hunt, "selftests", lambda: tmp_path)
+    # The time is up after the second round.
+    monkeypatch.setattr(hunt, "time", SimpleNamespace(time=iter([time.time(), 0, float("inf")]).__next__))
+
+    assert main(["hunt", "--seed=5"]) == 1
+
+    printed = capfd.readouterr()
+    assert "1 passed" in printed.out
+    assert "Seeds with failures: 6." in printed.err
