@@ -4,9 +4,10 @@ import pytest
 
 from ascend_matrix.checks.flags import as_it_ran
 from ascend_matrix.plan.variants import BUILT_IN, Variant
+from ascend_matrix.results.judge.verdicts import judge
 from ascend_matrix.results.record.records import Evidence, Provenance
 from ascend_matrix_plugin.shared.releases import Flags
-from selftests.support.records import cell
+from selftests.support.records import case, cell
 
 BASELINE, EXTERN_LIBS, *_ = BUILT_IN
 OWN_LIBRARY = Variant(name="mine", launch={"extern_libs": {"mine": "mine.bc"}})
@@ -26,8 +27,11 @@ OWN_LIBRARY = Variant(name="mine", launch={"extern_libs": {"mine": "mine.bc"}})
 )
 def test_a_cell_that_linked_nothing_says_why(variant, release, chip, evidence, said, tmp_path):
     Flags(blocks_parallel=False, blocks_parallel_by_default=False, reads_libdevice=release == "3.2.1").write(tmp_path)
-    planned = cell(chip=chip, evidence=evidence, provenance=Provenance(variables=variant.variables(release)))
+    planned = cell(
+        case(launches=1), chip=chip, evidence=evidence, provenance=Provenance(variables=variant.variables(release))
+    )
 
-    warnings = as_it_ran(planned.raw(), variant, [tmp_path]).warnings
+    ran = as_it_ran(planned.raw(), variant, [tmp_path])
 
-    assert [text.startswith(said) and "no pass of extern-libs" in text for text in warnings] == [True] * bool(said)
+    assert [text.startswith(said) and "no pass of extern-libs" in text for text in ran.warnings] == [True] * bool(said)
+    assert judge(ran, ()).status == ("partial" if said else "pass")

@@ -38,11 +38,13 @@ def default_cells():
     return [one for one in load_recording().cells if one.stack in stacks]
 
 
-def test_every_silent_fault_has_a_kernel_and_a_workaround_that_passed_wherever_it_strikes(default_cells):
+def test_every_silent_fault_has_a_workaround_that_passed_wherever_the_suite_shows_the_fault(default_cells):
     silent = [fault for fault in catalogue().values() if fault.harm is Harm.WRONG]
     assert [fault.id for fault in silent if not (fault.kernel and fault.workaround)] == []
     passed = {(one.name, test.id) for one in default_cells for test in one.tests if test.outcome is Outcome.PASSED}
-    struck = [(fault, one.name) for fault in silent for one in default_cells if fault.covers(one)]
+    # The page calls the workaround of any other fault unproven.
+    tested = [fault for fault in silent if fault.reproducer or fault.proof]
+    struck = [(fault, one.name) for fault in tested for one in default_cells if fault.covers(one)]
     assert struck
     assert [(fault.id, name) for fault, name in struck if (name, fault.proof) not in passed] == []
 

@@ -179,3 +179,22 @@ def test_linalg_blames_no_one_where_a_mask_may_be_right(noticed):
         with pytest.raises(LaunchRefused, match="before the start") as raised:
             delay[(1,)](numbers(8), numbers(256), 2)
     assert "culprit" not in raised.value.figures
+
+
+@triton.jit
+def add_to_rows(totals, rows, addend, GUARDED: tl.constexpr):
+    at = tl.program_id(0) * 64 + tl.arange(0, 64)
+    if not GUARDED:
+        tl.atomic_add(totals + at, tl.full((64,), addend, tl.float32), mask=tl.program_id(0) < rows)
+    elif tl.program_id(0) < rows:
+        tl.atomic_add(totals + at, tl.full((64,), addend, tl.float32))
+
+
+@pytest.mark.parametrize(("addend", "culprit"), [(0.0, "triton-ascend"), (1.0, None)])
+def test_a_mask_that_the_stack_drops_from_an_atomic_is_not_the_kernels_fault(addend, culprit):
+    totals = torch.zeros(128).npu()
+    add_to_rows[(8,)](totals, 2, addend, True)
+    assert totals.eq(addend).all()
+    with pytest.raises(LaunchRefused) as raised:
+        add_to_rows[(8,)](totals, 2, addend, False)
+    assert raised.value.figures.get("culprit") == culprit

@@ -16,9 +16,10 @@ def as_it_ran(cell: RawCell, variant: Variant, passes: Iterable[Path]) -> RawCel
     flags = next(filter(None, map(Flags.read, passes)), None)
     if flags is None:
         return cell
-    found = (_unheeded_blocks_parallel(cell, flags), _unlinked_library(cell, variant, flags))
-    warnings = dict.fromkeys((*cell.warnings, *filter(None, found)))
-    return replace(cell, default_variant=variant.is_default(flags.blocks_parallel_by_default), warnings=tuple(warnings))
+    unlinked = _unlinked_library(cell, variant, flags)
+    warnings = dict.fromkeys((*cell.warnings, *filter(None, (_unheeded_blocks_parallel(cell, flags), unlinked))))
+    is_default = variant.is_default(flags.blocks_parallel_by_default)
+    return replace(cell, default_variant=is_default, warnings=tuple(warnings), unlinked=bool(unlinked))
 
 
 def _unheeded_blocks_parallel(cell: RawCell, flags: Flags) -> str | None:

@@ -22,6 +22,8 @@ _ALIAS = re.compile(r"^(#loc\d*) = (.*)", re.MULTILINE)
 # A load with no mask. One through a block pointer is given the place where that was made or moved.
 _BARE_LOAD = r"tt\.(?:load %[\w#]+|make_tensor_ptr|advance) "
 
+# An atomic on a tile. With no mask of its own, it is given a constant.
+_MASKED_ATOMIC = r"tt\.atomic_rmw .*, %(?!cst)[\w#]+ : \(tensor"
 # The file in quotes, the line and the column.
 _Position = tuple[str, ...]
 
@@ -84,6 +86,7 @@ def _line(stages: _Stages | None, position: _Position | None, place: Place) -> L
         is_bare_load=position in _positions(_BARE_LOAD, stages.ttir),
         is_descriptor=position in _positions(r"tt\.descriptor_(?:load|store) ", stages.ttir),
         is_store=position in _positions(r"tt\.store ", stages.ttir),
+        is_masked_atomic=position in _positions(_MASKED_ATOMIC, stages.ttir),
         selects=position in _positions(r"arith\.select ", stages.linalg),
     )
 

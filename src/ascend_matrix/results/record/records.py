@@ -299,6 +299,8 @@ class CellFacts:
     default_variant: bool = False
     # Only a part of the suite was selected.
     filtered: bool = False
+    # The variant asks for a library, and none was linked.
+    unlinked: bool = False
     # The cell's folder of logs, relative to results.json. It holds pytest.log.
     logs: str | None = None
     duration: float = 0.0

@@ -54,6 +54,7 @@ class Line:
     is_bare_load: bool = False
     is_descriptor: bool = False
     is_store: bool = False
+    is_masked_atomic: bool = False
     # triton-ascend turned the mask there into a select.
     selects: bool = False
 
@@ -107,14 +108,21 @@ def _overrun(
 
 def _of_stray(stray: Stray, locate: Locate) -> _Overrun:
     """The kernel's mask is right if the lanes outside make no difference, and the mask did not cut the access short."""
-    access, culprit = stray.access, Culprit.KERNEL
+    access = stray.access
     (line,) = locate([access.place])
-    is_whole = not stray.is_sliced and access.verb == "reads" and not line.is_bare_load
+    has_mask = line.is_masked_atomic or (access.verb == "reads" and not line.is_bare_load)
+    is_whole = has_mask and not stray.is_sliced
     is_masked = access.idle and not stray.is_the_compilers and (line.selects or is_whole or not line.is_in_source)
+    culprit: Culprit | None
     if stray.is_the_compilers:
         culprit = Culprit.COMPILER
     elif is_masked or (line.is_descriptor and not stray.is_sliced):
         culprit = Culprit.LOWERING
+    elif line.is_masked_atomic and is_whole and not line.selects:
+        # Nothing is left of the mask, so we cannot tell whether it covered this lane.
+        culprit = None
+    else:
+        culprit = Culprit.KERNEL
     overrun = _overrun(stray.storage, access.verb != "reads", stray.before, stray.past, culprit, is_masked)
     overrun.fault.accesses, overrun.fault.spot = [access], stray.spot
     return overrun
