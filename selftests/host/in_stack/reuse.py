@@ -89,7 +89,8 @@ def launched(bench, monkeypatch, request):
 
     def by_the_other_compiler(kernel):
         options = shlex.split(kernel.command)[2:-2]
-        return replace(kernel, hivm=invocation.compile_linalg(tool, kernel.linalg, options, True)["hivm"])
+        traits = invocation.traits_of(tool, [option for option in options if option.startswith("--target=")])
+        return replace(kernel, hivm=invocation.compile_linalg(tool, kernel.linalg, options, **traits)["hivm"])
 
     def launch(case):
         content = torch.randn(SIZE, generator=torch.Generator().manual_seed(case.seed))
