@@ -39,13 +39,14 @@ SUITE = """
 OUTCOMES = {"test_the_project_came_along": "passed", "test_wrong": "failed", "test_where": "passed"}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def host(tmp_path_factory):
     return tmp_path_factory.mktemp("host")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster(host, stack_python, cli):
+    """One for each test, since a test may kill a node."""
     site_packages = inspect_environment(stack_python).site_packages
     fake_host.add_toolkit(fake_host.install_cann(host / "Ascend", "8.5.0"), site_packages)
     chips = fake_host.container(host, [4, 5])
@@ -110,7 +111,6 @@ def test_a_cell_goes_to_the_node_with_its_cann_and_another_is_not_run(cluster, h
     assert served["provenance"]["suite"] == str(project / "tests")
     assert "shipped" not in served["provenance"]["rerun"]
     assert "assert 42 == 41" in (project / "out" / served["logs"] / "pytest.log").read_text()
-    (host / "lab-None.json").unlink()
 
 
 def test_a_lost_node_costs_only_its_own_cell_which_runs_again(cluster, host, project):
