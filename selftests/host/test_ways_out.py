@@ -55,6 +55,26 @@ def test_a_failure_has_its_own_cause(cell):
         assert tests[f"test_fails_{name}"]["failure"]["symptom"] == "overrun"
 
 
+@pytest.mark.parametrize(
+    ("name", "refused"),
+    [
+        ("passes_with_a_layout_for_each_configuration", False),
+        ("passes_with_a_total_that_is_tuned_only_once", True),
+        ("is_unchecked_if_it_cannot_be_repeated", True),
+        ("fails_with_one_of_two_configurations", True),
+    ],
+)
+def test_a_disagreement_is_a_hazard_until_the_test_has_accepted_each_configuration(name, refused, cell):
+    test = cell[0][f"test_{name}"]
+    assert "disagrees" in test["warnings"][0]
+    assert [hazard["kind"] for hazard in test.get("hazards", [])] == ["autotune"] * refused
+
+
+def test_hazards_of_one_kind_do_not_crowd_out_another(cell):
+    kinds = [hazard["kind"] for hazard in cell[0]["test_passes_with_more_hazards_than_are_kept"]["hazards"]]
+    assert kinds == ["autotune"] * 20 + ["overrun"]
+
+
 def test_a_childs_launches_and_warnings_are_its_tests(cell):
     child = cell[0]["test_passes_in_a_subprocess"]
     assert child["launches"] > 0 and child["executor"] == "hivm"

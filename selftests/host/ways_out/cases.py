@@ -17,6 +17,8 @@ import triton
 import triton.language as tl
 from kernels import doubles, doubles_tuned, tuned
 
+from ascend_matrix_plugin.shared import observations
+
 
 @pytest.mark.parametrize("wrong", [16, 32, 64])
 def test_fails_with_a_wrong_configuration(wrong):
@@ -62,6 +64,22 @@ def ones():
 def test_passes_with_a_layout_for_each_configuration(ones, tmp_path):
     (tmp_path / "once").touch(exist_ok=False)
     assert total_of(ones.mul_(2), torch.zeros(4).npu()) == 128
+
+
+@pytest.fixture(scope="module")
+def total_of_the_module():
+    return total_of(torch.ones(64).npu(), torch.zeros(4).npu())
+
+
+def test_passes_with_a_total_that_is_tuned_only_once(total_of_the_module):
+    assert total_of_the_module == 64
+
+
+def test_passes_with_more_hazards_than_are_kept():
+    kernels.doubles()
+    for number in range(30):
+        observations.current().hazard("autotune", f"disagreement {number}")
+    observations.current().hazard("overrun", "the last")
 
 
 _runs = []

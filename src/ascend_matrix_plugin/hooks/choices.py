@@ -23,10 +23,13 @@ def judge(item: pytest.Item) -> Objection | None:
     """Call it between a test's pass and its teardown."""
     noticed, properties = observations.collect(), list(item.user_properties)
     item.stash[JUDGING] = True
+    judged = []
     try:
         for choice, disagreement in noticed.choices.items():
             report = _run_again(item, choice)
             if report.passed:
+                # A test may take its result from a wider fixture or a cache, and then launches nothing this time.
+                judged.append(observations.current().made_the_choice)
                 continue
             if report.when == "teardown":
                 return Objection("The teardown failed before the test could run with another configuration", report)
@@ -34,6 +37,9 @@ def judge(item: pytest.Item) -> Objection | None:
             if report.failed and _run_again(item, "").passed:
                 return Objection(f"{disagreement}. A chip may choose the first, and then the test fails", report)
             return Objection(f"{disagreement}. The test cannot be repeated to tell whether both are right")
+        if all(judged):
+            # The test cannot tell them apart, as with a scratch buffer. The warnings stay.
+            noticed.hazards = [(kind, text) for kind, text in noticed.hazards if text not in noticed.disagreements]
         return None
     finally:
         del item.stash[JUDGING]

@@ -138,7 +138,7 @@ class Stream:
             fallbacks=sorted(noticed.fallbacks),
             stand_ins=sorted(noticed.stand_ins),
             layer=noticed.layer,
-            hazards=[{"kind": kind, "message": message} for kind, message in noticed.hazards[:_MOST_WARNINGS]],
+            hazards=[{"kind": kind, "message": message} for kind, message in _first_of_each_kind(noticed.hazards)],
         )
 
     @pytest.hookimpl(wrapper=True)
@@ -147,6 +147,12 @@ class Stream:
 
     def pytest_unconfigure(self) -> None:
         self.write("finished")
+
+
+def _first_of_each_kind(hazards: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Many of a kind that is excused must not crowd out one that is not."""
+    for kind in dict(hazards):
+        yield from [hazard for hazard in hazards if hazard[0] == kind][:_MOST_WARNINGS]
 
 
 class _OwnStatus(int):

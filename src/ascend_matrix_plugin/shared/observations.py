@@ -68,6 +68,10 @@ class Observations:
     unchecked: list[str] = field(default_factory=list)
     # One autotune configuration for each set of values that they wrote, with how it differs from another.
     choices: dict[str, str] = field(default_factory=dict)
+    # The hazards that end once the test has passed with each of those.
+    disagreements: set[str] = field(default_factory=set)
+    # While a test runs again: a tuner took the configuration that `CHOICE` names.
+    made_the_choice: bool = False
     # Operations that our code computed in place of the stack's.
     stand_ins: set[str] = field(default_factory=set)
     # Kernels that really ran, which excludes those that were only compiled.

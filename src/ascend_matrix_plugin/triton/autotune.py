@@ -42,6 +42,7 @@ def prune_configs(on_host: bool, plain: Callable[..., Any], tuner: Any, kwargs: 
     tuner.cache_results = False
     # The chosen one runs alone, or another would fill in what it leaves unwritten.
     chosen = [config for config, _ in accepted if _choice(tuner, config) == choice]
+    observations.current().made_the_choice |= bool(chosen)
     return chosen[:1] or [*(config for config, _ in accepted[:2]), *refused]
 
 
@@ -121,9 +122,9 @@ def _compare(tuner: Any, accepted: list[Any], configs: list[Any], kwargs: dict[s
         return f"{kernel}: the configuration {this} disagrees with {that}: {how}"
 
     usual, *odd = sorted(results, key=lambda result: -len(result.configs))
-    for result in odd:
-        for config in result.configs:
-            seen.hazard("autotune", disagreement(config, result, usual))
+    for text in (disagreement(config, result, usual) for result in odd for config in result.configs):
+        seen.hazard("autotune", text)
+        seen.disagreements.add(text)
     pairs = [*((result, usual) for result in odd), (usual, odd[0])]
     return {_choice(tuner, one.configs[0]): disagreement(one.configs[0], one, other) for one, other in pairs}
 
