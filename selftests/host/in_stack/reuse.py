@@ -13,7 +13,7 @@ import triton.language as tl
 
 from ascend_matrix_plugin.host.compiler import invocation
 from ascend_matrix_plugin.host.hivm.executor import HivmExecutor
-from ascend_matrix_plugin.host.launch import reuse
+from ascend_matrix_plugin.host.launch import reuse, snapshots
 from ascend_matrix_plugin.host.launch.reuse import Reusing
 from ascend_matrix_plugin.shared.cache import BoundedCache
 from ascend_matrix_plugin.shared.observations import LaunchRefused
@@ -30,7 +30,7 @@ class Counting(HivmExecutor):
 
 
 class Bench:
-    """Takes the place of the runner's executor."""
+    """Takes the place of the runner's cache."""
 
     name = "hivm"
 
@@ -39,14 +39,16 @@ class Bench:
         self.executor = Reusing(self.counting, BoundedCache(folder, 1 << 30))
         self.recompile = None
 
-    def run(self, launch):
-        return self.executor.run(replace(launch, kernel=self.recompile(launch.kernel)) if self.recompile else launch)
+    def run(self, launch, watched):
+        launch = replace(launch, kernel=self.recompile(launch.kernel)) if self.recompile else launch
+        return self.executor.run(launch, watched) if self.executor else HivmExecutor().run(launch)
 
 
 @pytest.fixture
 def bench(monkeypatch, tmp_path):
     made = Bench(tmp_path)
-    monkeypatch.setattr(triton.runtime.driver.active.runner, "_hivm", made)
+    monkeypatch.setattr(triton.runtime.driver.active.runner, "_hivm", made.counting)
+    monkeypatch.setattr(triton.runtime.driver.active.runner, "_reusing", made)
     return made
 
 
@@ -115,7 +117,7 @@ def test_one_change_never_gets_the_old_answer(what, bench, launched):
     for _ in range(2 if what == "the compiler" else 5):
         case = Case(seed=rng.getrandbits(32), factor=rng.choice([0.0, 2.0]))
         changed = replace(case, **CHANGES[what](rng))
-        bench.executor = HivmExecutor()
+        bench.executor = None
         expected, expected_after = launched(case), launched(changed)
         bench.executor, before = reusing, bench.counting.runs
 
@@ -183,6 +185,16 @@ def test_other_arithmetic_never_gets_the_old_answer(bench, launched, monkeypatch
     monkeypatch.setattr(numpy, "exp", numpy.expm1)
     launched(Case(seed=0))
     assert bench.counting.runs == 2
+
+
+@pytest.mark.parametrize(("executor", "copies"), [("hivm", 1), ("linalg", 0)])
+def test_tensors_are_copied_only_for_hivm_and_only_once(executor, copies, bench, launched, monkeypatch):
+    made, watch = [], snapshots.watch
+    monkeypatch.setattr(snapshots, "watch", lambda launch: made.append(launch) or watch(launch))
+    runner = triton.runtime.driver.active.runner
+    monkeypatch.setattr(runner, "_settings", replace(runner._settings, executor=executor))
+    launched(Case(seed=0))
+    assert len(made) == copies
 
 
 def test_a_finding_is_told_again(bench, noticed):

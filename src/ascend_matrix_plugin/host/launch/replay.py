@@ -61,7 +61,7 @@ class Journal:
 
     def add(self, entry: Entry | None) -> None:
         """None stands for a launch that could not be noted."""
-        if entry is None or not self.has_room:
+        if entry is None:
             self._whole = False
             return
         self.entries.append(entry)

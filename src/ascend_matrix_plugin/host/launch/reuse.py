@@ -1,11 +1,9 @@
 """Keeps what launches did, by all that went into them, so that a launch which is known need not run again."""
 
-import ctypes
 import hashlib
 import pickle
 import re
 import struct
-import threading
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -14,8 +12,7 @@ import numpy
 
 from ascend_matrix_plugin import host
 from ascend_matrix_plugin.host.contract import Argument, Execution, Executor, Launch, OverBudget, Pointer, Storage
-from ascend_matrix_plugin.host.launch import snapshots
-from ascend_matrix_plugin.host.launch.snapshots import Snapshot
+from ascend_matrix_plugin.host.launch.snapshots import Snapshot, Watched
 from ascend_matrix_plugin.shared import symptoms
 from ascend_matrix_plugin.shared.cache import BoundedCache, source_digest
 
@@ -34,31 +31,26 @@ class _Known:
 
 
 class Reusing:
-    """An executor that answers for another from the cache."""
+    """Answers for an executor from the cache."""
 
     def __init__(self, executor: Executor, cache: BoundedCache) -> None:
-        self.name, self._executor, self._cache = executor.name, executor, cache
+        self._executor, self._cache = executor, cache
         self._source = source_digest(host, symptoms)
 
-    def run(self, launch: Launch) -> Execution:
-        # Threads often share a storage, and what another writes meanwhile must be neither kept nor undone.
-        before = snapshots.take(launch) if threading.current_thread() is threading.main_thread() else None
-        if before is None:
-            return self._executor.run(launch)
-        key = self._key(launch, before)
+    def run(self, launch: Launch, watched: Watched) -> Execution:
+        key = self._key(launch, watched.before)
         kept = self._cache.get(key)
         if kept:
             known: _Known = pickle.loads(kept)
-            addresses = list(before)
-            for number, content in known.written.items():
-                ctypes.memmove(addresses[number], content, len(content))
+            addresses = list(watched.before)
+            watched.write({addresses[number]: content for number, content in known.written.items()})
         else:
-            known = self._learn(launch, before, key)
+            known = self._learn(launch, watched, key)
         if isinstance(known.ending, OverBudget):
             raise known.ending
         return known.ending
 
-    def _learn(self, launch: Launch, before: Snapshot, key: str) -> _Known:
+    def _learn(self, launch: Launch, watched: Watched, key: str) -> _Known:
         left_its_arguments = False
 
         def others() -> list[Storage]:
@@ -72,8 +64,8 @@ class Reusing:
             # If a kernel's work depends on its addresses, then at worst it is said to be unchecked without need.
             known, sees_addresses = _Known(over.with_traceback(None), {}), False
         else:
-            changed = snapshots.changed_since(before)
-            written = {number: changed[begin] for number, begin in enumerate(before) if begin in changed}
+            changed = watched.written
+            written = {number: changed[begin] for number, begin in enumerate(watched.before) if begin in changed}
             known, sees_addresses = _Known(execution, written), execution.sees_addresses
         if not (left_its_arguments or sees_addresses):
             self._cache.put(key, pickle.dumps(known))
@@ -84,7 +76,7 @@ class Reusing:
         arguments = [_described(argument, numbers) for argument in launch.arguments]
         # Every field counts, so that a new one cannot be forgotten.
         rest = vars(launch) | {"kernel": vars(launch.kernel), "arguments": arguments, "others": None}
-        key = hashlib.sha256(ascii((self.name, self._source, _arithmetic(), rest)).encode())
+        key = hashlib.sha256(ascii((self._executor.name, self._source, _arithmetic(), rest)).encode())
         for content in before.values():
             key.update(content)
         return key.hexdigest()

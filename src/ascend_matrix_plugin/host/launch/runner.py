@@ -3,9 +3,9 @@
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ascend_matrix_plugin.host.contract import (
@@ -55,8 +55,9 @@ class Runner:
         # The device has one stream, so the launches of several threads follow each other.
         self._stream = threading.Lock()
         self._hivm: Executor = HivmExecutor()
+        self._reusing: Reusing | None = None
         if settings.reuse:
-            self._hivm = Reusing(self._hivm, BoundedCache(cache.folder / "launches", MOST_KEPT_BYTES))
+            self._reusing = Reusing(self._hivm, BoundedCache(cache.folder / "launches", MOST_KEPT_BYTES))
 
     @cached_property
     def _linalg(self) -> Executor:
@@ -81,22 +82,31 @@ class Runner:
             others=_all_storages,
             budget=BUDGET if wanted == "auto" else sys.maxsize,
         )
-        before = snapshots.take(launch) if replay.journal and kernel.hivm and not _forced else None
+        journal = replay.journal
+        notes = journal is not None and journal.has_room and not _forced
+        # Threads often share a storage, and what another writes meanwhile must be neither kept nor undone.
+        reusing = self._reusing if threading.current_thread() is threading.main_thread() else None
+        watched = snapshots.watch(launch) if (notes or reusing) and kernel.hivm and wanted != "linalg" else None
+        on_hivm = partial(reusing.run, watched=watched) if reusing and watched else self._hivm.run
         try:
-            executor, execution = self._run(launch, wanted)
+            executor, execution = self._run(launch, wanted, on_hivm)
         except (HostGap, ExecutorFault, MemoryError):
             raise
         except Exception as error:
             raise ExecutorFault(f"running {kernel.name} raised {error!r}") from error
+        _note(kernel, executor, execution)
         entry = None
-        if before is not None:
-            dtypes = {name: dtype_of(value) for name, value in call.arguments.items() if hasattr(value, "data_ptr")}
-            written = snapshots.changed_since(before)
+        if notes and watched and executor is self._hivm:
             entry = replay.Entry(
-                launch=launch, dtypes=dtypes, before=before, written=written, on_input=self._on_input, locate=locate
+                launch=launch,
+                dtypes={name: dtype_of(value) for name, value in call.arguments.items() if hasattr(value, "data_ptr")},
+                before=watched.before,
+                written=watched.written,
+                on_input=self._on_input,
+                locate=locate,
             )
-        if replay.journal and executor is self._hivm:
-            replay.journal.add(entry)
+        if journal and executor is self._hivm:
+            journal.add(entry)
         try:
             tell(kernel, execution, locate)
         except LaunchRefused:
@@ -107,7 +117,7 @@ class Runner:
     def _on_input(self, launch: Launch) -> Execution:
         return self._linalg.run(launch)
 
-    def _run(self, launch: Launch, wanted: str) -> tuple[Executor, Execution]:
+    def _run(self, launch: Launch, wanted: str, on_hivm: Callable[[Launch], Execution]) -> tuple[Executor, Execution]:
         fallback = None
         if launch.kernel.hivm is None:
             if wanted == "hivm":
@@ -116,7 +126,7 @@ class Runner:
             fallback = f"the test needs more than {TEST_BUDGET:,} operations"
         elif wanted != "linalg":
             try:
-                return self._hivm, self._run_on(self._hivm, launch)
+                return self._hivm, on_hivm(launch)
             except Unsupported as missing:
                 if wanted == "hivm":
                     raise HostGap(f"{missing} on hivm") from None
@@ -125,20 +135,20 @@ class Runner:
                 current().operations += over.spent
                 fallback = f"a launch needs more than {BUDGET:,} operations"
         try:
-            execution = self._run_on(self._linalg, launch)
+            execution = self._linalg.run(launch)
         except Unsupported as missing:
             raise HostGap(str(missing)) from None
         if fallback:
             current().fallbacks.add(fallback)
         return self._linalg, execution
 
-    def _run_on(self, executor: Executor, launch: Launch) -> Execution:
-        execution, seen = executor.run(launch), current()
-        seen.ran(executor.name, execution.stand_ins)
-        seen.operations += execution.operations
-        if execution.traffic:
-            seen.traffic.setdefault(launch.kernel.digest, Counter()).update(execution.traffic)
-        return execution
+
+def _note(kernel: Kernel, executor: Executor, execution: Execution) -> None:
+    seen = current()
+    seen.ran(executor.name, execution.stand_ins)
+    seen.operations += execution.operations
+    if execution.traffic:
+        seen.traffic.setdefault(kernel.digest, Counter()).update(execution.traffic)
 
 
 def _all_storages() -> list[Storage]:

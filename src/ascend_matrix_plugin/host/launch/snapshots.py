@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 
 from ascend_matrix_plugin.host.contract import Argument, Launch, Pointer, Storage, Unsupported
@@ -14,19 +15,33 @@ MOST_BYTES = 64 << 20
 Snapshot = Mapping[int, bytes]
 
 
-def take(launch: Launch) -> Snapshot | None:
+class Watched:
+    """The tensors of a launch that is about to run."""
+
+    def __init__(self, before: Snapshot) -> None:
+        self.before = before
+
+    @cached_property
+    def written(self) -> Snapshot:
+        """Those that it changed. Ask once it has run."""
+        now = ((begin, ctypes.string_at(begin, len(content))) for begin, content in self.before.items())
+        return {begin: content for begin, content in now if content != self.before[begin]}
+
+    def write(self, written: Snapshot) -> None:
+        """In place of running it."""
+        self.written = written
+        for begin, content in written.items():
+            ctypes.memmove(begin, content, len(content))
+
+
+def watch(launch: Launch) -> Watched | None:
     """None if the storages are too large, or if two of them overlap without being the same."""
     storages = [one.storage for one in launch.arguments if isinstance(one, Pointer) and one.storage.size]
     extents = dict.fromkeys((storage.begin, storage.size) for storage in storages)
     overlap = any(begin + size > following for (begin, size), (following, _) in pairwise(sorted(extents)))
     if overlap or sum(size for _, size in extents) > MOST_BYTES:
         return None
-    return {begin: ctypes.string_at(begin, size) for begin, size in extents}
-
-
-def changed_since(before: Snapshot) -> Snapshot:
-    now = ((begin, ctypes.string_at(begin, len(content))) for begin, content in before.items())
-    return {begin: content for begin, content in now if content != before[begin]}
+    return Watched({begin: ctypes.string_at(begin, size) for begin, size in extents})
 
 
 def on_copies(launch: Launch, before: Snapshot) -> tuple[Launch, dict[int, bytearray]]:
