@@ -27,7 +27,7 @@ def test_each_compiler_meets_the_hivmc_of_its_own_cann(release, hivmc, stack_pyt
 
 @pytest.mark.parametrize("release", ["1.0.0", "1.2.0"])
 def test_matrix_products(release, printed):
-    assert "= 15 passed" in printed(release, "matrix_products.py")
+    assert "= 18 passed" in printed(release, "matrix_products.py")
 
 
 def test_a_scratch_buffer_that_is_too_small_is_noticed(printed):

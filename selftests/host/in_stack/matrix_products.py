@@ -1,6 +1,7 @@
 """The ways in which operands reach the cube, and what it makes of them."""
 
 import re
+from contextlib import nullcontext
 from unittest import mock
 
 import pytest
@@ -117,3 +118,37 @@ def test_a_fault_of_the_catalogue(fault, wrong):
         with forced(on):
             miscompiled[(1,)](ones.npu(), ones.npu(), out, 27, fault)
         assert out[:32].ne(32).sum() == expected
+
+
+@triton.jit
+def of_a_batch(a, b, out, LOOPED: tl.constexpr):
+    side = tl.arange(0, 16)
+    at = side[:, None] * 16 + side[None, :]
+    if LOOPED:
+        for one in range(2):
+            tl.store(out + one * 256 + at, tl.dot(tl.load(a + one * 256 + at), tl.load(b + one * 256 + at)))
+    else:
+        every = tl.arange(0, 2)[:, None, None] * 256 + at[None, :, :]
+        tl.store(out + every, tl.dot(tl.load(a + every), tl.load(b + every)))
+
+
+@pytest.mark.parametrize("looped", [False, True])
+def test_fixpipe_reads_only_l0c(looped, request):
+    (a, b), out = torch.randint(-3, 4, (2, 2, 16, 16)).half(), torch.zeros(2, 16, 16).npu()
+    refused = not looped and "1.0.0" in str(request.config.getoption("ascend_compiler"))
+    with forced("hivm"), pytest.raises(LaunchRefused, match="from L1 by fixpipe") if refused else nullcontext():
+        of_a_batch[(1,)](a.npu(), b.npu(), out, looped)
+    assert refused or torch.equal(out.cpu(), a.float() @ b.float())
+
+
+@triton.jit
+def reshaped(x, out):
+    tile = tl.load(x + tl.arange(0, 7)[:, None] * 23 + tl.arange(0, 23)[None, :])
+    tl.store(out + tl.arange(0, 23)[:, None] * 7 + tl.arange(0, 7)[None, :], tl.reshape(tile, (23, 7)))
+
+
+def test_a_reshape_whose_shape_is_a_constant_in_memory():
+    x, out = torch.arange(161.0), torch.zeros(161).npu()
+    with forced("hivm"):
+        reshaped[(1,)](x.npu(), out)
+    assert torch.equal(out.cpu(), x)

@@ -13,6 +13,8 @@ class Symptom(str, Enum):
     OVERRUN = "overrun"
     # An access leaves one of a core's own memories.
     LOCAL_OVERRUN = "local_overrun"
+    # An instruction gets operands that the chip refuses.
+    REFUSED_OPERAND = "refused_operand"
     OUTSIDE_TILE = "outside_tile"
     # An integer division by zero, or an index outside a tile, whose result reaches memory.
     UNDEFINED_VALUE = "undefined_value"

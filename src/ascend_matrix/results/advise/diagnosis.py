@@ -27,7 +27,7 @@ _NATIVE = re.compile(
     r"\.so[\d.]*: cannot open shared object|(?:No module named|cannot import name) '[\w.]*_C(?:_\w+)?'"
 )
 # The compiler places the flags and buffers that these are about.
-_OF_COMPILED_CODE = ("race", "deadlock", "local_overrun")
+_OF_COMPILED_CODE = ("race", "deadlock", "local_overrun", "refused_operand")
 _LOCATION = re.compile(r"^(?:E   +)?(?:loc\(.{0,300}?\): )?")
 
 

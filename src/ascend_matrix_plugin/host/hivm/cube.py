@@ -1,11 +1,12 @@
 """The cube core. In L1 and L0C a matrix lies as blocks of columns, each with all its rows one after another."""
 
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy
 
-from ascend_matrix_plugin.host.contract import Access, KernelFault, Unsupported
+from ascend_matrix_plugin.host.contract import Access, Culprit, KernelFault, Unsupported
 from ascend_matrix_plugin.host.mlir.reader import Op
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
@@ -152,13 +153,22 @@ def _multiply(op: Op) -> Step:
     return Step(run, stand_in="hf32" if rounds else None)
 
 
+def _refuse_source(op: Op, core: Core, source: View, *_: object) -> None:
+    text = f"takes a product from {source.memory.name} by fixpipe, which reads only L0C"
+    raise KernelFault(
+        Symptom.REFUSED_OPERAND, text, [Access(op.place, core.program, "reads")], culprit=Culprit.COMPILER
+    )
+
+
 @operation("fixpipe")
 def _store_matrix(op: Op) -> Step:
     attributes = op.attributes
     quantisation, relu = attributes.get("pre_quant", "NO_QUANT"), attributes.get("pre_relu", "NO_RELU")
     to_rows = attributes.get("enable_nz2nd") or attributes.get("dma_mode") == "nz2nd"
-    if not to_rows or op.operands[1].type.space != "gm" or len(op.operands[1].type.shape or ()) != 2:
-        raise Unsupported("fixpipe other than to rows in global memory")
+    if op.operands[0].type.space != "cc":
+        return Step(partial(_refuse_source, op), pipe="FIX")
+    if not to_rows or len(op.operands[1].type.shape or ()) != 2:
+        raise Unsupported("fixpipe other than to rows")
     if quantisation not in ("NO_QUANT", "F322F16", "F322BF16") or relu not in ("NO_RELU", "NORMAL_RELU"):
         raise Unsupported(f"fixpipe with {quantisation} and {relu}")
 

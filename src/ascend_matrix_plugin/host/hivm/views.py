@@ -184,6 +184,22 @@ def _expand(op: Op) -> Step:
     return Step(make, "pure")
 
 
+@operation("memref.get_global")
+def _shape_of_a_reshape(op: Op) -> str:
+    """The compiler keeps such a shape in a constant, though the result's type says it too."""
+    if any(user.name != "memref.reshape" or user.operands[0] is op.results[0] for user in op.results[0].users):
+        raise Unsupported("a global constant")
+    return "None"
+
+
+@operation("memref.reshape")
+def _reshape(op: Op) -> Step:
+    sizes = tuple(size for size in op.type.shape or () if size is not None)
+    if sizes != op.type.shape:
+        raise Unsupported("a reshape to sizes that only the run tells")
+    return Step(lambda _, source, _shape: source.shaped(sizes, contiguous(sizes)), "pure")
+
+
 @operation("memref.dim")
 def _size(op: Op) -> str:
     return "{0}.sizes[{1}]"
