@@ -81,6 +81,18 @@ def test_an_index_into_an_empty_slice_stays_in_the_buffer():
     assert after_three_programs(operation) == [-1, 2, 2, 2]
 
 
+def test_a_slice_drops_its_unit_axis_and_keeps_the_dynamic_one():
+    operation = """%c3 = arith.constant 3 : index
+    %seven = tensor.extract %tile[%c3] : tensor<4xi32>
+    %wide = arith.index_cast %seven : i32 to index
+    %size = arith.minsi %wide, %c3 : index
+    %table = arith.constant dense<[[1, 2, 3, 4], [50, 60, 70, 80]]> : tensor<2x4xi32>
+    %row = tensor.extract_slice %table[1, 0] [1, %size] [1, 1] : tensor<2x4xi32> to tensor<?xi32>
+    %new = tensor.insert_slice %row into %zeros[0] [%size] [1] : tensor<?xi32> into tensor<4xi32>
+    bufferization.materialize_in_destination %new in writable %y : (tensor<4xi32>, memref<4xi32>) -> ()"""
+    assert after_three_programs(operation) == [50, 60, 70, 0]
+
+
 @pytest.mark.parametrize(
     ("operation", "named"),
     [("%sub = hivm.hir.get_sub_block_idx -> i64", "hivm.hir.get_sub"), ("future.op", "does not read")],

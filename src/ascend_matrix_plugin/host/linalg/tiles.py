@@ -78,7 +78,7 @@ def _kept_axes(op: Op, sliced: Type) -> list[int]:
     kept: list[int] = []
     shape = sliced.shape or ()
     for axis, size in enumerate(op.attributes["static_sizes"]):
-        if len(kept) < len(shape) and (size != 1 or shape[len(kept)] in (1, None)):
+        if len(kept) < len(shape) and (size != 1 or shape[len(kept)] == 1):
             kept.append(axis)
     return kept
 
