@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from ascend_matrix_plugin.host.compiler.summary import summarise
 from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.host.mlir.constants import numbers
 from ascend_matrix_plugin.host.mlir.reader import DYNAMIC, Type, read_module, unquoted
@@ -13,14 +14,17 @@ from benchmarks import stack
 
 
 @pytest.fixture(scope="module")
-def read():
-    """Gives the function `f` of a module in MLIR's usual form."""
+def generic():
     command = [stack.lowering_bin() / "bishengir-opt", "--mlir-print-op-generic", "--mlir-print-local-scope"]
+    return lambda source: subprocess.check_output(command, input=source, encoding="utf-8")
+
+
+@pytest.fixture(scope="module")
+def read(generic):
+    """Gives the function `f` of a module in MLIR's usual form."""
 
     def run(body, parameters="", others=""):
-        source = f"func.func @f({parameters}) {{\n{body}\nreturn\n}}\n{others}"
-        printed = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", check=True).stdout
-        return read_module(printed).body.ops[0]
+        return read_module(generic(f"func.func @f({parameters}) {{\n{body}\nreturn\n}}\n{others}")).body.ops[0]
 
     return run
 
@@ -103,3 +107,17 @@ def test_text_outside_ascii_and_in_brackets(read):
 
     assert unquoted(call.attributes["callee"]) == "加法"
     assert call.attributes["note"] == '值 = "a", }> loc( \\41\n'
+
+
+def test_a_kernels_digest_covers_the_functions_that_it_calls(generic):
+    source = """func.func @outlined(%x: f32) -> f32 {
+      %y = arith.OPERATION %x, %x : f32
+      return %y : f32
+    }
+    func.func @kernel(%x: f32, %out: memref<f32>) attributes {hacc.entry} {
+      %y = func.call @outlined(%x) : (f32) -> f32
+      memref.store %y, %out[] : memref<f32>
+      return
+    }"""
+    first, same, other = (summarise(generic(source.replace("OPERATION", name))) for name in ("addf", "addf", "mulf"))
+    assert first == same != other

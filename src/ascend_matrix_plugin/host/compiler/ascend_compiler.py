@@ -88,12 +88,16 @@ class AscendCompiler:
             target = [option for option in options if option.startswith("--target=")]
             traits = self._cache.fetch("tools", digest(same, target), lambda: invocation.traits_of(tool, target))
             try:
-                return invocation.compile_linalg(tool, linalg, options, **traits)
+                result = invocation.compile_linalg(tool, linalg, options, **traits)
             except subprocess.CalledProcessError as died:
                 # A lack of memory ends it with another signal, and says nothing about the kernel.
                 if died.returncode != -signal.SIGSEGV:
                     raise
                 return _UNCHECKED | {"status": died.returncode, "stderr": _STACK_FRAME.sub("", died.stderr.decode())}
+            if -result["status"] in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+                # It was stopped from outside, whatever it had said of the kernel by then.
+                raise subprocess.CalledProcessError(result["status"], [tool, *options], b"", result["stderr"].encode())
+            return result
 
         return self._cache.fetch("compiled", digest(linalg, portable, same), compiled)
 

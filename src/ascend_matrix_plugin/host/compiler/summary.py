@@ -1,7 +1,7 @@
 """What can be said of the compiler's output without running it."""
 
 from ascend_matrix_plugin.host.contract import Unsupported
-from ascend_matrix_plugin.host.mlir.reader import Op, Value, planned_bytes, read_module
+from ascend_matrix_plugin.host.mlir.reader import Op, Value, planned_bytes, read_module, unquoted
 from ascend_matrix_plugin.shared.cache import digest
 
 # These follow from where the buffers happened to be placed.
@@ -14,7 +14,11 @@ def summarise(hivm: str) -> tuple[str, int | None]:
         module = read_module(hivm)
     except Unsupported:
         return digest(hivm), None
-    functions = [_effects(op, {}) for op in module.regions[0][0].ops if "hacc.entry" in op.attributes]
+    # For the 950, the compiler moves the arithmetic into functions of its own.
+    called = {unquoted(op.attributes["callee"]) for op in module.walk() if op.name == "func.call"}
+    defined = [op for op in module.body.ops if op.name == "func.func" and op.regions[0]]
+    running = [op for op in defined if "hacc.entry" in op.attributes or op.attributes["sym_name"] in called]
+    functions = [_effects(op, {}) for op in running]
     return digest(functions), 8 * planned_bytes(module).get("ub", 0) or None
 
 
