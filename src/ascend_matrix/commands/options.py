@@ -60,10 +60,6 @@ def add_run_options(parser: argparse.ArgumentParser, without: Collection[str] = 
     parser.set_defaults(**dict.fromkeys(without))
 
 
-def add_verbose_option(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, "verbose")
-
-
 def config_from(args: argparse.Namespace) -> Config:
     config = load_config(args.config)
     if config.vendor_index and VENDOR_INDEX not in os.environ:

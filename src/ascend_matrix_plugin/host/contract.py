@@ -88,8 +88,6 @@ class Place(NamedTuple):
 
     name: str
     line: int
-    # "FILE:LINE" in the kernel's source, if it was compiled with line information.
-    source: str | None
 
 
 class Access(NamedTuple):

@@ -20,7 +20,6 @@ _LABEL = re.compile(r"(\^\w+)(?:\((.*)\))?:(?:\s*//.*)?$")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|->|>=|[<>(){}\[\],]')
 _SHAPED = re.compile(r"(memref|tensor)<((?:(?:\d+|\?)x)*)([\w.!]+)(?:, strided<\[(.*?)\][^>]*>)?(?:, #[\w.]+<(\w+)>)?>")
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|.)")
-_SOURCE_LINE = re.compile(r'"([^"]+\.py)":(\d+)')
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,6 @@ class Op:
     attributes: dict[str, Any] = field(default_factory=dict)
     results: list[Value] = field(default_factory=list)
     regions: list[list[Block]] = field(default_factory=list)
-    # "FILE:LINE" in the kernel's source, if it was compiled with line information.
-    source: str | None = None
     block: Block | None = field(default=None, repr=False)
 
     @property
@@ -85,7 +82,7 @@ class Op:
 
     @property
     def place(self) -> Place:
-        return Place(self.name, self.line, self.source)
+        return Place(self.name, self.line)
 
     def segments(self) -> list[list[int]]:
         """The positions of the operands, in the groups that the operation's definition names."""
@@ -127,7 +124,7 @@ class _Reader:
         rest = line[head.end() :]
         if rest.endswith("({"):
             rest = rest[:-2] + self._regions(op, scope)
-        attributes, types, op.source = _described(rest)
+        attributes, types = _described(rest)
         op.attributes, op.results = dict(attributes), [Value(kind, op, block) for kind in types]
         if name == "annotation.mark":
             used[0].marks.update(attributes)
@@ -167,8 +164,8 @@ def _labelled_block(line: str, scope: dict[str, Value]) -> Block:
 
 
 @lru_cache(maxsize=8192)
-def _described(text: str) -> tuple[dict[str, Any], tuple[Type, ...], str | None]:
-    """The attributes, result types and place in ` <{...}> {...} : (...) -> ... loc(...)`."""
+def _described(text: str) -> tuple[dict[str, Any], tuple[Type, ...]]:
+    """The attributes and result types in ` <{...}> {...} : (...) -> ... loc(...)`."""
     attributes: dict[str, Any] = {}
     text = text.lstrip()
     while text.startswith(("<{", "{")):
@@ -177,11 +174,10 @@ def _described(text: str) -> tuple[dict[str, Any], tuple[Type, ...], str | None]
         for name, _, value in (entry.partition(" = ") for entry in _split(inner)):
             attributes[name.strip('"')] = _attribute(value)
         text = text[end:].lstrip()
-    signature, _, place = text.removeprefix(": ").partition(" loc(")
+    signature = text.removeprefix(": ").partition(" loc(")[0]
     results = signature[_closing(signature) :].removeprefix(" -> ")
-    found = _SOURCE_LINE.search(place)
     types = tuple(map(_type, _split(results[1:-1]) if results.startswith("(") else [results]))
-    return attributes, types, f"{found[1]}:{found[2]}" if found else None
+    return attributes, types
 
 
 def _depths(text: str) -> Iterator[tuple[int, re.Match[str]]]:
