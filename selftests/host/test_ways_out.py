@@ -1,10 +1,13 @@
 """No wrong kernel gets a green run by the way in which its test is written."""
 
+import importlib.util
 import json
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -155,3 +158,31 @@ def test_only_code_counts_as_changed_while_the_tests_ran(name, counts, tmp_path)
     os.utime(out / "1.jsonl", ns=(0, path.stat().st_ctime_ns))
 
     assert project_files.changed_file(out) == (path if counts else None)
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("conftest.py", True), ("tests/conftest.py", True), ("pytest.ini", True), ("tests/unit/notes.txt", False)],
+)
+def test_a_new_file_counts_if_pytest_would_read_it_unasked(name, counts, tmp_path):
+    out = tmp_path / "out"
+    (out / "logs").mkdir(parents=True)
+    write_suite(tmp_path / "tests" / "unit", test_it="")
+    project_files.note_project([tmp_path], out)
+    (tmp_path / name).touch()
+
+    assert project_files.changed_file(out) == (tmp_path / name if counts else None)
+
+
+@pytest.mark.parametrize(("folder", "noted"), [("my-packages", ["kernels.py"]), ("site-packages", [])])
+def test_only_an_installed_module_is_left_out_of_the_projects_files(folder, noted, tmp_path, monkeypatch):
+    suite = write_suite(tmp_path / folder / "ops", kernels="")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "triton"))
+    # It could not be taken off again.
+    monkeypatch.setattr(sys, "addaudithook", lambda hook: None)
+    files = project_files.ProjectFiles(SimpleNamespace(suite_root=str(suite), events=str(tmp_path / "out/events")))
+    files.new()
+    module = importlib.util.module_from_spec(importlib.util.spec_from_file_location("ops", suite / "kernels.py"))
+    monkeypatch.setitem(sys.modules, "ops", module)
+
+    assert list(files.new()) == noted

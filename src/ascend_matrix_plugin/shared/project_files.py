@@ -26,6 +26,9 @@ MOST_FILES = 20_000
 _MOST_BYTES_READ_AHEAD = 1 << 20
 # Logs, which may be those of this very command, and what Python and editors leave.
 _NO_PART = (".log", "nohup.out", ".pyc", ".swp", "~")
+# pytest reads these wherever they appear, so it matters too that a folder has none.
+_READ_UNASKED = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
+INSTALLED = frozenset({"site-packages", "dist-packages"})
 
 
 def fingerprint(path: Path) -> str:
@@ -40,7 +43,11 @@ def note_project(roots: Sequence[Path], out: Path, apart: Sequence[Path] = ()) -
     """Note in `out` each file under `roots` but those `apart`. Returns False if there were more than `MOST_FILES`."""
     paths = (path for root in roots for path in _files_in(root, out) if path not in apart)
     files = list(itertools.islice(paths, MOST_FILES + 1))
-    (out / _RECORD).write_text(json.dumps({str(path): _state(path) for path in files}), encoding="ascii")
+    above_code = {folder for path in files if path.suffix == ".py" for folder in path.parents}
+    folders = sorted(folder for folder in above_code if any(map(folder.is_relative_to, roots)))
+    unasked = [folder / name for folder in folders for name in _READ_UNASKED if folder / name not in apart]
+    states = {str(path): _state(path) for path in (*files, *unasked)}
+    (out / _RECORD).write_text(json.dumps(states), encoding="ascii")
     return len(files) <= MOST_FILES
 
 
@@ -124,7 +131,7 @@ class ProjectFiles:
         return {os.path.relpath(path, self._root): fingerprint(Path(path)) for path in sorted(found)}
 
     def _is_own(self, path: str) -> bool:
-        if path.startswith(self._foreign) or "-packages/" in path or not Path(path).is_file():
+        if path.startswith(self._foreign) or INSTALLED.intersection(path.split("/")) or not Path(path).is_file():
             return False
         # Libraries keep their caches in hidden folders.
         return not any(part.startswith(".") and part != ".." for part in os.path.relpath(path, self._root).split("/"))
