@@ -57,7 +57,7 @@ DIVISION = "int32-division-through-float"
 
 @pytest.fixture
 def suite(tmp_path):
-    return write_suite(tmp_path / "suite", test_own=TESTS)
+    return write_suite(tmp_path / "suite", **{"test_算子": TESTS})
 
 
 def named_in(text):
@@ -81,7 +81,7 @@ def test_in_a_cell(cli, suite, tmp_path):
     }
     assert (tests["test_kind"]["verdict"], tests["test_large"]["verdict"]) == ("ok", "unexpected")
     [warning] = tests["test_kind"]["warnings"]
-    assert warning.startswith("apply (test_own.py:10) ")
+    assert warning.startswith("apply (test_算子.py:10) ")
     assert "Divide in int64" in warning
 
 

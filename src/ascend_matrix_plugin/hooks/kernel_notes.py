@@ -20,13 +20,13 @@ from ascend_matrix_plugin.hooks.selection import Selection
 from ascend_matrix_plugin.shared.cache import digest
 from ascend_matrix_plugin.shared.cell_spec import CellSpec
 from ascend_matrix_plugin.shared.chips import memory_bytes
+from ascend_matrix_plugin.shared.project_files import INSTALLED
 from ascend_matrix_plugin.shared.text import encodable
 from ascend_matrix_plugin.triton import overflows
-from ascend_matrix_plugin.triton.compilation import Compilation, Compile, constants_of, listeners
+from ascend_matrix_plugin.triton.compilation import Compilation, Compile, at_each_launch, constants_of, listeners
 
 # Each search compiles several times, within the test's time limit.
 _SEARCHES_PER_TEST = 3
-_INSTALLED = ("site-packages", "dist-packages")
 
 
 class KernelNotes:
@@ -69,16 +69,8 @@ class KernelNotes:
         if key not in self._written or room.get("fitting"):
             self._written.add(key)
             self._write("kernel", id=key, **note, **room, kept_at=self._keep(stages))
-        if compiled is None:
-            return
-        describe = compiled.launch_metadata
-
-        # Every way to launch a compiled kernel calls this, whichever cache it came from.
-        def launch_metadata(*arguments: Any) -> Any:
-            self._used[key] = counted_as
-            return describe(*arguments)
-
-        compiled.launch_metadata = launch_metadata
+        if compiled is not None:
+            at_each_launch(compiled, lambda: self._used.update({key: counted_as}))
 
     def _room(self, source: Any, compilation: Compilation, compile_again: Compile) -> dict[str, Any]:
         """The figures of another memory than the unified buffer stay in the refusal."""
@@ -119,7 +111,7 @@ class _Places:
 
     def relative(self, file: str | Path) -> str:
         path = Path(file)
-        installed = [folder for folder in path.parents if folder.name in _INSTALLED]
+        installed = [folder for folder in path.parents if folder.name in INSTALLED]
         for root in (*installed, self.project, self.suite.parent):
             if path.is_relative_to(root):
                 return str(path.relative_to(root))
@@ -132,7 +124,7 @@ class _Places:
         modules = [vars(module) for name, module in list(sys.modules.items()) if "." not in name and module is not None]
         files = [Path(module["__file__"]) for module in modules if isinstance(module.get("__file__"), str)]
         own = [
-            file for file in files if not (set(file.parts) & set(_INSTALLED) or any(map(file.is_relative_to, foreign)))
+            file for file in files if not (set(file.parts) & set(INSTALLED) or any(map(file.is_relative_to, foreign)))
         ]
         yield from (file for file in own if file.suffix == ".py")
         for root in (self.suite, *(file.parent for file in own if file.name == "__init__.py")):
@@ -142,7 +134,7 @@ class _Places:
 
 
 def _holds_source(folder: Path) -> bool:
-    return not (folder.name.startswith(".") or folder.name in _INSTALLED or (folder / "pyvenv.cfg").exists())
+    return not (folder.name.startswith(".") or folder.name in INSTALLED or (folder / "pyvenv.cfg").exists())
 
 
 def _defined_kernels(places: _Places) -> Iterator[dict[str, Any]]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ascend_matrix_plugin.host.mlir.reader import unquoted
 from ascend_matrix_plugin.shared import observations
-from ascend_matrix_plugin.triton.compilation import Compilation, Compile, listeners
+from ascend_matrix_plugin.triton.compilation import Compilation, Compile, at_each_launch, listeners
 
 _NAME = re.compile(r"%[\w-]+")
 _DEFINITION = re.compile(r"(%[\w-]+)(?::\d+)? = (.*)")
@@ -32,24 +33,17 @@ def watch_for(faults: Sequence[dict[str, Any]]) -> None:
         possible = [fault for fault in faults if fault["refused"] == (compiled is None)]
         warnings = list(warnings_of(source.fn.fn.__name__, compilation.stages.get("ttir", ""), possible))
         if compiled is None:
-            observations.current().warnings += warnings
+            _warn(warnings)
         elif warnings:
-            _warn_at_each_launch(compiled, warnings)
+            at_each_launch(compiled, lambda: _warn(warnings))
 
     if faults:
         listeners.append(note)
 
 
-def _warn_at_each_launch(compiled: Any, warnings: list[str]) -> None:
-    """A kernel is compiled once, and later tests launch it too."""
-    describe = compiled.launch_metadata
-
-    def launch_metadata(*arguments: Any) -> Any:
-        told = observations.current().warnings
-        told += [warning for warning in warnings if warning not in told]
-        return describe(*arguments)
-
-    compiled.launch_metadata = launch_metadata
+def _warn(warnings: list[str]) -> None:
+    told = observations.current().warnings
+    told += [warning for warning in warnings if warning not in told]
 
 
 def warnings_of(kernel: str, ttir: str, faults: Sequence[dict[str, Any]]) -> Iterator[str]:
@@ -119,6 +113,6 @@ def _source_lines(text: str, places: dict[str, str]) -> Iterator[str]:
     """From the innermost call outwards, without Triton's own functions."""
     for file, line in _FILE_AND_LINE.findall(text):
         if "/triton/language/" not in file:
-            yield f"{Path(file).name}:{line}"
+            yield f"{Path(unquoted(file)).name}:{line}"
     for name in _PLACE_NAME.findall(text):
         yield from _source_lines(places.get(name, ""), places)

@@ -103,6 +103,18 @@ Compile = Callable[[Any], Any]
 listeners: list[Callable[[Any, Compilation, Any, Compile], None]] = []
 
 
+def at_each_launch(compiled: Any, note: Callable[[], None]) -> None:
+    """A kernel is compiled once, and later tests launch it too."""
+    describe = compiled.launch_metadata
+
+    # Every way to launch a compiled kernel calls this, whichever cache it came from.
+    def launch_metadata(*arguments: Any) -> Any:
+        note()
+        return describe(*arguments)
+
+    compiled.launch_metadata = launch_metadata
+
+
 def keep_stage(plain: Callable[..., Any], cache: Any, data: Any, filename: str, *more: Any, **named: Any) -> Any:
     path = plain(cache, data, filename, *more, **named)
     ending = filename.rpartition(".")[2]
