@@ -138,3 +138,18 @@ def test_chip_names_are_spelled_as_the_compilers_do(typed, name):
 def test_what_is_no_supported_chip_is_refused(typed):
     with pytest.raises(UsageError, match="310P" if typed == "310p3" else "not the name of one chip"):
         normal_chip_name(typed)
+
+
+def test_only_the_driver_can_say_that_a_chip_is_busy(tmp_path, monkeypatch):
+    folder = tmp_path / "the device is used"
+    write(folder / "npu-smi", "not a program").chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder))
+    with pytest.raises(LabError, match=r"^No NPU.*the device is used"):
+        find_chips(os.environ)
+
+
+def test_busy_chips_are_known_after_a_long_banner(tmp_path, monkeypatch):
+    write(tmp_path / "npu-smi", f"#!/bin/sh\necho {'=' * 400} ret is -8020; exit 172").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(ChipsBusy):
+        find_chips(os.environ)

@@ -56,7 +56,7 @@ def find_chips(environ: Mapping[str, str]) -> tuple[Chip, ...]:
         visible = _visible(environ.get(VISIBLE_DEVICES), len(rows))
         return tuple(_chip(index, numbers[index], rows[index], environ) for index in visible)
     except NpuSmiError as error:
-        if re.search(r"device is used|ret is -8020", str(error)):
+        if re.search(r"device is used|ret is -8020", error.output):
             raise ChipsBusy(
                 f"The chips are busy: the driver has given one of them to another container ({error}). Run again "
                 "once that container has ended, or give this one only chips that no other has."

@@ -27,6 +27,11 @@ _SECONDS_BETWEEN_LOOKS = 1.5
 class NpuSmiError(Exception):
     """npu-smi is absent, or gave no answer."""
 
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message)
+        # All that npu-smi printed.
+        self.output = output
+
 
 def ask(environ: Mapping[str, str], *arguments: str) -> str:
     """The output of `npu-smi info ARGUMENTS`."""
@@ -47,7 +52,8 @@ def ask(environ: Mapping[str, str], *arguments: str) -> str:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise NpuSmiError(f"`{command}` gave no answer: {error}") from error
     if done.returncode:
-        raise NpuSmiError(f"`{command}` exited with {done.returncode}: {' '.join(done.stdout.split())[:300]}")
+        said = " ".join(done.stdout.split())
+        raise NpuSmiError(f"`{command}` exited with {done.returncode}: {said[:300]}", said)
     return done.stdout
 
 
