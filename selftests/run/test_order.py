@@ -2,6 +2,8 @@
 
 import random
 import shutil
+from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +12,7 @@ from ascend_matrix.files import bundled
 from ascend_matrix.plan.cells import plan_cells
 from ascend_matrix.plan.config import load_config
 from ascend_matrix.plan.variants import BUILT_IN
-from ascend_matrix.run import schedule
+from ascend_matrix.run import progress, schedule
 from ascend_matrix.run.order import Order, row_of
 from ascend_matrix.run.time_left import Spent, time_left
 from selftests.support.projects import FIRST, cells_in, one_cell, stack_toml, write_suite
@@ -83,3 +85,18 @@ def test_a_brief_suite_does_without_xdist_until_it_grows(cli, stack_python, tmp_
         cli(*one_cell(suite, tmp_path / "out", "--cpus=2"))
         with_xdist.append(cells_in(tmp_path / "out")[0]["tests"][0]["outcome"] == "passed")
     assert with_xdist == [True, False, True]
+
+
+def test_without_a_terminal_a_slow_run_is_never_silent_for_long(tmp_path, monkeypatch, capsys):
+    clock = SimpleNamespace(monotonic=lambda: now, process_time=lambda: 0)
+    monkeypatch.setattr(progress, "time", clock)
+    (tmp_path / "logs").mkdir()
+    now, spoke_at = 0, [0]
+    request = SimpleNamespace(cells=CELLS, cpus=2, verbose=False, debugging=False)
+    with progress.Display(request, tmp_path, judged=None) as display:
+        for now in range(0, 3600, 5):
+            display.update()
+            if f"0 of {len(CELLS)} cells done" in capsys.readouterr().err:
+                spoke_at.append(now)
+    silences = [after - before for before, after in pairwise([*spoke_at, now])]
+    assert max(silences) < 300 and len(silences) < 20

@@ -24,6 +24,8 @@ _MOST_LINES = 5
 _COLUMNS = 80
 _BESIDE_A_NOTE = 36
 _SECONDS_BETWEEN_LINES = 30
+# A run this slow gets more lines than those, since some CI services end a job that stays silent for ten minutes.
+_LONGEST_SILENCE = 240
 _SECONDS_BETWEEN_BARS = 1
 # Counting a cell's results reads them all, which may take no more than this part of a CPU.
 _SHARE_FOR_COUNTING = 0.02
@@ -79,7 +81,8 @@ class Display:
 
     def _line(self, text: str, spare: int = 0) -> None:
         lines = math.ceil(len(text) / _COLUMNS)
-        if self._verbose or lines + spare <= self._lines_left:
+        is_overdue = not self._live and time.monotonic() - self._spoke_at > _LONGEST_SILENCE
+        if self._verbose or is_overdue or lines + spare <= self._lines_left:
             self._lines_left -= lines
             self._spoke_at = time.monotonic()
             self._bars.console.print(printable(text), markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -110,10 +113,14 @@ class Display:
         if self._live:
             self._bars.update(self._whole, left=left)
             self._bars.refresh()
-        elif left and not self._debugging and (self._verbose or time.monotonic() - self._spoke_at > self._silence):
-            # Ever more seldom, so that the few lines last through a long run.
+            return
+        silent = time.monotonic() - self._spoke_at
+        is_due = silent > _LONGEST_SILENCE or (left and (self._verbose or silent > self._silence))
+        if is_due and not self._debugging:
+            # More seldom each time, so that the few lines last through a usual run.
             self._silence *= 2
-            self._line(f"{len(self._cells) - len(self._waiting)} of {len(self._cells)} cells done; {left}")
+            done = f"{len(self._cells) - len(self._waiting)} of {len(self._cells)} cells done"
+            self._line(f"{done}; {left}" if left else done)
 
     def _noted(self, line: str) -> None:
         # With more stacks, the lines are kept for their verdicts.
