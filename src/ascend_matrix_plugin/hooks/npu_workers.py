@@ -1,7 +1,6 @@
 """The pytest plugin of `npu` cells: one chip for each worker, and a device fault on the test that caused it."""
 
 import os
-import re
 import signal
 import sys
 from collections.abc import Generator
@@ -11,10 +10,8 @@ from typing import Any
 import pytest
 
 from ascend_matrix_plugin.shared import npu_smi, variables
-from ascend_matrix_plugin.shared.exceptions import DeviceFault, text_of
+from ascend_matrix_plugin.shared.exceptions import CHIP_FAULT, DeviceFault, text_of
 
-# The runtime's 507xxx codes are faults and timeouts of the chip. The sentence is torch_npu's, once its queue is dead.
-_FAULT = re.compile(r"error code is:? ?507\d{3}|The Inner error is reported as above")
 _PIN = f"import os, {variables.__name__} as own; own.set_variables(channel.receive()); channel.send(os.getpid())"
 _FAULTED = pytest.StashKey[bool]()
 _EXIT_AFTER_FAULT = 75
@@ -79,7 +76,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     try:
         return (yield)
     except RuntimeError as error:
-        if _FAULT.search(text_of(error)):
+        if CHIP_FAULT.search(text_of(error)):
             raise _fault(item, error) from error
         raise
     finally:

@@ -31,6 +31,8 @@ _DISK_FULL = os.strerror(errno.ENOSPC)
 _LITTLE_ROOM = 200_000_000
 # What the resolver, urllib, urllib3 under requests, httpx and huggingface_hub raise when nothing answers.
 _NO_DOWNLOAD = {"gaierror", "URLError", "MaxRetryError", "ConnectError", "ConnectTimeout", "LocalEntryNotFoundError"}
+# The runtime's 507xxx codes are faults and timeouts of the chip. The sentence is torch_npu's, once its queue is dead.
+CHIP_FAULT = re.compile(r"error code is:? ?507\d{3}|The Inner error is reported as above")
 _NOT_COMPILED = "_ascend_matrix_not_compiled"
 _MAX_KEY_LINE = 300
 # The figures that a failed comparison may carry.
@@ -102,7 +104,7 @@ def kind_of(error: BaseException) -> str:
         return "launch"
     # On a chip, torch_npu and the launcher raise nothing more particular.
     said = text_of(error) if isinstance(error, RuntimeError) else ""
-    if isinstance(error, DeviceFault) or re.search(r"error code is 507\d{3}", said):
+    if isinstance(error, DeviceFault) or CHIP_FAULT.search(said):
         return "device"
     if re.search(r"grid should be less than|coreDim=\d+", said):
         return "launch"
@@ -128,7 +130,7 @@ def with_own_frames(error: BaseException) -> str:
 
 def machine_trouble(error: BaseException) -> str | None:
     """A cause that says nothing about the test or the stack."""
-    if isinstance(error, AssertionError):
+    if isinstance(error, AssertionError | pytest.fail.Exception | LaunchRefused):
         return None
     for cause in causes(error):
         if any(kind.__name__ in _NO_DOWNLOAD for kind in type(cause).__mro__):

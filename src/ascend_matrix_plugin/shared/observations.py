@@ -23,19 +23,26 @@ class HostGap(Exception):
     """The stack did its part, but the host executor cannot go on. The test's outcome is `compiled`."""
 
     def __init__(self, operation: str) -> None:
-        super().__init__(f"the host executor cannot run {operation}")
+        super().__init__(operation)
         # Noted here, so that a test which swallows the exception still does not pass.
         current().gaps.append(str(self))
         tell_parent()
+
+    def __str__(self) -> str:
+        """Not in `args`, from which a pool's parent makes the error again."""
+        return f"the host executor cannot run {self.args[0]}"
 
 
 class ExecutorFault(Exception):
     """A fault in our own code. It says nothing about the stack, and the test's outcome is an error."""
 
     def __init__(self, what: str) -> None:
-        super().__init__(f"a fault in ascend-matrix, not in the stack or the test: {what}")
+        super().__init__(what)
         current().own_faults.append(str(self))
         tell_parent()
+
+    def __str__(self) -> str:
+        return f"a fault in ascend-matrix, not in the stack or the test: {self.args[0]}"
 
 
 class LaunchRefused(RuntimeError):
