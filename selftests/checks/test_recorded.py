@@ -9,15 +9,15 @@ import pytest
 
 from ascend_matrix import files
 from ascend_matrix.checks import recording
-from ascend_matrix.checks.recording import changed_since, current_inputs, recording_of
+from ascend_matrix.checks.recording import changed_since, with_run
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled
 from ascend_matrix.plan.config import load_config
 from ascend_matrix.report.files.recorded_pages import END, START, faults_tables, features_page, stacks_table, with_block
-from ascend_matrix.results.record.records import Provenance
 from ascend_matrix.results.record.shipped import SHIPPED, dump_recording, load_recording
 from ascend_matrix.results.record.store import load_run
-from selftests.support.records import case, cell, run
+from selftests.support.recordings import DEFAULT, EMPTY, passes, run_of
+from selftests.support.records import case
 
 
 def test_the_recorded_results_are_of_todays_locks_tests_and_expectations():
@@ -55,19 +55,11 @@ def test_the_recorded_results_name_no_path_of_a_machine():
 
 @pytest.fixture
 def whole_run():
-    config = load_config(bundled() / "matrix.toml")
-    record = Provenance(suite="bundled", suite_revision=current_inputs()["tests"], locked=True)
-    cells = (
-        cell(case(), stack=stack.id, pins=stack.pins, variant=variant.name, provenance=record)
-        for stack in config.stacks
-        for variant in config.default_variants
-        if stack.default
-    )
-    return run(*cells, started="2026-01-02T03:04:05+00:00")
+    return run_of(DEFAULT, passes(1))
 
 
 def test_a_whole_run_is_recorded_and_read_back(whole_run, tmp_path):
-    made = recording_of(whole_run)
+    made = with_run(EMPTY, whole_run)
     (tmp_path / "file").write_text(dump_recording(made))
     assert load_recording(tmp_path / "file") == made
     table = with_block(f"before\n{START}old{END}\nafter", stacks_table(made))
@@ -80,7 +72,8 @@ def test_a_whole_run_is_recorded_and_read_back(whole_run, tmp_path):
     ("change", "provenance", "said"),
     [
         ({"filtered": True}, {}, "a part of the suite"),
-        ({"variant": "mine"}, {}, "it lacks"),
+        ({"variant": "mine"}, {}, "not in the bundled matrix.toml"),
+        ({"variant": "extern-libs"}, {}, "differ in"),
         ({"chip": "Ascend910B1"}, {}, "differ in"),
         ({"tests": (case(outcome="failed"),)}, {}, "is `fail`"),
         ({}, {"suite_revision": "old"}, "other tests"),
@@ -94,7 +87,13 @@ def test_a_run_that_is_partial_stale_or_failing_is_refused(whole_run, change, pr
     first, *others = whole_run.cells
     first = replace(first, **change, provenance=replace(first.provenance, **provenance))
     with pytest.raises(UsageError, match=said):
-        recording_of(replace(whole_run, cells=(first, *others)))
+        with_run(EMPTY, replace(whole_run, cells=(first, *others)))
+
+
+def test_a_default_stack_needs_every_variant_and_none_may_be_missing(whole_run):
+    with pytest.raises(UsageError, match=f"it lacks {DEFAULT[0]}/baseline"):
+        with_run(EMPTY, replace(whole_run, cells=whole_run.cells[1:]))
+    assert changed_since(with_run(EMPTY, run_of(DEFAULT[1:], passes(1)))) == ["matrix.toml"]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +107,7 @@ def test_a_run_that_is_partial_stale_or_failing_is_refused(whole_run, change, pr
     ],
 )
 def test_a_change_to_what_was_run_makes_a_recording_stale(whole_run, monkeypatch, tmp_path, file, old, new, changed):
-    made = recording_of(whole_run)
+    made = with_run(EMPTY, whole_run)
     copy = tmp_path / "bundled"
     for name in ("tests", "constraints"):
         shutil.copytree(bundled() / name, copy / name)
@@ -121,7 +120,7 @@ def test_a_change_to_what_was_run_makes_a_recording_stale(whole_run, monkeypatch
 
 
 def test_a_change_to_an_executor_makes_a_recording_stale(whole_run, monkeypatch, tmp_path):
-    made = recording_of(whole_run)
+    made = with_run(EMPTY, whole_run)
     source = Path(recording.ascend_matrix_plugin.__file__).parent
     for name, added, changed in (("same", "", []), ("edited", "x = 1", ["src/ascend_matrix_plugin"])):
         copy = shutil.copytree(source, tmp_path / name)

@@ -17,11 +17,19 @@ from ascend_matrix.plan.declared import described
 from ascend_matrix.results.advise.advice import advise
 from ascend_matrix.results.judge.expectations import Expectation
 from ascend_matrix.results.record.records import Evidence, Provenance, Severity
-from ascend_matrix.results.record.shipped import load_recording
 from ascend_matrix.results.record.store import save_run
+from selftests.support.recordings import default_recording
 from selftests.support.records import PINS, case, cell, run, unstarted
 
 RANKS = ["npu", "host", "declared", "downstream", "inferred"]
+
+
+@pytest.fixture(autouse=True)
+def recording(monkeypatch):
+    """test_recorded_builds.py has the stacks that are not default ones."""
+    recording = default_recording()
+    monkeypatch.setattr("ascend_matrix.commands.suggest.load_recording", lambda: recording)
+    return recording
 
 
 @pytest.fixture
@@ -143,14 +151,13 @@ def test_the_commands_name_each_index_and_leave_no_blank(suggest, monkeypatch):
     assert echoed == "--extra-index-url=https://me:secret@index.invalid/simple\n"
 
 
-def test_the_default_answer_is_one_stack_in_full_and_a_line_for_each_other(capsys):
+def test_the_default_answer_is_one_stack_in_full_and_a_line_for_each_other(capsys, recording):
     assert main(["suggest"]) == 0
     said = capsys.readouterr().out
-    recording = load_recording()
     ranked = advise(recording.cells)
     assert said.startswith(f"Best: {described(ranked[0].cell.pins)}")
     assert said.count("-m venv") == 1
-    assert said.count(f"recorded {recording.date}, host evidence") == len(ranked)
+    assert said.count(f"recorded {recording.origins[ranked[0].cell.stack].date}, host evidence") == len(ranked)
     assert said.index("silently wrong (") < said.index("precompiled header") < said.index("To install")
     assert sys.prefix not in said
     assert len(said.splitlines()) <= 45

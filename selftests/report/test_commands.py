@@ -13,8 +13,8 @@ from ascend_matrix.files import bundled, read_toml
 from ascend_matrix.results.advise.advice import advise
 from ascend_matrix.results.judge.merge import select_cells
 from ascend_matrix.results.record.records import Provenance
-from ascend_matrix.results.record.shipped import load_recording
 from ascend_matrix.results.record.store import load_run, save_run
+from selftests.support.recordings import default_recording
 from selftests.support.records import case, cell, run
 from selftests.support.sample_run import sample_run, upgrade_run
 
@@ -166,7 +166,7 @@ def test_diff_has_regressions_and_fixes_before_buffers(command, tmp_path):
 
 
 def test_diff_of_shipped_stacks_needs_no_run(command, tmp_path):
-    stacks = {advice.verdict.value: advice.cell.stack for advice in reversed(advise(load_recording().cells))}
+    stacks = {advice.verdict.value: advice.cell.stack for advice in reversed(advise(default_recording().cells))}
     line = f"diff {stacks['use with care']} {stacks['avoid'].upper()}"
     status, words = command(line)
     assert (status, "From the shipped results" in words, " fixed, " in words, "Avoid [1]" in words) == (0, *[True] * 3)

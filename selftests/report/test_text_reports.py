@@ -16,7 +16,7 @@ from ascend_matrix.report.terminal.summary import MAX_LINES, print_run, verdict_
 from ascend_matrix.results.compare.gate import Side, qualify
 from ascend_matrix.results.judge.expectations import Excuse
 from ascend_matrix.results.record.records import Check, Evidence, Hazard, Provenance, Severity
-from ascend_matrix.results.record.shipped import load_recording
+from selftests.support.recordings import default_recording
 from selftests.support.records import HOSTILE, SPELLED_OUT, case, cell, run, unstarted
 from selftests.support.sample_run import FLAG, matrix_run, run_saying, sample_run
 
@@ -264,5 +264,5 @@ def test_a_fallback_fails_the_run_and_is_still_said_once_it_is_excused():
 
 
 def test_the_shipped_table_has_room_for_the_answer_the_table_and_the_commands():
-    text = printed(run(*load_recording().cells))
+    text = printed(run(*default_recording().cells))
     assert all(part in text for part in ("Use  ", "Avoid  ", "Leave off", "Tests under baseline", "-m venv"))

@@ -25,11 +25,12 @@ from ascend_matrix.plan.declared import (
 )
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix.plan.tables import torch_of
-from ascend_matrix.results.advise.advice import Advice, Use, advise, advise_stack
+from ascend_matrix.results.advise.advice import Advice, Use, advise_stack
+from ascend_matrix.results.advise.recorded import recorded_stacks
 from ascend_matrix.results.advise.support import Support
 from ascend_matrix.results.record.grouping import grouped
 from ascend_matrix.results.record.records import Cell, Check, Evidence, Severity
-from ascend_matrix.results.record.shipped import Recording
+from ascend_matrix.results.record.shipped import Origin, Recording
 
 # `tl.extra.ascend.libdevice.gamma` and `triton.language.sum`, as a kernel spells them.
 _LONG_NAME = re.compile(r"^(?:.*\.(?=libdevice\.)|(triton\.language)(?=\.))")
@@ -53,16 +54,17 @@ class Suggestion:
     why: str = ""
     sources: tuple[str, ...] = ()
     measured: Advice | None = None
-    # The date of the measurement, where it is the one that ships with the package.
-    recorded: str | None = None
+    # How it was measured, where the measurement is the one that ships with the package.
+    recorded: Origin | None = None
 
 
-def measurements(cells: Iterable[Cell], recording: Recording) -> dict[Pins, Suggestion]:
-    """By stack: the user's own results or, failing those, the recorded ones."""
+def measurements(cells: Iterable[Cell], recording: Recording, wanted: Pins) -> dict[Pins, Suggestion]:
+    """By stack: the user's own results or, failing those, the recorded ones that fit what is wanted."""
     stacks = {}
-    for advice in advise(recording.cells):
-        if advice.cell.pins:
-            stacks[advice.cell.pins] = Suggestion(pins=advice.cell.pins, measured=advice, recorded=recording.date)
+    for one in recorded_stacks(recording, lambda cell: cell.pins is not None and _fits(cell.pins, wanted)):
+        pins = one.advice.cell.pins
+        if pins:
+            stacks[pins] = Suggestion(pins=pins, measured=one.advice, recorded=one.origin)
     # A candidate wheel is not the release that an install command would fetch.
     released = (cell for cell in cells if not cell.provenance.wheel)
     for pins, own in grouped(released, lambda cell: cell.pins and _public(cell.pins)).items():
@@ -165,8 +167,19 @@ def _by_results(one: Suggestion, advice: Advice, needs: Sequence[str], suspect: 
             objections.append(f"{name} was not checked as deeply as on the stacks whose Ascend compiler breaks it.")
     if any(objections):
         return replace(one, why=" ".join(objections).strip())
-    where = f"It ran on an {advice.cell.chip}." if on_npu else "It ran on the CPU, with no NPU and no CANN."
-    return replace(one, basis=Basis.NPU if on_npu else Basis.HOST, why=f"{advice.reason} {where}")
+    why = " ".join((advice.reason, *_how_measured(advice.cell, one.recorded)))
+    return replace(one, basis=Basis.NPU if on_npu else Basis.HOST, why=why)
+
+
+def _how_measured(cell: Cell, origin: Origin | None) -> Iterator[str]:
+    on_npu = cell.evidence is Evidence.NPU
+    yield f"It ran on an {cell.chip}." if on_npu else "It ran on the CPU, with no NPU and no CANN."
+    if cell.short_commit:
+        yield "The vendor's wheel, which the install commands fetch, was not measured and may differ."
+    if origin and origin.only_variants:
+        yield f"It ran only under {' and '.join(origin.only_variants)}, so other flags may bring more faults."
+    if origin and origin.outdated_by:
+        yield f"It ran suite {origin.suite}, and {', '.join(origin.outdated_by)} changed afterwards."
 
 
 def standing_of(advice: Advice, feature: str) -> str:

@@ -71,9 +71,10 @@ def run(args: argparse.Namespace) -> int:
     if (args.limit or 0) < 0:
         raise UsageError(f"--limit {args.limit} is negative. Give a count, or 0 for all.")
     wanted = Pins(**{name: _version(name, getattr(args, name).strip()) for name in LABELS})
-    cells = _cells_of(args.results)
+    cells, recording = _cells_of(args.results), load_recording()
     try:
-        measured = measurements(cells, load_recording())
+        # What a feature is called, and what breaks it, is learnt from every stack.
+        measured = measurements(cells, recording, _ANY if args.needs else wanted)
     except ValueError as error:
         raise UsageError(f"A cell in --results has a damaged pin: {error}. Restore its results.json.") from None
     needs = list(dict.fromkeys(feature_named(typed, measured) for typed in args.needs))
@@ -82,13 +83,13 @@ def run(args: argparse.Namespace) -> int:
     shown = fitting[: usual if args.limit is None else args.limit or None]
     if args.json:
         stacks = [_document(one, needs) for one in shown]
-        left_out = [{"pins": asdict(one.pins), "why": one.why} for one in rejected]
+        left_out = [{"pins": asdict(one.pins), "why": one.why, **_origin(one)} for one in rejected]
         print(json.dumps({"stacks": stacks, "total": len(fitting), "rejected": left_out}, indent=2))
     else:
         if fitting:
             answer = [*_best(shown[0], needs), *_others(shown[1:], len(fitting) - len(shown), needs)]
         else:
-            answer = list(_nothing_fits(wanted, measured, needs))
+            answer = list(_nothing_fits(wanted, measurements(cells, recording, _ANY), needs))
         print(printable("\n".join((*answer, *_left_out(rejected)))))
     return 0 if fitting else 1
 
@@ -114,9 +115,19 @@ def _version(name: str, text: str) -> str:
         raise UsageError(f"--{name.replace('_', '-')} {text}: {error}.") from None
 
 
+def _origin(one: Suggestion) -> dict[str, Any]:
+    return {
+        "recorded": one.recorded and one.recorded.date,
+        "built_from": one.measured and one.measured.cell.provenance.built_from,
+        "suite": one.recorded and one.recorded.suite,
+        "out_of_date": bool(one.recorded and one.recorded.outdated_by),
+        "variants": list(dict.fromkeys(cell.variant for cell in one.measured.cells)) if one.measured else [],
+    }
+
+
 def _document(one: Suggestion, needs: Sequence[str]) -> dict[str, Any]:
     document = {name: getattr(one, name) for name in ("basis", "why", "sources")}
-    document |= {"passed": 0, "verdict": "not measured", "recorded": one.recorded}
+    document |= {"passed": 0, "verdict": "not measured", **_origin(one)}
     advice = one.measured
     if advice:
         document |= {"passed": advice.passed, "verdict": advice.verdict, "faults": list(map(_fields, advice.faults))}
@@ -141,11 +152,16 @@ def _wrapped(text: str, first: str = "", later: str = "") -> str:
 
 
 def _standing(one: Suggestion) -> str:
-    """A recorded measurement never appears without its date and its evidence."""
+    """A recorded measurement never appears without its date, its evidence and the wheel that it is of."""
     if one.measured is None:
         return _UNMEASURED[one.basis]
-    whose = f"recorded {one.recorded}" if one.recorded else "your results"
-    return f"{one.measured.verdict.value} ({whose}, {one.measured.cell.evidence} evidence)"
+    cell, origin = one.measured.cell, one.recorded
+    facts = [f"recorded {origin.date}" if origin else "your results", f"{cell.evidence} evidence"]
+    if cell.short_commit:
+        facts.append(f"{cell.provenance.candidate} built from source at {cell.short_commit} and not the vendor's wheel")
+    if origin and origin.outdated_by:
+        facts.append("out of date")
+    return f"{one.measured.verdict.value} ({', '.join(facts)})"
 
 
 def _best(one: Suggestion, needs: Sequence[str]) -> Iterator[str]:
@@ -195,6 +211,8 @@ def _others(others: Sequence[Suggestion], unshown: int, needs: Sequence[str]) ->
             remarks = [f"{one.measured.passed:,} of {len(one.measured.cell.tests):,} passed"]
             if not one.measured.cell.had_compiler:
                 remarks.append("no Ascend compiler")
+            if one.recorded and one.recorded.only_variants:
+                remarks.append(f"only under {' and '.join(one.recorded.only_variants)}")
             remarks += [standing_of(one.measured, feature) for feature in needs]
         yield f"  {_short(one.pins)}: {', '.join((_standing(one), *remarks))}"
     if unshown:
@@ -218,7 +236,7 @@ def _nothing_fits(wanted: Pins, measured: Mapping[Pins, Suggestion], needs: Sequ
         yield f"No stack{fixed} was measured to have a working {' and '.join(needs)}."
         elsewhere = suggest(_ANY, measured, needs)[0]
         if elsewhere:
-            yield f"With no version fixed, the best is {described(elsewhere[0].pins)} ({_standing(elsewhere[0])})."
+            yield f"With no version fixed, the best is {described(elsewhere[0].pins)}: {_standing(elsewhere[0])}."
         yield "Without --needs, stacks that were not measured are listed too."
         return
     yield f"No stack that we know fits {described(wanted)}."
@@ -231,7 +249,8 @@ def _nothing_fits(wanted: Pins, measured: Mapping[Pins, Suggestion], needs: Sequ
             alone = replace(_ANY, **{name: getattr(wanted, name)})
             fitting = suggest(alone, measured)[0]
             if fitting:
-                yield f"With only {described(alone)} fixed, the best is {described(fitting[0].pins)}."
+                best = fitting[0]
+                yield f"With only {described(alone)} fixed, the best is {described(best.pins)}: {_standing(best)}."
             else:
                 known = {getattr(one.pins, name) for one in suggest(_ANY, measured)[0]}
                 yield f"No document gives a stack for that {label}. They do for: {', '.join(sorted(known))}."

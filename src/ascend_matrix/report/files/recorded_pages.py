@@ -1,13 +1,13 @@
 """The READMEs' tables and the page of features, from the recorded results, and the page of the catalogue's faults."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.plan.declared import LABELS
 from ascend_matrix.report.files.markdown import table
 from ascend_matrix.report.files.table_words import ENGLISH, TableWords
-from ascend_matrix.results.advise.advice import Advice, advise
+from ascend_matrix.results.advise.recorded import RecordedStack, recorded_stacks
 from ascend_matrix.results.advise.support import MARKS, Support
 from ascend_matrix.results.judge.catalogue import Fault, Harm, catalogue
 from ascend_matrix.results.record.grouping import grouped
@@ -20,7 +20,13 @@ _LAYERS = {"compiler": "In the Ascend compiler", "lowering": "In triton-ascend"}
 
 def _origin(recording: Recording, words: TableWords = ENGLISH) -> str:
     cell = recording.cells[0]
-    return words.origin.format(date=recording.date, evidence=cell.evidence, chip=cell.chip)
+    dates = sorted(origin.date for origin in recording.origins.values())
+    span = " / ".join(dict.fromkeys((dates[0], dates[-1])))
+    return words.origin.format(date=span, evidence=cell.evidence, chip=cell.chip)
+
+
+def _about_builds(recording: Recording, words: TableWords = ENGLISH) -> str:
+    return words.built_legend if any(cell.provenance.built_from for cell in recording.cells) else ""
 
 
 def with_block(page: str, block: str) -> str:
@@ -32,48 +38,71 @@ def with_block(page: str, block: str) -> str:
 
 
 def stacks_table(recording: Recording, words: TableWords = ENGLISH) -> str:
-    ranked = advise(recording.cells)
+    ranked = recorded_stacks(recording)
     header = [words.verdict, *(LABELS[name] for name in _SHOWN), *words.columns]
-    stacks = table(header, (_stack_row(one, one is ranked[0] and one.usable, words) for one in ranked))
-    return f"{stacks}\n\n{_origin(recording, words)}{words.legend}"
+    stacks = table(header, (_stack_row(one, one is ranked[0] and one.advice.usable, words) for one in ranked))
+    return f"{stacks}\n\n{_origin(recording, words)}{words.legend}{_about_builds(recording, words)}"
 
 
-def _stack_row(advice: Advice, is_best: bool, words: TableWords) -> list[str]:
-    verdict = words.verdicts[advice.verdict]
-    note = "" if advice.cell.had_compiler else words.no_compiler
-    if not advice.usable:
-        verdict = f"**{verdict}**"
-        note = words.not_usable.format(reason=advice.reason.removesuffix("."))
+def _stack_row(stack: RecordedStack, is_best: bool, words: TableWords) -> list[str]:
+    advice = stack.advice
+    verdict = words.verdicts[advice.verdict] if advice.usable else f"**{words.verdicts[advice.verdict]}**"
+    notes = [] if advice.usable else [words.not_usable.format(reason=advice.reason.removesuffix("."))]
+    no_flags = words.untried if len(stack.origin.only_variants) == 1 else ""
     return [
         words.best.format(verdict=verdict) if is_best else verdict,
-        *(getattr(advice.cell.pins, name) for name in _SHOWN),
+        _release(stack, words),
+        *(getattr(advice.cell.pins, name) for name in _SHOWN[1:]),
         words.passed.format(passed=advice.passed, tests=len(advice.cell.tests)),
         str(sum(fault.harm is Harm.WRONG for fault in advice.faults)),
-        ", ".join(f"`{flag.variant}`" for flag in advice.flags),
-        note,
+        ", ".join(f"`{flag.variant}`" for flag in advice.flags) or no_flags,
+        words.joint.join([*notes, *_limits(stack, words)]),
     ]
 
 
+def _release(stack: RecordedStack, words: TableWords) -> str:
+    cell = stack.advice.cell
+    version = cell.provenance.candidate or (cell.pins.triton_ascend if cell.pins else cell.stack)
+    return words.built.format(version=version, commit=cell.short_commit) if cell.short_commit else version
+
+
+def _limits(stack: RecordedStack, words: TableWords) -> Iterator[str]:
+    origin = stack.origin
+    if not stack.advice.cell.had_compiler:
+        yield words.no_compiler
+    if origin.only_variants:
+        yield words.only_variants.format(variants=", ".join(f"`{name}`" for name in origin.only_variants))
+    if origin.outdated_by:
+        yield words.out_of_date.format(suite=origin.suite, date=origin.date)
+
+
 def features_page(recording: Recording) -> str:
-    ranked = advise(recording.cells)
-    names = sorted({name for one in ranked for name in one.features})
-    columns = grouped(ranked, lambda one: tuple(_mark(one.features.get(name, Support())) for name in names))
+    ranked = recorded_stacks(recording)
+    names = sorted({name for one in ranked for name in one.advice.features})
+    columns = grouped(ranked, lambda one: tuple(_mark(one.advice.features.get(name, Support())) for name in names))
     rows = grouped(names, dict(zip(names, zip(*columns, strict=True), strict=True)).__getitem__)
-    header = ["Features", *("<br>".join(dict.fromkeys(map(_heading, stacks))) for stacks in columns.values())]
+    header = ["Features", *("<br>".join(_heading(one) for one in stacks) for stacks in columns.values())]
     ordered = sorted(rows, key=lambda row: [list(MARKS).index(mark.split()[0]) for mark in row], reverse=True)
     features = table(header, ([_names(rows[marks]), *marks] for marks in ordered))
     legend = "\n".join(f"- **{mark}**: {meaning}." for mark, meaning in MARKS.items() if f"| {mark} " in features)
     return (
-        f"# Features by stacks\n\n{_origin(recording)}, under `baseline`. `nox -s record` writes this page.\n"
-        f"`suggest --needs FEATURE` gives the counts and the faults.\n\n{legend}\n"
-        f"- *stand-in*: our code stood in for a part of the stack.\n\n{features}\n"
+        f"# Features by stacks\n\n{_origin(recording)}, under `baseline`.{_about_builds(recording)}\n"
+        "The best stack comes first. `suggest --needs FEATURE` gives the counts and the faults, and `nox -s record` "
+        f"writes this page.\n\n{legend}\n- *stand-in*: our code stood in for a part of the stack.\n\n{features}\n"
     )
 
 
-def _heading(advice: Advice) -> str:
-    cell = advice.cell
-    versions = f"{cell.pins.triton_ascend}, CANN {cell.pins.cann}" if cell.pins else cell.stack
-    return versions if cell.had_compiler else f"{versions} (no compiler)"
+def _heading(stack: RecordedStack) -> str:
+    cell, origin = stack.advice.cell, stack.origin
+    others = f", torch {cell.pins.torch}, CANN {cell.pins.cann}" if cell.pins else ""
+    limits = {
+        "avoid": not stack.advice.usable,
+        "no compiler": not cell.had_compiler,
+        "not every flag tried": origin.only_variants,
+        "out of date": origin.outdated_by,
+    }
+    notes = ", ".join(words for words, applies in limits.items() if applies)
+    return _release(stack, ENGLISH) + others + (f" ({notes})" if notes else "")
 
 
 def _mark(support: Support) -> str:

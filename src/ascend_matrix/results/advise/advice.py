@@ -46,6 +46,9 @@ class Advice:
     # Under `baseline`, worst first.
     faults: tuple[Finding, ...]
     flags: tuple[Flag, ...]
+    # It was measured by an older suite or plugin, and these of its tests do not count for its rank.
+    is_stale: bool = False
+    doubted: frozenset[str] = frozenset()
 
     @property
     def usable(self) -> bool:
@@ -67,8 +70,10 @@ class Advice:
             self.verdict is not Use.AVOID,
             self.cell.evidence.strength,
             self.cell.had_compiler,
-            sum(test.outcome is Outcome.PASSED for test in _checked(self.cell)),
-            sum(len(_checked(cell)) for cell in self.cells),
+            sum(test.outcome is Outcome.PASSED for test in _checked(self.cell, self.doubted)),
+            sum(len(_checked(cell, self.doubted)) for cell in self.cells),
+            not self.is_stale,
+            self.cell.provenance.built_from is None,
             self.verdict is Use.USE,
             -sum(fault.harm is Harm.WRONG for fault in self.faults),
             -len(self.flags),
@@ -98,11 +103,12 @@ def _passes(cell: Cell) -> int:
     return sum(test.outcome is Outcome.PASSED and not test.passed_without_kernel for test in cell.tests)
 
 
-def _checked(cell: Cell) -> list[CaseResult]:
+def _checked(cell: Cell, doubted: frozenset[str]) -> list[CaseResult]:
     """The tests that were taken as far as this stack can be checked."""
     answers = {Outcome.PASSED, Outcome.UNAVAILABLE, *FAILURES}
     answered = (test for test in cell.tests if test.outcome in answers and not test.passed_without_kernel)
-    return [test for test in answered if not (cell.had_compiler and test.executor == "linalg")]
+    shallow = ("linalg",) if cell.had_compiler else ()
+    return [test for test in answered if test.executor not in shallow and test.id not in doubted]
 
 
 def _sentence(text: str) -> str:

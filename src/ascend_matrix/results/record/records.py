@@ -249,6 +249,8 @@ class Provenance:
     wheel_sha256: str | None = None
     # The version of triton-ascend that took the place of the stack's own.
     candidate: str | None = None
+    # In the shipped results: the commit of the source from which we built that wheel, which is not the vendor's.
+    built_from: str | None = None
     # False when the stack had no current lock and was resolved on the spot.
     locked: bool = False
     driver: str | None = None
@@ -328,8 +330,15 @@ class CellFacts:
         return self.evidence is Evidence.NPU or self.compiler is not None
 
     @property
+    def short_commit(self) -> str:
+        """Empty unless its triton-ascend was built from source."""
+        return (self.provenance.built_from or "")[:9]
+
+    @property
     def stack_label(self) -> str:
         """The stack's id names the release that a candidate replaced, so the label adds the one that ran."""
+        if self.short_commit:
+            return f"{self.stack} built from source at {self.short_commit}"
         candidate = self.provenance.candidate or (self.provenance.wheel and self.pins and self.pins.triton_ascend)
         return f"{self.stack} with triton-ascend {candidate}" if candidate else self.stack
 

@@ -1,6 +1,6 @@
 """The results that ship with the package. They never count in a run or a gate.
 
-The file has JSON lines: the origin with the cells, and then each distinct result with the cells that had it.
+The file has JSON lines: the origins with the cells, and then each distinct result with the cells that had it.
 """
 
 import json
@@ -14,13 +14,33 @@ from ascend_matrix.errors import UsageError
 from ascend_matrix.results.record.records import CaseResult, Cell
 
 SHIPPED = Path(__file__).with_name("shipped.jsonl")
+# Among the inputs of a stack: the revision of the suite that it ran.
+SUITE = "tests"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Origin:
+    """How one stack was measured."""
+
+    date: str
+    # A digest of each thing that its results depend on, by its name in the repository.
+    inputs: dict[str, str]
+    # The variants that ran, where some did not.
+    only_variants: tuple[str, ...] = ()
+    # The inputs that had changed when the file was last written.
+    outdated_by: tuple[str, ...] = ()
+    # If it is out of date: its tests that are gone, and its passes that are now expected to fail.
+    doubted: tuple[str, ...] = ()
+
+    @property
+    def suite(self) -> str:
+        return self.inputs[SUITE][:8]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Recording:
-    date: str
-    # A digest of each thing that the results depend on, by its name in the repository.
-    inputs: dict[str, str]
+    # By stack.
+    origins: dict[str, Origin]
     cells: tuple[Cell, ...]
 
 
@@ -50,7 +70,7 @@ def load_recording(path: Path = SHIPPED) -> Recording:
     except (OSError, ValidationError) as error:
         raise UsageError(
             f"The recorded results in {path} are missing or damaged. Install ascend-matrix again or, in a checkout, "
-            "run `nox -s record`."
+            "restore the file with git. Deleting it lets `nox -s record` start anew, with the default stacks alone."
         ) from error
     cells = (replace(cell, tests=tuple(tests[index])) for index, cell in enumerate(recording.cells))
     return replace(recording, cells=tuple(cells))
