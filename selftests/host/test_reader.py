@@ -8,8 +8,7 @@ import pytest
 
 from ascend_matrix_plugin.host.compiler.summary import summarise
 from ascend_matrix_plugin.host.contract import Unsupported
-from ascend_matrix_plugin.host.mlir.constants import numbers
-from ascend_matrix_plugin.host.mlir.reader import DYNAMIC, Type, read_module, unquoted
+from ascend_matrix_plugin.host.mlir.reader import DYNAMIC, Type, numbers, read_module, unquoted
 from benchmarks import stack
 
 

@@ -3,9 +3,8 @@ import shutil
 
 import pytest
 
-from ascend_matrix.errors import UsageError
+from ascend_matrix.errors import LabError, UsageError
 from ascend_matrix.lab.cann import activate, active_in, find_installs, without_cann
-from ascend_matrix.lab.errors import LabError
 from selftests.support.fake_host import install_cann, write
 
 

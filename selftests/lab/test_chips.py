@@ -2,10 +2,9 @@ import os
 
 import pytest
 
-from ascend_matrix.errors import UsageError
+from ascend_matrix.errors import ChipsBusy, LabError, UsageError
 from ascend_matrix.lab import chips as chips_module
 from ascend_matrix.lab.chips import driver_version, find_chips, normal_chip_name
-from ascend_matrix.lab.errors import ChipsBusy, LabError
 from ascend_matrix_plugin.shared import npu_smi
 from selftests.support.fake_host import set_health, write
 

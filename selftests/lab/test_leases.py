@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from ascend_matrix.errors import LabError
 from ascend_matrix.lab.chips import find_chips
-from ascend_matrix.lab.errors import LabError
 from ascend_matrix.lab.leases import lease
 from ascend_matrix_plugin.shared import npu_smi
 from selftests.support.fake_host import set_health

@@ -14,7 +14,7 @@ from ascend_matrix.plan.config import load_config
 from ascend_matrix.plan.variants import BUILT_IN
 from ascend_matrix.run import progress, schedule
 from ascend_matrix.run.order import Order, row_of
-from ascend_matrix.run.time_left import Spent, time_left
+from ascend_matrix.run.progress import Spent, time_left
 from selftests.support.projects import FIRST, cells_in, one_cell, stack_toml, write_suite
 
 STACKS = load_config(bundled() / "matrix.toml").chosen((), False)

@@ -18,9 +18,9 @@ from ascend_matrix.checks.ownership import check_files
 from ascend_matrix.checks.remedies import Installer, fitting_torch_npu, needs
 from ascend_matrix.checks.symbols import check_cann_symbols, check_torch_symbols
 from ascend_matrix.envs.scratch import scratch_folder
+from ascend_matrix.errors import LabError
 from ascend_matrix.lab.cann import ActiveCann, CannInstall, active_in, without_cann
 from ascend_matrix.lab.chips import driver_version, find_chips
-from ascend_matrix.lab.errors import LabError
 from ascend_matrix.lab.leases import health_of
 from ascend_matrix.plan.cann import CannVersion
 from ascend_matrix.plan.declared import fits_cann, triton_ascend_for

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from ascend_matrix.checks.environment import inspect_environment
 from ascend_matrix.commands import options, resuming
-from ascend_matrix.errors import UsageError
+from ascend_matrix.errors import LabError, UsageError
 from ascend_matrix.files import near
 from ascend_matrix.lab.cann import active_in
-from ascend_matrix.lab.errors import LabError
 from ascend_matrix.plan.cann import CannVersion
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.report.terminal.summary import print_run

@@ -6,11 +6,11 @@ import os
 from dataclasses import asdict
 
 from ascend_matrix.commands import options
+from ascend_matrix.errors import LabError
 from ascend_matrix.fleet.jobs import docker_lines, plan_jobs
 from ascend_matrix.fleet.placement import labels_for
 from ascend_matrix.lab.cann import find_installs
 from ascend_matrix.lab.chips import Chip, find_chips
-from ascend_matrix.lab.errors import LabError
 from ascend_matrix.report.text import plural
 from ascend_matrix.results.record.records import Run
 from ascend_matrix.results.record.store import save_run

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ascend_matrix.errors import UsageError
-from ascend_matrix.lab.errors import LabError
+from ascend_matrix.errors import LabError, UsageError
 from ascend_matrix.plan.cann import CannVersion
 
 # Where roots lie below a prefix, or below a folder of prefixes: the layout from 8.5.0 on, and the one before it.

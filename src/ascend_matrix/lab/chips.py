@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ascend_matrix.errors import UsageError
-from ascend_matrix.lab.errors import ChipsBusy, LabError
+from ascend_matrix.errors import ChipsBusy, LabError, UsageError
 from ascend_matrix_plugin.shared import npu_smi
 from ascend_matrix_plugin.shared.npu_smi import VISIBLE_DEVICES, NpuSmiError, Slot
 

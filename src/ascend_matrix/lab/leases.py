@@ -9,8 +9,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ascend_matrix import terminal
+from ascend_matrix.errors import LabError
 from ascend_matrix.lab.chips import Chip
-from ascend_matrix.lab.errors import LabError
 from ascend_matrix_plugin.shared import npu_smi
 from ascend_matrix_plugin.shared.npu_smi import Slot
 

@@ -3,9 +3,9 @@
 import os
 from dataclasses import dataclass
 
+from ascend_matrix.errors import ChipsBusy, LabError
 from ascend_matrix.lab.cann import ActiveCann, activate, active_in, find_installs, without_cann
 from ascend_matrix.lab.chips import Chip, find_chips
-from ascend_matrix.lab.errors import ChipsBusy, LabError
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.run.request import RunRequest
 

@@ -1,10 +1,12 @@
 """Show how far a run is, from what its sessions put on disk: first verdicts, the time left, and live bars."""
 
 import math
+import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
@@ -16,7 +18,6 @@ from ascend_matrix.results.record.records import Cell
 from ascend_matrix.run.cell_folder import CellFolder
 from ascend_matrix.run.order import by_row
 from ascend_matrix.run.request import RunRequest
-from ascend_matrix.run.time_left import Spent, time_left
 from ascend_matrix.terminal import printable
 
 # What the report and nox leave of a default run's 60 lines.
@@ -29,6 +30,8 @@ _LONGEST_SILENCE = 240
 _SECONDS_BETWEEN_BARS = 1
 # Counting a cell's results reads them all, which may take no more than this part of a CPU.
 _SHARE_FOR_COUNTING = 0.02
+# A smaller part of a cell says more about its start than about its tests.
+_TELLING_PART = 0.1
 
 
 def _notes(out: Path) -> Path:
@@ -169,3 +172,29 @@ class Display:
             self._bars.update(self._tasks[name], completed=done, total=total or None)
         elif self._verbose:
             self._line(f"{name}: {done} of {total} tests" if total else f"{name}: collecting")
+
+
+class Spent(NamedTuple):
+    seconds: float
+    # How much of the cell is done, from 0 to 1.
+    part: float
+
+
+def time_left(cells: Sequence[PlannedCell], spent: Mapping[str, Spent], cpus: int) -> str:
+    """In words, or empty while nothing tells. `spent` has the cells that have begun, by name."""
+    rows = [[cell.name for cell in row] for row in by_row(cells).values()]
+    whole = {name: one.seconds / one.part for name, one in spent.items() if one.part >= _TELLING_PART}
+    # A stack's first cell fills the caches, so it tells only the most that a later one takes.
+    firsts = [whole[row[0]] for row in rows if whole.get(row[0])]
+    laters = [whole[name] for row in rows for name in row[1:] if whole.get(name)]
+    if not firsts and not laters:
+        return ""
+    first, later = statistics.mean(firsts or laters), statistics.mean(laters or firsts)
+
+    def left(name: str, usual: float) -> float:
+        return whole.get(name, usual) * (1 - spent.get(name, Spent(0, 0)).part)
+
+    of_rows = [left(row[0], first) + sum(left(name, later) for name in row[1:]) for row in rows]
+    seconds = max(sum(of_rows) / cpus, *of_rows)
+    amount = f"{math.ceil(seconds / 60)} min" if seconds > 55 else f"{5 * max(1, math.ceil(seconds / 5))} s"
+    return f"{'about' if laters or len(cells) == len(rows) else 'up to'} {amount} left"

@@ -13,9 +13,8 @@ from ascend_matrix.envs import bytecode
 from ascend_matrix.envs.bytecode import drop_stale_bytecode
 from ascend_matrix.envs.reuse import Installed, environment
 from ascend_matrix.envs.uv import InstallError
-from ascend_matrix.errors import UsageError
+from ascend_matrix.errors import LabError, UsageError
 from ascend_matrix.files import replace_file
-from ascend_matrix.lab.errors import LabError
 from ascend_matrix.lab.leases import lease
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.plan.stacks import Stack

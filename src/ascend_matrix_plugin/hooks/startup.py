@@ -22,15 +22,14 @@ import pytest
 from _pytest._code.code import TracebackEntry
 
 from ascend_matrix_plugin.hooks import known_faults
+from ascend_matrix_plugin.hooks.explanations import SecondOpinion, WrongValues
 from ascend_matrix_plugin.hooks.flag_scopes import FlagScopes
 from ascend_matrix_plugin.hooks.kernel_notes import KernelNotes
 from ascend_matrix_plugin.hooks.outcomes import Outcomes
-from ascend_matrix_plugin.hooks.second_opinion import SecondOpinion
 from ascend_matrix_plugin.hooks.selection import Selection
 from ascend_matrix_plugin.hooks.session_verdict import SessionVerdict
 from ascend_matrix_plugin.hooks.stream import ExitWatch, FailureLog, Stream
 from ascend_matrix_plugin.hooks.threads import Threads
-from ascend_matrix_plugin.hooks.wrong_values import WrongValues
 from ascend_matrix_plugin.shared import observations
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP, CellSpec, HostSettings
 from ascend_matrix_plugin.shared.evidence import Evidence

@@ -9,8 +9,7 @@ from typing import Any
 import numpy
 
 from ascend_matrix_plugin.host.contract import Unsupported
-from ascend_matrix_plugin.host.mlir.constants import numbers
-from ascend_matrix_plugin.host.mlir.reader import Op
+from ascend_matrix_plugin.host.mlir.reader import Op, numbers
 
 from .elements import Array, Element, converted, element
 from .steps import ALL, Step, operation

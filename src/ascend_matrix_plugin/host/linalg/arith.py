@@ -7,8 +7,7 @@ from typing import Any
 from llvmlite import ir
 
 from ascend_matrix_plugin.host.contract import Unsupported
-from ascend_matrix_plugin.host.mlir.constants import numbers
-from ascend_matrix_plugin.host.mlir.reader import Op
+from ascend_matrix_plugin.host.mlir.reader import Op, numbers
 
 from .arrays import Array, Expression, Index, depth_of, element_at
 from .elements import (

@@ -7,7 +7,7 @@ from llvmlite import binding, ir
 from ascend_matrix_plugin.host.contract import Unsupported
 
 # Each of these registers the operations that it emits.
-from ascend_matrix_plugin.host.linalg import arith, atomics, calls, linalg, mathematics, matmul, reductions, tiles  # noqa: F401
+from ascend_matrix_plugin.host.linalg import arith, calls, linalg, mathematics, matmul, reductions, tiles  # noqa: F401
 from ascend_matrix_plugin.host.mlir.reader import read_module
 
 from .abi import ENTRY_POINT, Header, Interface

@@ -1,4 +1,4 @@
-"""The `linalg` dialect: maps, broadcasts and, up to triton-ascend 3.2.0, atomics."""
+"""The `linalg` dialect: maps and broadcasts. Also atomics, which are part of it up to triton-ascend 3.2.0."""
 
 import re
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ from typing import Any
 from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.host.mlir.reader import Op, Value
 
+from .arith import arithmetic
 from .arrays import Array, Expression, Index, View, as_register, depth_of, element_at
-from .elements import Register, convert
+from .elements import Register, convert, is_float
 from .emitter import Emitter, emits
 from .memory import load_element, store_element, write
 
@@ -144,3 +145,30 @@ def _generic(e: Emitter, op: Op) -> list[Any]:
         for number, value in enumerate(body(indices), start=len(inputs)):
             store_element(e, operands[number], _project(maps[number], indices), value, rewrites=True)
     return operands[len(inputs) :] if op.results else []
+
+
+_ON_FLOATS = {"add": "addf", "max": "maximumf", "min": "minimumf"}
+_ON_INTEGERS = {
+    **{"add": "addi", "and": "andi", "or": "ori", "xor": "xori"},
+    **{"max": "maxsi", "min": "minsi", "umax": "maxui", "umin": "minui"},
+}
+
+
+@emits("store", "hfusion.store", "hfusion.atomic_rmw", "hfusion.atomic_xchg")
+def _atomic(e: Emitter, op: Op) -> None:
+    """As triton-ascend emits them from 3.2.1."""
+    b, (source, target, *masks) = e.b, e.operands(op)
+    kind = "xchg" if op.name == "hfusion.atomic_xchg" else op.attributes.get("atomic_kind", "none")
+    if op.results or getattr(source, "region", None) is not None:
+        raise Unsupported(f"{op.name} that is not from a tile to a pointer")
+    if kind == "none":
+        write(e, source, target)
+        return
+    names = _ON_FLOATS if is_float(target.element) else _ON_INTEGERS
+    if kind not in ("xchg", *names):
+        raise Unsupported(f"the atomic {kind} on {target.element}")
+    e.interface.serial = True
+    with e.loops(target.sizes) as indices, b.if_then(e.all_of([mask.at(b, indices) for mask in masks])):
+        old, given = load_element(e, target, indices), source.at(b, indices)
+        value = given if kind == "xchg" else arithmetic(b, names[kind], old, given)
+        store_element(e, target, indices, value, rewrites=True)
