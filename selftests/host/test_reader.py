@@ -63,6 +63,12 @@ def test_constants_keep_their_bits(read, literal, expected):
     assert [struct.pack("d", number) for number in found] == [struct.pack("d", number) for number in expected]
 
 
+@pytest.mark.parametrize("literal", ["1.0 : f8E4M3FN", "0x7C : f8E5M2", "dense<1.0> : tensor<4xf8E5M2>"])
+def test_a_constant_of_another_type_is_a_gap(read, literal):
+    with pytest.raises(Unsupported, match="f8E"):
+        numbers(read(f"%c = arith.constant {literal}").body.ops[0])
+
+
 def test_types_and_dynamic_strides(read):
     view = "memref<?x4xbf16, strided<[?, -1], offset: ?>>"
     cast = (

@@ -252,6 +252,8 @@ def numbers(constant: Op) -> list[int | float]:
     element, value = constant.type.element, constant.attributes["value"]
     if isinstance(value, int):
         return [int(value)]
+    if not element.startswith("i") and element not in ("bf16", *_FLOAT_CODES):
+        raise Unsupported(f"elements of the type {element}")
     literal = value.rpartition(" : ")[0].removeprefix("dense<")
     if not literal.startswith('"'):
         return [_number(word, element) for word in re.findall(r"[\w.+-]+", literal)]
