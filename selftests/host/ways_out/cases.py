@@ -250,6 +250,27 @@ def test_fails_in_a_fork():
     in_a_fork(kernels.hides_an_overrun)
 
 
+class TwoPartError(Exception):
+    """Like many a library's, it cannot be made again from its `args`."""
+
+    def __init__(self, what, where):
+        super().__init__(f"{what} in {where}")
+
+
+@pytest.mark.parametrize("then", [lambda: None, kernels.doubles], ids=["alone", "before_a_launch"])
+def test_fails_in_a_thread_of_a_fork(then):
+    def raising():
+        raise TwoPartError("trouble", "a thread")
+
+    def child():
+        thread = threading.Thread(target=raising)
+        thread.start()
+        thread.join()
+        then()
+
+    in_a_fork(child)
+
+
 def test_is_unchecked_in_a_fork():
     in_a_fork(kernels.meets_a_gap)
 

@@ -41,6 +41,7 @@ class Threads:
         threading.__excepthook__(ended)
         if ended.exc_value is not None and ended.exc_type is not SystemExit:
             observations.current().fail(ended.exc_value)
+            observations.tell_parent()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:

@@ -166,10 +166,19 @@ def tell_parent() -> None:
     if _mailbox and _is_child and _current != blank:
         _mailbox.mkdir(parents=True, exist_ok=True)
         draft = _mailbox / uuid.uuid4().hex
+        _current.errors = [_portable(error) for error in _current.errors]
         draft.write_bytes(pickle.dumps(_current))
         draft.replace(draft.with_suffix(".noticed"))
         # In place, since a tuner knows a test by this object.
         vars(_current).update(vars(blank))
+
+
+def _portable(error: BaseException) -> BaseException:
+    """A test's own exception may not survive pickling."""
+    if isinstance(error, LaunchRefused):
+        return error
+    kind = AssertionError if isinstance(error, AssertionError) else RuntimeError
+    return kind(f"{error!r} in a child process")
 
 
 def hear_children() -> None:
