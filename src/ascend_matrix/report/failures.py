@@ -48,6 +48,8 @@ def facts_of(test: CaseResult) -> dict[str, str]:
     facts = {
         "Executor": test.executor,
         "Fell back": "; ".join(test.fallbacks),
+        "Ran the vendor's code": ", ".join(test.library_operations or ()),
+        "Ran our code": ", ".join(test.own_operations or ()),
         "Stand-ins": ", ".join(test.stand_ins or ()),
         "Kernels": test.passed_without_kernel and "none was launched, so this pass says nothing about the stack",
         "Missing name": test.missing_name,

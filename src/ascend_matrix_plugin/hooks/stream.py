@@ -137,6 +137,8 @@ class Stream:
             executor=noticed.executor,
             fallbacks=sorted(noticed.fallbacks),
             stand_ins=sorted(noticed.stand_ins),
+            library_operations=sorted(noticed.library_operations),
+            own_operations=sorted(noticed.own_operations),
             layer=noticed.layer,
             hazards=[{"kind": kind, "message": message} for kind, message in _first_of_each_kind(noticed.hazards)],
         )

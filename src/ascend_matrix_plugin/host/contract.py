@@ -20,6 +20,11 @@ class Kernel:
     # The compiler's output and its command line. None and empty for a stack with no compiler.
     hivm: str | None = None
     command: str = ""
+    # Where the compiler's last pass turns that output into calls: the result, the path and the digest of each file of
+    # bitcode that they go into, and the folder that keeps native code.
+    calls: str | None = None
+    libraries: Sequence[Sequence[str]] = ()
+    cache: str = ""
     # Equal for two kernels if they run the same code.
     digest: str
     ub_bits: int | None
@@ -182,6 +187,9 @@ class Execution:
     printed: str = ""
     # Operations that our code computed in place of the stack's.
     stand_ins: frozenset[str] = frozenset()
+    # The kernel's operations on tiles, by whether the vendor's template library or our code gives their values.
+    library_operations: frozenset[str] = frozenset()
+    own_operations: frozenset[str] = frozenset()
     # What it spent, in the units of the budget.
     operations: int = 0
     # The bytes that each pipe moved.

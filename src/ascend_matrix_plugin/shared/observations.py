@@ -81,6 +81,9 @@ class Observations:
     made_the_choice: bool = False
     # Operations that our code computed in place of the stack's.
     stand_ins: set[str] = field(default_factory=set)
+    # The operations on tiles in the kernels that `hivm` ran, by whose code gave their values.
+    library_operations: set[str] = field(default_factory=set)
+    own_operations: set[str] = field(default_factory=set)
     # Kernels that really ran, which excludes those that were only compiled.
     launches: int = 0
     # `hivm` if every launch ran the compiler's output, `linalg` if any did not.

@@ -15,6 +15,8 @@ class Symptom(str, Enum):
     LOCAL_OVERRUN = "local_overrun"
     # An instruction gets operands that the chip refuses.
     REFUSED_OPERAND = "refused_operand"
+    # The compiler's output calls a function that no library defines.
+    UNDEFINED_FUNCTION = "undefined_function"
     OUTSIDE_TILE = "outside_tile"
     # An integer division by zero, or an index outside a tile, whose result reaches memory.
     UNDEFINED_VALUE = "undefined_value"

@@ -172,6 +172,10 @@ class RawCase(Attempt):
     fallbacks: tuple[str, ...] = ()
     # The operations that our code computed in place of the stack's. Null in results that did not record them.
     stand_ins: tuple[str, ...] | None = None
+    # The operations on tiles in the kernels that `hivm` ran: those whose values came from the vendor's template
+    # library, and those whose values came from our code. Null in results that did not record them.
+    library_operations: tuple[str, ...] | None = None
+    own_operations: tuple[str, ...] | None = None
     # `compiler` for a failure on `hivm` that passes on `linalg`; `lowering` for one that fails on both.
     layer: Literal["compiler", "lowering"] | None = None
     hazards: tuple[Hazard, ...] = ()

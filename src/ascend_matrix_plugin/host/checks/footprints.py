@@ -12,7 +12,10 @@ from typing import NamedTuple
 
 import numpy
 
+from ascend_matrix_plugin.host.contract import Access
+
 from .listening import Accessor, Array, Listener, Region
+from .scalar_cache import SharedLine, shared_line
 
 # Atomics do not race with each other, so they count as the work of one more program.
 _ATOMICS = -1
@@ -55,6 +58,7 @@ class Footprints(Listener):
     def __init__(self) -> None:
         self._notes: dict[tuple[Hashable, bool, _Shape], list[tuple[Array, Array]]] = defaultdict(list)
         self._pending = 0
+        self._cached_stores: dict[Hashable, list[tuple[Region, Access]]] = defaultdict(list)
         # By storage: the bits that are set in the width or the start of any access.
         self._bits: dict[Hashable, int] = defaultdict(int)
         # By storage, and by whether they are written: arrays of starts, ends and programs.
@@ -66,6 +70,18 @@ class Footprints(Listener):
 
     def write(self, who: Accessor, region: Region, orders: bool, changed: Array) -> None:
         self._note(who, region, orders, True)
+
+    def store_through_cache(self, who: Accessor, region: Region) -> None:
+        if not region.memory.per_block:
+            self._cached_stores[region.memory.key].append((region, Access(who.op.place, who.program, "writes")))
+
+    def shared_line(self, cores: int) -> SharedLine | None:
+        self._work_out(join=False)
+        for key, stores in self._cached_stores.items():
+            found = shared_line(stores, numpy.concatenate(self._rows[key, True], 1), cores)
+            if found:
+                return found
+        return None
 
     def _note(self, who: Accessor, region: Region, orders: bool, writes: bool) -> None:
         owner = _ATOMICS if orders else who.block if region.memory.per_block else who.program

@@ -47,6 +47,9 @@ class Region(Protocol):
     def positions(self) -> Array:
         """The byte at which each element lies in the first block."""
 
+    def spread(self, starts: Array) -> Array:
+        """The same for tiles that start there."""
+
     def in_place(self) -> Array:
         """The first block's elements where they lie, or None if some are outside the memory."""
 
@@ -73,6 +76,9 @@ class Listener:
 
     def write(self, who: Accessor, region: Region, orders: bool, changed: Array) -> None:
         pass
+
+    def store_through_cache(self, who: Accessor, region: Region) -> None:
+        """The write that it was just told of is the scalar unit's."""
 
     def arrive(self, who: Accessor) -> None:
         """At a barrier across blocks."""

@@ -1,5 +1,6 @@
 """Answers triton-ascend's calls of the Ascend compiler, and keeps the compiler's output as the kernel's binary."""
 
+import os
 import re
 import signal
 import subprocess
@@ -67,11 +68,16 @@ class AscendCompiler:
             raise HostGap("code for a chip whose cores this compiler does not know")
         named = re.search(r"\.func (?:public )?@([\w$.]+)", linalg)
         code, ub_bits = self._summary(hivm) if hivm else (digest(linalg), None)
+        library = Path(tool).resolve().parent / (result.get("library") or "")
+        libraries = [(os.fspath(library.resolve()), self._cache.file_digest(library))] if library.is_file() else []
         accepted = Kernel(
             name=named[1] if named else "kernel",
             linalg=linalg,
             hivm=hivm,
             command=" ".join(shown) if hivm else "",
+            calls=result["calls"] if libraries else None,
+            libraries=libraries,
+            cache=os.fspath(self._cache.folder),
             digest=code,
             ub_bits=ub_bits,
             loops_over_blocks=BLOCK_LOOP_OPTION in command,

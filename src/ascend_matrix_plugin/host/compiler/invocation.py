@@ -16,15 +16,18 @@ if [ "$1" = --version ]; then echo "hivmc VERSION (000000 2026-01-01)"; else exe
 _HIVMC_SINCE = {(0, 0): "0.1.0", (1, 1): "0.2.0", (1, 2): "0.3.0"}
 _OWN_VERSION = re.compile(r"bishengir-compile (?:version )?(\d+)\.(\d+)")
 _GENERIC_FORM = ("--mlir-print-op-generic", "--mlir-print-local-scope")
-# After 1.0.0 the last stage is given calls of the template library, so we take the operations just before that.
+# After 1.0.0 the last stage is given calls of the template library, so we also take the operations just before that.
 _DUMP_OPTION, _LAST_PASS = "--mlir-print-ir-before=", "convert-hivm-to-std"
 _DUMP = re.compile(r"// -----// IR Dump Before [^\n]*\n(.*?^\}\)[^\n]*\n)\n*", re.DOTALL | re.MULTILINE)
+_VECTOR_LIBRARY, _BITCODE = re.compile(r'#hivm\.aiv_bitcode<"([^"]+)">'), re.compile(r'(?<=_bitcode<)"[^"]*"')
 
 
 def traits_of(tool: str, target: list[str]) -> dict[str, Any]:
     """The target matters, because the compiler hands a 950 to another program, which has other passes."""
     command = [tool, *target, _DUMP_OPTION + _LAST_PASS, "--version"]
     done = subprocess.run(command, env=_environment(tool), capture_output=True, text=True, errors="replace")
+    if done.returncode < 0:
+        done.check_returncode()
     found = _OWN_VERSION.search(done.stdout)
     version = (int(found[1]), int(found[2])) if found else max(_HIVMC_SINCE)
     hivmc = _HIVMC_SINCE[max(since for since in _HIVMC_SINCE if since <= version)]
@@ -53,5 +56,11 @@ def compile_linalg(tool: str, linalg: str, options: list[str], *, dumping: bool,
             # It names no place in the kernel, so the cause may be the machine's, and must not be cached.
             raise subprocess.CalledProcessError(done.returncode, command, done.stdout.encode(), stderr.encode())
         # The compiler may try several times, and its last attempt is the one that it hands on.
-        hivm = None if done.returncode else dumps[-1] if dumps else (folder / "final.mlir").read_text(encoding="utf-8")
-    return {"status": done.returncode, "stdout": done.stdout, "stderr": stderr, "hivm": hivm}
+        last = None if done.returncode else (folder / "final.mlir").read_text(encoding="utf-8")
+    result = {"status": done.returncode, "stdout": done.stdout, "stderr": stderr, "hivm": last}
+    if last and dumps:
+        # The result is kept by the tool's content, so it may not depend on where the tool lies.
+        named = _VECTOR_LIBRARY.search(last)
+        library = named and os.path.relpath(Path(named[1]).resolve(), Path(tool).resolve().parent)
+        result |= {"hivm": dumps[-1], "calls": _BITCODE.sub('""', last), "library": library}
+    return result

@@ -23,8 +23,8 @@ from .synchronisation import LOCKING, UNEVEN_LOCK
 _BYTES_OF_A_BATCH, _MOST_IN_A_BATCH = 4 << 20, 4096
 # Blocks that have parted this often run alone, since each parting throws work away.
 _MOST_PARTINGS = 4
-# A load pads its tile, which may end a little after the compiler's plan.
-_SLACK = 64
+# A load pads its tile, and a comparison reads whole repeats, so both may end a little after the compiler's plan.
+_SLACK = 256
 _COST_OF_A_BLOCK, _BYTES_PER_COST = 300, 1024
 # A loop that polls memory could end by itself. It is taken to wait for ever after this many turns with nothing new.
 _PATIENCE = 1_000

@@ -4,6 +4,7 @@ checks."""
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import prod
@@ -12,6 +13,7 @@ import numpy
 
 from ascend_matrix_plugin.host.checks.listening import Listener
 from ascend_matrix_plugin.host.checks.pipes import Clock, CoreWatch
+from ascend_matrix_plugin.host.checks.scalar_cache import ScalarCache
 from ascend_matrix_plugin.host.mlir.reader import Op
 
 from .batches import Diverges
@@ -64,12 +66,13 @@ class Core:
         self.count: int = getattr(block, "size", 1)
         self._turn = 0
         self.holds_lock = False
+        self.cache = ScalarCache()
+        # In a batch: the storages that it has read through that cache, each with whether it has written it since.
+        self._cached: dict[Hashable, bool] = {}
         # While a scalar loop takes all its turns at once: those, and the array that stands for its counter.
         self.turns, self.counter = range(0), None
-        # From `set_atomic` or `set_ctrl`: how this core's stores combine with global memory.
-        self.atomic: Atomic | None = None
-        # The bits of its control register that `set_ctrl` has set.
-        self.control: set[int] = set()
+        # Its control register, and the others that the library leaves set: the two halves of the mask, and the padding.
+        self.control, self.registers = 0, [-1, -1, 0]
         # The cores of its block, and those of all the blocks that run at the same time.
         self.block_mates: list[Core] = []
         self.wave: list[Core] = []
@@ -133,6 +136,38 @@ class Core:
         self.watch.access(view)
         return self.run.listener.read(self, view, self.watch.op in self.run.ordering, stored)
 
+    def announce(self, view: View) -> Array:
+        """For a read of global memory that the library does in place. Gives what it is to find, if that is other."""
+        view.tile()
+        if view.low < 0 or view.high > view.memory.size:
+            self._keep_strays_apart(view)
+            self.run.memory.read(self.watch.op, self.program, view)
+        if view.low == view.high or view.memory.original is None:
+            return None
+        self.watch.access(view)
+        stored = peek(view) if self.run.listener.needs_values else None
+        heard = self.run.listener.read(self, view, self.watch.op in self.run.ordering, stored)
+        return None if heard is stored else heard
+
+    def load_through_cache(self, view: View) -> None:
+        """After the scalar unit has read global memory."""
+        view.tile()
+        if view.memory.original is None:
+            self.cache.pass_through(view)
+        elif self.count == 1:
+            self.cache.load(self, view, view.memory.rows[0])
+        elif self._cached.setdefault(view.memory.key, False):
+            raise Diverges(numpy.arange(self.count))
+
+    def store_through_cache(self, view: View) -> None:
+        """After the scalar unit has written global memory. Under a lock, one core does so at a time."""
+        if self.watch.op not in self.run.ordering:
+            self.run.listener.store_through_cache(self, view)
+
+    def flush_cache(self) -> None:
+        self.cache.flush()
+        self._cached.clear()
+
     def put(self, view: View, stored: Array, atomic: Atomic | None = None) -> None:
         tile = view.tile()
         if view.memory.storage is None:
@@ -145,6 +180,8 @@ class Core:
     def _output(self, view: View, stored: Array, atomic: Atomic | None) -> None:
         run, watch = self.run, self.watch
         self._keep_strays_apart(view)
+        if view.memory.key in self._cached:
+            self._cached[view.memory.key] = True
         if view.strides[-1:] > (1,):
             # Each element has a footprint of its own.
             run.left -= prod(view.sizes) * self.count

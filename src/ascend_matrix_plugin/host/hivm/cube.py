@@ -10,6 +10,7 @@ from ascend_matrix_plugin.host.contract import Access, Culprit, KernelFault, Uns
 from ascend_matrix_plugin.host.mlir.reader import Op
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
+from .control import atomic_of
 from .core import Core
 from .elements import Array, converted
 from .memory import View
@@ -184,6 +185,8 @@ def _store_matrix(op: Op) -> Step:
         if target.element is not source.element:
             values = converted(values, source.element, target.element, "rint")
         core.moved("FIX", target)
-        core.put(target.shaped(target.sizes, (target.strides[0], 1)), target.element.encoded(values), core.atomic)
+        core.put(
+            target.shaped(target.sizes, (target.strides[0], 1)), target.element.encoded(values), atomic_of(core.control)
+        )
 
     return Step(run, pipe="FIX")

@@ -43,7 +43,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "vrelu": lambda x: numpy.maximum(x, x.dtype.type(0)),
     "vpow": _whole_power,
 }
-_STAND_INS = {"vexp": "exp", "vln": "log", "vrec": "reciprocal", "vrsqrt": "rsqrt"}
+STAND_INS = {"vexp": "exp", "vln": "log", "vrec": "reciprocal", "vrsqrt": "rsqrt"}
 _RELATIONS = {"eq": numpy.equal, "ne": numpy.not_equal, "lt": numpy.less}
 _RELATIONS |= {"le": numpy.less_equal, "gt": numpy.greater, "ge": numpy.greater_equal}
 
@@ -71,7 +71,7 @@ def _elementwise(op: Op, function: Any, divides: Callable[[Core], bool] | None =
         core.write(target, core.undefined(op, function(x, y), y == 0) if divides(core) else function(x, y))  # type: ignore[misc]
 
     scratch = tuple(range(count + 1, len(op.operands)))
-    return Step(divide if divides else run, pipe="V", scratch=scratch, stand_in=_STAND_INS.get(op.name), arrays=ALL)
+    return Step(divide if divides else run, pipe="V", scratch=scratch, stand_in=STAND_INS.get(op.name), arrays=ALL)
 
 
 @operation(*_UFUNCS, *_FUNCTIONS)
@@ -79,12 +79,12 @@ def _arithmetic(op: Op) -> Step:
     function = _UFUNCS.get(op.name) or _FUNCTIONS[op.name]
     if op.name in ("vdiv", "vmod") and not element(op.operands[0].type.element).is_float:
         return _elementwise(op, whole_quotient if op.name == "vdiv" else function, lambda _: True)
-    if op.name == "vdiv" and _is_made_whole(op.operands[2]):
+    if op.name == "vdiv" and is_made_whole(op.operands[2]):
         return _elementwise(op, function, lambda core: core.run.divides_integers)
     return _elementwise(op, function)
 
 
-def _is_made_whole(tile: Value) -> bool:
+def is_made_whole(tile: Value) -> bool:
     """The compiler divides integers as floats, and then cuts off the fraction."""
     return any(cast.attributes.get("round_mode", "").startswith(("trunc", "floor")) for cast in readers(tile, "vcast"))
 

@@ -6,10 +6,12 @@ import threading
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any
 
 from ascend_matrix_plugin.host.checks.footprints import Contest, Footprints
 from ascend_matrix_plugin.host.checks.listening import Listener
 from ascend_matrix_plugin.host.checks.programs import LastWriter, Misreading, ProgramRaces
+from ascend_matrix_plugin.host.checks.scalar_cache import lost_store
 from ascend_matrix_plugin.host.contract import (
     Access,
     Culprit,
@@ -26,7 +28,7 @@ from ascend_matrix_plugin.shared.symptoms import Symptom
 from .core import Run
 from .dataflow import selects_after
 from .program import Program
-from .runs import Runs
+from .runs import Ended, Runs
 from .undefined import NO_CHANGE, OTHER_BYTE, Change
 
 # There is one chip, whose local memories all kernels share.
@@ -37,12 +39,17 @@ _ATOMIC = re.compile(r"^.*(?:GenericAtomicRMW|hfusion\.atomic_|atomic = <(?!none
 
 
 @lru_cache(maxsize=256)
-def _program(hivm: str) -> Program | str:
+def _program(hivm: str, *calling: Any) -> Program | str:
     # Thousands of objects are made here, and all of them stay. Looking for garbage among them doubles the time.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return Program(hivm)
+        if not calling:
+            return Program(hivm)
+        # Imported late: a compiler with no library needs no LLVM.
+        from .pairing import Calling
+
+        return Program(hivm, Calling(*calling))
     except Unsupported as missing:
         return str(missing)
     finally:
@@ -51,7 +58,9 @@ def _program(hivm: str) -> Program | str:
 
 
 def _program_of(launch: Launch) -> Program:
-    program = _program(launch.kernel.hivm)
+    kernel = launch.kernel
+    calling = (kernel.calls, tuple(map(tuple, kernel.libraries)), kernel.cache) if kernel.calls else ()
+    program = _program(kernel.hivm, *calling)
     if isinstance(program, str):
         raise Unsupported(program)
     return program
@@ -90,6 +99,8 @@ def execute(program: Program, launch: Launch) -> Execution:
         grid=launch.grid,
         printed="".join(run.printed),
         stand_ins=program.stand_ins,
+        library_operations=program.library_operations,
+        own_operations=program.own_operations,
         operations=runs.spent,
         traffic=dict(run.traffic),
         sees_addresses=program.sees_addresses,
@@ -109,12 +120,21 @@ def _settle(runs: Runs) -> tuple[Run, KernelFault | None, bool]:
     contests = quick.listener.contests() if isinstance(quick.listener, Footprints) else {}
     journal = quick.run.journal
     if all(one.only_stores and journal and journal.agrees(key, one.low, one.high) for key, one in contests.items()):
-        return quick.run, quick.fault, not quick.fault
+        return quick.run, quick.fault or _lost_store(runs, quick), not quick.fault
 
     careful = runs.run(partial(ProgramRaces, contests, _every_read_counts(runs.launch)))
     if careful.fault:
         return careful.run, careful.fault, False
-    return careful.run, careful.listener.of_stores or _race_of_a_read(runs, contests, careful.listener), True
+    race = careful.listener.of_stores or _race_of_a_read(runs, contests, careful.listener)
+    return careful.run, race or _lost_store(runs, quick), True
+
+
+def _lost_store(runs: Runs, quick: Ended[Any]) -> KernelFault | None:
+    """Where programs wait for each other, two that share a line may never write it at the same time."""
+    if not isinstance(quick.listener, Footprints) or runs.has_order:
+        return None
+    line = quick.listener.shared_line(quick.run.blocks)
+    return line and lost_store(line, _last_writer(runs, line.key, line.byte))
 
 
 def _every_read_counts(launch: Launch) -> bool:

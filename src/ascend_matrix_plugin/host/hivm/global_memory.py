@@ -46,6 +46,8 @@ class GlobalMemory:
         if not positions.size:
             return
         tensor, lowest, highest = view.memory, int(positions.min()), int(positions.max())
+        # The last pass cuts a tile with many axes into slices of its own.
+        operands = op.attributes.get("earlier", op).operands
         stray = Stray(
             access=access,
             # Whether there is one matters, and not where.
@@ -53,7 +55,7 @@ class GlobalMemory:
             spot=tensor.spot(lowest if lowest < 0 else highest, view.width),
             before=max(-lowest, 0),
             past=max(highest + view.width - tensor.size, 0),
-            is_sliced=any(_is_sliced(operand) for operand in op.operands if operand.type.space == "gm"),
+            is_sliced=any(_is_sliced(operand) for operand in operands if operand.type.space == "gm"),
             is_the_compilers=tensor.per_block,
         )
         known = self.strays.get((op, tensor), stray)

@@ -44,7 +44,13 @@ class Memory:
         self.use(rows)
 
     def use(self, rows: Array) -> None:
-        self.rows, self.size = rows, rows.shape[1]
+        self.rows, self.size, self._address = rows, rows.shape[1], 0
+
+    @property
+    def address(self) -> int:
+        """Of the first row, in the host's memory."""
+        self._address = self._address or self.rows.ctypes.data
+        return self._address
 
     def spot(self, byte: int, width: int) -> Spot | None:
         return None
@@ -56,7 +62,9 @@ class View:
     In global memory, `offset` may be an array whose last axis counts the blocks.
     """
 
-    __slots__ = ("_rows", "_tile", "base", "element", "high", "low", "memory", "offset", "sizes", "strides")
+    __slots__ = (
+        "_rows", "_tile", "base", "descriptor", "element", "high", "low", "memory", "offset", "sizes", "strides"
+    )  # fmt: skip
 
     def __init__(
         self, memory: Any, element: Element, base: int, offset: Any, sizes: tuple[int, ...], strides: tuple[int, ...]
@@ -65,6 +73,8 @@ class View:
         self.sizes, self.strides = sizes, strides
         # What `_tile` was cut from.
         self._rows: Array = None
+        # As the template library takes it, once a call has needed that.
+        self.descriptor = b""
 
     def shaped(self, sizes: tuple[int, ...], strides: tuple[int, ...], shift: Any = 0) -> View:
         offset = self.offset if type(shift) is int and not shift else self.offset + shift

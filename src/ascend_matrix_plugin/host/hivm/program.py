@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
@@ -18,6 +18,9 @@ from .scalars import as_scalar
 from .synchronisation import ACROSS_BLOCKS, LOCKING
 from .tensors import Tensor, Tensors
 from .translation import Translated
+
+if TYPE_CHECKING:
+    from .pairing import Calling
 
 _SIZE_NAMES = {"ub": "UB_SIZE", "cbuf": "L1_SIZE", "cc": "L0C_SIZE"}
 
@@ -37,7 +40,7 @@ class Role:
 
 
 class Program:
-    def __init__(self, hivm: str) -> None:
+    def __init__(self, hivm: str, calling: "Calling | None" = None) -> None:
         module = read_module(hivm)
         functions = [op for op in module.body.ops if op.name == "func.func"]
         entries = [function for function in functions if "hacc.entry" in function.attributes]
@@ -50,13 +53,15 @@ class Program:
         }
         spec = str(module.attributes.get("dlti.target_system_spec"))
         chip = {name: int(number) for name, number in re.findall(r'"(\w+)"(?:,| =) (\d+)', spec)}
-        self._entries, self.roles = entries, self._cast(entries)
+        self._entries, self.roles = entries, self._cast(entries, calling)
         # How many blocks the chip can run at once.
         self.cores = chip["AI_CORE_COUNT" if any(role.is_cube for role in self.roles) else "VECTOR_CORE_COUNT"]
         # The bytes of each local memory, and those that the compiler's plan uses.
         self.sizes = tuple((space, chip[name] // 8) for space, name in _SIZE_NAMES.items())
         self.planned = planned_bytes(module)
         self.stand_ins = frozenset[str]().union(*(role.code.stand_ins for role in self.roles))
+        self.library_operations = frozenset[str]().union(*(role.code.library_operations for role in self.roles))
+        self.own_operations = frozenset[str]().union(*(role.code.own_operations for role in self.roles))
 
         flows = list(dict.fromkeys(role.code.flow for role in self.roles))
         ops = [op for flow in flows for op in flow.ops]
@@ -69,11 +74,12 @@ class Program:
         prints = any(op.attributes.get("debugtype", "assert") != "assert" for op in ops)
         self.runs_in_batches = not (self.ordering or self.has_barrier or prints or names.intersection(LOCKING))
 
-    def _cast(self, entries: list[Op]) -> list[Role]:
+    def _cast(self, entries: list[Op], calling: "Calling | None") -> list[Role]:
         """A mixed kernel runs its vector function on each of the vector cores that go with a cube."""
         roles = []
         for entry in entries:
-            code, is_cube = Translated(entry), entry.attributes.get("hivm.func_core_type") == "AIC"
+            is_cube = entry.attributes.get("hivm.func_core_type") == "AIC"
+            code = calling.translated(entry) if calling and not is_cube else Translated(entry)
             if is_cube or len(entries) == 1:
                 roles.append(Role("the cube core" if is_cube else "the vector core", is_cube, 0, code))
             else:

@@ -51,6 +51,7 @@ class Runs:
         self._blocks = min(launch.blocks, program.cores) if launch.kernel.loops_over_blocks else launch.blocks
         # The quickest way, until a run shows that it will not do.
         self.in_batches, self._has_values = program.runs_in_batches and self._blocks > 1, False
+        self.has_order = bool(program.ordering) or program.has_barrier
         self.spent = self._cost = 0
 
     def run(self, listen: Callable[[], Hearing], within_budget: bool = True) -> Ended[Hearing]:

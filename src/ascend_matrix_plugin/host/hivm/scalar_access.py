@@ -45,13 +45,25 @@ def _picked(core: Core, view: View, indices: Sequence[Any]) -> Array:
     return core.undefined(core.op, core.read(view)[(numpy.arange(core.count), *clamped)], outside)
 
 
+def _goes_through_the_cache(op: Op) -> bool:
+    """The later compilers mark each load from an argument, and say which bypass it. What 1.0.0 does is not public."""
+    return "markDCacheInvalidatePatternVisited" in op.attributes and "disableDCache" not in op.attributes
+
+
+@operation("dcci")
+def _flush(op: Op) -> Step:
+    return Step(lambda core, *_: core.flush_cache())
+
+
 @operation("memref.load")
 def _load(op: Op) -> Step:
-    kind = element(op.type.element)
+    kind, is_cached = element(op.type.element), _goes_through_the_cache(op)
 
     def from_a_tensor(core: Core, view: View, *indices: Any) -> Any:
         one = _one_element(view, indices)
         values = one.decoded(core.fetch(one))
+        if is_cached:
+            core.load_through_cache(one)
         return values if type(one.offset) is numpy.ndarray else values.item()
 
     def from_a_tile(core: Core, view: View, *indices: Any) -> Any:

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from ascend_matrix_plugin.host.mlir.reader import Op
 
 ALL = range(1 << 16)
+# The pipes of the operations that the vector core's library does on another than V.
+PIPE_OF_A_CALL = {"load": "MTE2", "store": "MTE3"}
 
 
 @dataclass

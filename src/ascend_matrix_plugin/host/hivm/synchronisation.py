@@ -33,10 +33,10 @@ def _place(op: Op) -> Step:
     return Step(_PLACES[op.name])
 
 
-@operation("set_mask_norm", "set_ffts_base_addr", "dcci", "annotation.mark", "llvm.intr.assume", "memref.dealloc")
+@operation("set_ffts_base_addr", "annotation.mark", "llvm.intr.assume", "memref.dealloc")
 @operation("init_debug", "finish_debug")
 def _nothing(op: Op) -> None:
-    """These concern caches, modes, hints and channels that have no counterpart here."""
+    """These concern hints and channels that have no counterpart here."""
 
 
 @operation("set_flag", "wait_flag")
@@ -115,6 +115,7 @@ def _lock(op: Op) -> Step:
                     raise Unsupported(UNEVEN_LOCK)
                 yield op
             core.watch.lock()
+            core.flush_cache()
         core.holds_lock = op.name == "sync_block_lock"
         if not core.holds_lock:
             lock.memory.original.save(lock.low, lock.high)

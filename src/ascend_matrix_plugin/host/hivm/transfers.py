@@ -7,24 +7,13 @@ import numpy
 from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.host.mlir.reader import Op
 
+from .control import atomic_named, atomic_of
 from .core import Core
 from .elements import element
-from .global_memory import Atomic
 from .memory import View
 from .steps import Step, operation
 
 BLOCK_BYTES = 32
-_ATOMICS: dict[str, Atomic | None] = {"none": None, "add": numpy.add, "max": numpy.maximum, "min": numpy.minimum}
-# Of the control register, three bits give the element type of atomic stores (0 for plain ones), and two their kind.
-_ATOMIC_TYPE_BITS, _MAX_BIT, _MIN_BIT = {6, 7, 8}, 9, 10
-# Every function for a 950 sets this one, and none for another chip does.
-_BIT_OF_THE_950 = 60
-
-
-def _atomic(kind: str) -> Atomic | None:
-    if kind not in _ATOMICS:
-        raise Unsupported(f"the atomic {kind}")
-    return _ATOMICS[kind]
 
 
 def _plain_move(op: Op, *spaces: str) -> None:
@@ -49,6 +38,18 @@ def _right_padding(source: View, target: View, width: int) -> int:
     return 0 if any(size > 1 and stride * width % BLOCK_BYTES for size, stride in outer) else excess // width
 
 
+def padded(source: View, target: View, before: int) -> View:
+    """All that a load writes: its elements, so many before each row, and what fills the row's last block."""
+    target = _like(target, source.sizes)
+    if not source.sizes or min(source.sizes) <= 0:
+        return target
+    *rows, length = target.sizes
+    before, after = max(before, 0), _right_padding(source, target, source.width)
+    if not (before or after):
+        return target
+    return target.shaped((*rows, before + length + after), target.strides, -before * target.strides[-1])
+
+
 def _load_into_l1(core: Core, source: View, target: View, *_: object) -> None:
     """A product's bias comes in this way. The library moves whole blocks, and nothing fills the masked lanes."""
     if not source.nbytes:
@@ -70,7 +71,7 @@ def _load(op: Op) -> Step:
         return Step(_load_into_l1, pipe="MTE2")
     _plain_move(op, "gm", "ub")
     kind, (_, _, value, left, *_) = element(op.operands[0].type.element), op.segments()
-    mode, width = op.attributes.get("pad_mode", "PadNull"), kind.bits // 8
+    mode = op.attributes.get("pad_mode", "PadNull")
     if mode == "PadFirstElem":
         raise Unsupported("a load that pads with its first element")
 
@@ -79,14 +80,13 @@ def _load(op: Op) -> Step:
         if not stored.size:
             return
         core.moved("MTE2", source)
-        target, before = _like(operands[1], source.sizes), operands[left[0]] if left else 0
-        after = _right_padding(source, target, width) if source.sizes else 0
-        if before > 0 or after:
-            *outer, length = stored.shape
+        before = max(operands[left[0]], 0) if left else 0
+        target = padded(source, operands[1], before)
+        if target.sizes != source.sizes:
             padding = kind.encoded(kind.held.type(operands[value[0]] if value and mode == "PadValue" else 0))
-            padded = numpy.full((*outer, before + length + after), padding)
-            padded[..., before : before + length] = stored
-            target, stored = target.shaped(padded.shape[1:], target.strides, -before * target.strides[-1]), padded
+            whole = numpy.full((len(stored), *target.sizes), padding)
+            whole[..., before : before + source.sizes[-1]] = stored
+            stored = whole
         core.put(target, stored)
 
     return Step(run, pipe="MTE2")
@@ -95,37 +95,14 @@ def _load(op: Op) -> Step:
 @operation("store")
 def _store(op: Op) -> Step:
     _plain_move(op, "ub", "gm")
-    atomic = _atomic(op.attributes.get("atomic_kind", "none"))
+    atomic = atomic_named(op.attributes.get("atomic_kind", "none"))
 
     def run(core: Core, source: View, target: View) -> None:
         stored = core.fetch(source)
         core.moved("MTE3", source)
-        core.put(_like(target, source.sizes), stored, atomic or core.atomic)
+        core.put(_like(target, source.sizes), stored, atomic or atomic_of(core.control))
 
     return Step(run, pipe="MTE3")
-
-
-@operation("set_atomic")
-def _set_atomic(op: Op) -> Step:
-    atomic = _atomic(op.attributes["kind"])
-    return Step(lambda core: setattr(core, "atomic", atomic))
-
-
-@operation("set_ctrl")
-def _set_control_bit(op: Op) -> Step:
-    """Later compilers write `set_atomic` bit by bit."""
-    bit, enable = op.attributes["idx"], op.attributes["enable"]
-    if bit == _BIT_OF_THE_950:
-        raise Unsupported("code for a 950")
-    if bit not in (*_ATOMIC_TYPE_BITS, _MAX_BIT, _MIN_BIT):
-        raise Unsupported(f"set_ctrl of bit {bit}")
-
-    def run(core: Core) -> None:
-        core.control = bits = core.control | {bit} if enable else core.control - {bit}
-        kind = "max" if _MAX_BIT in bits else "min" if _MIN_BIT in bits else "add"
-        core.atomic = _atomic(kind if bits & _ATOMIC_TYPE_BITS else "none")
-
-    return Step(run)
 
 
 @operation("copy")

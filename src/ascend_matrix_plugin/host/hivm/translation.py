@@ -14,6 +14,7 @@ from ascend_matrix_plugin.host.mlir.reader import Block, Op, Value
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
 from . import (
+    control,
     cube,
     debugging,
     elementwise,
@@ -28,10 +29,13 @@ from . import (
 from .batches import same, turns
 from .core import Core
 from .dataflow import Dataflow, sources
+from .preconditions import checked
 from .scalar_loops import ScalarLoop
-from .steps import BUILDERS, Step
+from .steps import BUILDERS, PIPE_OF_A_CALL, Builder, Step
 
-_REGISTERED = (cube, debugging, elementwise, scalar_access, scalars, synchronisation, transfers, vector, views)
+_REGISTERED = (
+    control, cube, debugging, elementwise, scalar_access, scalars, synchronisation, transfers, vector, views
+)  # fmt: skip
 _NAMES = {**scalars.NAMES, "OverBudget": OverBudget, "same": same, "turns": turns, "Array": numpy.ndarray}
 # In scalar operations, so that the budget stands for about the same time in every kernel.
 _COST_OF_A_CALL, _COST_OF_A_TILE, _COST_OF_A_PRODUCT, _ELEMENTS_PER_COST = 10, 60, 600, 64
@@ -39,9 +43,10 @@ _SCALAR = ("arith.", "affine.", "math.")
 
 
 class Translated:
-    def __init__(self, function: Op) -> None:
+    def __init__(self, function: Op, call: Builder | None = None) -> None:
+        """`call` builds the step of an operation that has a callee in the template library."""
         self.flow = Dataflow(function)
-        writer = self._writer = _Writer(self.flow)
+        writer = self._writer = _Writer(self.flow, call)
         parameters = ", ".join(["core", *map(writer.name, function.body.arguments)])
         writer.function(function.regions[0])
         start = "watch, run, count, many = core.watch, core.run, core.count, core.count > 1; issue = watch.issue"
@@ -53,6 +58,7 @@ class Translated:
                 raise
             raise Unsupported("loops that are nested too deeply") from error
         self.stand_ins = frozenset(writer.stand_ins)
+        self.library_operations, self.own_operations = map(frozenset, (writer.in_library, writer.in_our_code))
 
     def bind(self, local: object) -> Callable[..., Iterator[Op]]:
         """The generator function for one core's local memories. It takes the core and the arguments."""
@@ -94,12 +100,16 @@ class _Cost:
 
 
 class _Writer:
-    def __init__(self, flow: Dataflow) -> None:
+    def __init__(self, flow: Dataflow, call: Builder | None) -> None:
+        self._library_call = call
         self.names: dict[str, Any] = dict(_NAMES)
         # Values that are the same in every block, and are computed once: each one's name, function and operands.
         self.hoisted: list[tuple[str, Callable[..., Any], list[str]]] = []
         self.lines: list[str] = []
         self.stand_ins: set[str] = set()
+        # The operations on tiles, by whose code gives their values.
+        self.in_library: set[str] = set()
+        self.in_our_code: set[str] = set()
         self._flow, self._loop_over_programs = flow, flow.loop_over_programs()
         loops = {op: ScalarLoop.of(op) for op in flow.ops if op.name == "scf.for"}
         self._loops = {op: loop for op, loop in loops.items() if loop}
@@ -180,7 +190,8 @@ class _Writer:
         if op.regions and op.name in _CONTROL:
             _CONTROL[op.name](self, op)
             return
-        if op.name not in BUILDERS:
+        build = self._library_call if "earlier" in op.attributes else BUILDERS.get(op.name)
+        if build is None:
             raise Unsupported(op.name)
         operands = [self.name(operand) for operand in op.operands]
         is_fixed = len(op.results) == 1 and self._fixed_names.issuperset(operands)
@@ -188,7 +199,9 @@ class _Writer:
         if key in self._fixed:
             self._variables[op.results[0]] = self._fixed[key]
             return
-        step = BUILDERS[op.name](op)
+        step = build(op)
+        if isinstance(step, Step) and not self._library_call:
+            step = checked(op, step)
         if isinstance(step, str):
             self._expression(op, step, operands)
         elif step and step.kind == "pure" and is_fixed:
@@ -226,7 +239,7 @@ class _Writer:
             # Most views recur in every block, and each keeps its array.
             run = lru_cache(maxsize=256)(run)
         call = f"{self._known_as(run)}({', '.join([first, *operands])})"
-        if step.pipe:
+        if step.pipe and "is_a_slice" not in op.attributes:
             self._line(f"issue({self._known_as(op)}, {step.pipe!r})")
         targets = f"{', '.join(map(self.name, op.results))} = " if op.results else ""
         self._line(f"yield from {call}" if step.kind == "waits" else targets + call)
@@ -234,6 +247,8 @@ class _Writer:
             self._line(f"core.spoil({operands[position]})")
         if step.stand_in:
             self.stand_ins.add(step.stand_in)
+        if step.pipe not in (None, "S") or op.name == "mmadL1":
+            (self.in_library if "earlier" in op.attributes else self.in_our_code).add(op.name)
         self._charge(op, step)
 
     def _charge(self, op: Op, step: Step) -> None:
@@ -257,6 +272,9 @@ class _Writer:
         if not _is_positive(step):
             is_endless = f"{self._single(step)} <= 0 and same({self.name(start)} < {self.name(stop)})"
             self._line(f"if {is_endless}: {self._known_as(partial(_never_ends, op))}(core)")
+        if "issues" in op.attributes:
+            call = op.attributes["issues"]
+            self._line(f"issue({self._known_as(call)}, {PIPE_OF_A_CALL.get(call.name, 'V')!r})")
         counts = f"turns({bounds})"
         if op in self._loops:
             loop = self._loops[op]
@@ -276,7 +294,7 @@ class _Writer:
     def _while(self, op: Op) -> None:
         (test,), (body,) = op.regions
         self._assign(test.arguments, op.operands)
-        seen = f"seen{op.line}"
+        seen = f"seen{len(self.lines)}"
         self._line(f"{seen} = None")
         with self._under("while True:"):
             goes_on, *passed = self._block(test).operands

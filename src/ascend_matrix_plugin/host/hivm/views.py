@@ -133,6 +133,7 @@ def _slice(op: Op) -> Step:
     geometry, kept = _geometry(op), _kept_axes(op)
     drops = len(kept) < len(op.attributes["static_sizes"])
     must_stay_inside = op.type.space == "ub" and DYNAMIC in op.attributes["static_offsets"]
+    must_stay_inside &= "is_a_slice" not in op.attributes
 
     def make(_: object, source: View, *given: int) -> View:
         offsets, sizes, steps = geometry(given)

@@ -146,6 +146,8 @@ class Runner:
 def _note(kernel: Kernel, executor: Executor, execution: Execution) -> None:
     seen = current()
     seen.ran(executor.name, execution.stand_ins)
+    seen.library_operations |= execution.library_operations
+    seen.own_operations |= execution.own_operations
     seen.operations += execution.operations
     if execution.traffic:
         seen.traffic.setdefault(kernel.digest, Counter()).update(execution.traffic)

@@ -63,6 +63,10 @@ class Bitcode:
         text = zlib.decompress(base64.b64decode(self._packed[symbol])).decode()
         return _LINKAGE.sub("define internal ", _NOTES.sub("", _HINTS.sub("", text)))
 
+    def names(self) -> list[str]:
+        """Of all that the file defines or declares."""
+        return [symbol[1:] for symbol in self._packed if symbol.startswith("@")]
+
     def heading(self, name: str) -> str | None:
         """The first line of a function, or None if the file does not define it."""
         first = self._part(f"@{name}").partition("\n")[0] if f"@{name}" in self._packed else ""
