@@ -70,6 +70,13 @@ def test_swap_if_constant(name, dtype):
     swap(name, dtype, "tl.full(x.shape, 1, x.dtype), x", lambda old, x: np.where(old == 1, x, old))
 
 
+@pytest.mark.parametrize(("name", "dtype"), dtypes_of("tl.atomic_xchg", WORDS[:1]))
+def test_lock_is_released(name, dtype):
+    locks = torch.ones(PROGRAMS, BLOCK, dtype=getattr(torch, dtype)).npu()
+    build(["locks_ptr"], [f"{name}(locks_ptr + tl.program_id(0) * {BLOCK}, 0)"])[(PROGRAMS,)](locks)
+    check(locks.cpu(), np.tile(np.arange(BLOCK) > 0, (PROGRAMS, 1)).astype(dtype))
+
+
 @pytest.mark.parametrize(("name", "dtype"), [one for name in SWAPS for one in dtypes_of(name, WORDS[:1], False)])
 def test_old_value_is_returned(name, dtype):
     old, reported = swap(name, dtype, *SWAPS[name], "tl.store(out_ptr + mine, {})")

@@ -7,7 +7,6 @@ import pytest
 
 from ascend_matrix.errors import UsageError
 from ascend_matrix.files import bundled, read_toml
-from ascend_matrix.plan.config import load_config
 from ascend_matrix.report.failures import details_of
 from ascend_matrix.results.advise.findings import find_causes
 from ascend_matrix.results.judge.catalogue import CATALOGUE, Harm, catalogue, signs_in
@@ -32,21 +31,37 @@ def test_a_fault_agrees_with_its_expectations(fault):
         assert fault.gone_in not in (fault.cann if fault.layer == "compiler" else fault.triton_ascend)
 
 
-@pytest.fixture(scope="module")
-def default_cells():
-    stacks = {stack.id for stack in load_config(bundled() / "matrix.toml").stacks if stack.default}
-    return [one for one in load_recording().cells if one.stack in stacks]
+SILENT = [fault for fault in catalogue().values() if fault.harm is Harm.WRONG]
 
 
-def test_every_silent_fault_has_a_workaround_that_passed_wherever_the_suite_shows_the_fault(default_cells):
-    silent = [fault for fault in catalogue().values() if fault.harm is Harm.WRONG]
-    assert [fault.id for fault in silent if not (fault.kernel and fault.workaround)] == []
-    passed = {(one.name, test.id) for one in default_cells for test in one.tests if test.outcome is Outcome.PASSED}
-    # The page calls the workaround of any other fault unproven.
-    tested = [fault for fault in silent if fault.reproducer or fault.proof]
-    struck = [(fault, one.name) for fault in tested for one in default_cells if fault.covers(one)]
-    assert struck
-    assert [(fault.id, name) for fault, name in struck if (name, fault.proof) not in passed] == []
+def is_answered(fault):
+    return bool(fault.kernel) and bool(fault.workaround and fault.proof) != bool(fault.tried)
+
+
+def unproven(faults, cells):
+    """A stack that is out of date may not have run a proof, but no stack that has the fault may have failed it."""
+    origins = load_recording().origins
+    for one in cells:
+        outcomes = {test.id: test.outcome for test in one.tests}
+        absent = Outcome.PASSED if origins[one.stack].outdated_by else None
+        struck = (fault for fault in faults if fault.proof and fault.covers(one))
+        yield from ((fault.id, one.name) for fault in struck if outcomes.get(fault.proof, absent) is not Outcome.PASSED)
+
+
+def test_every_silent_fault_has_a_kernel_and_either_a_proof_or_an_account_of_what_was_tried():
+    assert [fault.id for fault in SILENT if not is_answered(fault)] == []
+    bare = SILENT[0].model_copy(update={"proof": "", "workaround": "", "gone_in": ""})
+    hopeless = bare.model_copy(update={"tried": "A barrier does not help."})
+    assert (is_answered(bare), is_answered(hopeless)) == (False, True)
+    assert hopeless.remedy == "No way round was found. A barrier does not help."
+
+
+def test_each_proof_passed_on_every_recorded_stack_that_has_its_fault():
+    cells = load_recording().cells
+    assert list(unproven(SILENT, cells)) == [], "If the proof is new, run `nox -s record`."
+    failing = "test_operators.py::test_operator[operator.floordiv-large-int32]"
+    for proof in (failing, "test_absent.py::test_absent"):
+        assert list(unproven([catalogue()["int32-division-through-float"].model_copy(update={"proof": proof})], cells))
 
 
 def test_a_sign_is_made_of_regular_expressions_and_has_a_workaround():

@@ -50,6 +50,8 @@ class Fault(Scope):
     condition: Text
     example: str = ""
     workaround: str = ""
+    # For a silently wrong fault that has no workaround: what was tried in vain.
+    tried: str = ""
     # The fewest lines that show it, and the same with the workaround. The page of faults explains their names.
     kernel: Text = ""
     rewrite: Text = ""
@@ -68,7 +70,8 @@ class Fault(Scope):
     def remedy(self) -> str:
         component = "CANN" if self.layer == "compiler" else "triton-ascend"
         upgrade = f"It is gone in {component} {self.gone_in}." if self.gone_in else ""
-        return f"{self.workaround} {upgrade}".strip()
+        way_round = f"No way round was found. {self.tried}" if self.tried else self.workaround
+        return f"{way_round} {upgrade}".strip()
 
     @property
     def needs_compiled_code(self) -> bool:
