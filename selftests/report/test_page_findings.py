@@ -43,12 +43,31 @@ def test_a_finding_has_its_condition_kernel_and_workaround_and_the_error_of_the_
     expect(page.locator("#findings .finding code")).to_have_text("wrong on b")
     found(page).click()
     panel = page.locator("#panel")
-    for text in (fault.condition, fault.example, fault.workaround, fault.kernel, fault.rewrite, "wrong on b"):
-        expect(panel).to_contain_text(text)
+    told = fault.model_dump(include={"condition", "example", "workaround", "proof", "kernel", "rewrite"})
+    for text in (*told.values(), "wrong on b"):
+        expect(panel).to_contain_text(text.replace("`", ""))
+    expect(panel.locator("dt:text-is('Workaround') + dd")).not_to_contain_text("report it")
+    expect(panel.locator("dd code", has_text=fault.proof)).to_be_visible()
     expect(panel.get_by_role("link", name="softmax")).to_be_visible()
     panel.get_by_text("Choose another").click()
     panel.get_by_role("link", name="a / baseline", exact=True).click()
     expect(panel.locator("pre", has_text="wrong on")).to_have_text("wrong on a")
+
+
+def test_a_fault_is_found_by_the_id_that_a_warning_prints_and_links_to_what_confirms_it(open_report):
+    fault = catalogue()["unsigned-shift-signed"]
+    known = cell(case(outcome="failed", executor="hivm"), expectations=[Expectation(tests=("*",), fault=fault.id)])
+    page = open_report(run(known, *matrix_run().cells))
+    page.get_by_label("Search findings").fill(fault.id)
+    expect(found(page)).to_have_text([fault.title])
+    found(page).click()
+    expect(page.locator("#panel dd a")).to_have_attribute("href", fault.confirmed_by[0])
+
+
+def test_a_column_of_several_stacks_says_which_one_to_avoid(open_report):
+    good, bad = (next(one for one in matrix_run().cells if cann in one.stack) for cann in ("cann8.5", "cann9"))
+    page = open_report(run(good, replace(bad, tests=good.tests)))
+    expect(page.locator("#features thead .tag")).to_have_text(["stack 2: avoid"])
 
 
 def test_findings_filter_by_stack(open_report):

@@ -4,17 +4,21 @@ import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 from uv import find_uv_bin
 
-from ascend_matrix.checks.environment import Environment
 from ascend_matrix.envs.requirements import STACK_NEEDS
 from ascend_matrix.index import VENDOR_INDEX
-from ascend_matrix.lab.cann import ActiveCann
 from ascend_matrix.plan.declared import public_version, torch_npu_for
 from ascend_matrix.plan.pins import Pins
 from ascend_matrix_plugin.shared import releases
+
+# `suggest` needs neither, and importing them would take a fifth of its time.
+if TYPE_CHECKING:
+    from ascend_matrix.checks.environment import Environment
+    from ascend_matrix.lab.cann import ActiveCann
 
 _NEW_ENVIRONMENT = "ascend-env"
 # As triton-ascend's installation guide gives them. They are only ever printed.
@@ -28,7 +32,7 @@ class Installer:
     has_pip: bool
 
     @classmethod
-    def of(cls, environment: Environment) -> "Installer":
+    def of(cls, environment: "Environment") -> "Installer":
         return cls(environment.python, "pip" in environment.distributions)
 
     def install(self, *arguments: str) -> str:
@@ -97,7 +101,7 @@ def _vendor_index(required: bool) -> str:
     return VENDOR_ADDRESS if required else ""
 
 
-def fitting_torch_npu(environment: Environment, cann: ActiveCann) -> tuple[str, ...]:
+def fitting_torch_npu(environment: "Environment", cann: "ActiveCann") -> tuple[str, ...]:
     """The command for the build that is declared for this torch and CANN, unless that is the one installed."""
     fitting = torch_npu_for(environment.pins(str(cann.version)))
     if fitting is None or fitting == environment.distributions.get("torch-npu"):

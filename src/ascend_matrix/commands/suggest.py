@@ -192,6 +192,7 @@ def _measured(measured: Advice, needs: Sequence[str]) -> Iterator[str]:
         count = f" ({_FAULTS_SHOWN} of {len(others)})" if len(others) > _FAULTS_SHOWN else ""
         yield f"\nIts {'other ' if len(others) < len(faults) else ''}faults that matter most{count}:"
         yield from map(_fault, others[:_FAULTS_SHOWN])
+        yield "`--needs FEATURE` gives the conditions and workarounds of a feature's faults, and `--json` of all."
 
 
 def _fault(fault: Finding) -> str:

@@ -20,6 +20,7 @@ from ascend_matrix.report.table import Entry, Row
 from ascend_matrix.report.text import shorten
 from ascend_matrix.results.advise.findings import Finding
 from ascend_matrix.results.compare.pairing import counterparts
+from ascend_matrix.results.judge.catalogue import Fault
 from ascend_matrix.results.judge.verdicts import tally_word, unchecked_as
 from ascend_matrix.results.record.folders import anchored
 from ascend_matrix.results.record.grouping import fold, grouped
@@ -127,19 +128,25 @@ def _finding(finding: Finding, overview: Overview) -> dict[str, object]:
         "cause": diagnosis.cause,
         "layer": diagnosis.layer,
         "keyLine": error_of(finding),
-        "facts": _pairs(
-            {
-                "Strikes when": fault and fault.condition,
-                "Example": fault and fault.example,
-                "Workaround" if fault and fault.remedy else "Remedy": diagnosis.remedy,
-                "Confirmed by": fault and "\n".join(fault.confirmed_by),
-            }
-        ),
+        "facts": _pairs(_about(fault, diagnosis.remedy) if fault else {"Remedy": diagnosis.remedy}),
+        "sources": fault.confirmed_by if fault else (),
         "code": _pairs({"The smallest kernel": fault and fault.kernel, "With the workaround": fault and fault.rewrite}),
         "reach": where_of(finding) if own else reach_of(finding),
         "cells": finding.cells,
         # What a search finds it by, beyond what it shows.
         "words": " ".join(dict.fromkeys((*finding.features, *finding.tests, *variables, *finding.variants * flagged))),
+    }
+
+
+def _about(fault: Fault, remedy: str) -> dict[str, object]:
+    proof = f"The bundled test `{fault.proof}` runs it." if fault.proof else "No test runs it."
+    return {
+        "Strikes when": fault.condition,
+        "Example": fault.example,
+        "Workaround": fault.remedy or "None is known.",
+        "Proof": fault.workaround and proof,
+        "Whom to tell": remedy.removeprefix(fault.remedy).strip(),
+        "In the catalogue": f"`{fault.id}`",
     }
 
 

@@ -30,7 +30,7 @@ function choices(indices, current, name, place = {}) {
 
 function note({ severity, message, remedy, sources }) {
   const source = (text, index) =>
-    /^https?:\/\//.test(text) ? element("a", { href: text, rel: "noreferrer" }, `[${index + 1}]`) : small(text);
+    /^https?:\/\//.test(text) ? outside(text, `[${index + 1}]`) : small(text);
   const cited = sources.map((one, index) => [" ", source(one, index)]);
   const text = element("p.note." + severity, message, cited);
   return [text, remedy.length && copyable(remedy.join("\n"))];
@@ -84,6 +84,8 @@ function cellView(place) {
 }
 
 const OF_A_FINDING = ["Objection", "At fault", "Passes in", "Layer", "Measured", "Bound", "Warnings"];
+const NAMES_IN_A_KERNEL =
+  "`x`, `y` and `z` are loaded values, and `M`, `N` and `K` are the sizes of their blocks. A last line that is a value is stored.";
 
 function findingView(place) {
   const finding = findings[place.finding];
@@ -92,11 +94,13 @@ function findingView(place) {
   if (!finding?.cells.includes(index)) return null;
   const [, name, number] = matches.find(([cell]) => cell === index) ?? [];
   const own = results[number]?.facts.filter(([fact]) => OF_A_FINDING.includes(fact)) ?? [];
+  const sources = finding.sources.map((address) => element("div", outside(address, address)));
   return [
     title(finding.cause),
     summary(tag(finding.verdict), `${finding.heading}: ${finding.reach}`),
-    facts(finding.facts),
+    facts([...finding.facts.map(([fact, text]) => [fact, prose(text)]), ["Confirmed by", sources.length && sources]]),
     finding.code.map(([heading, text]) => block(heading, text)),
+    finding.code.length && paragraph(small(prose(NAMES_IN_A_KERNEL))),
     block(`The error in ${cellName(index)}`, results[number]?.message || results[number]?.keyLine || finding.keyLine),
     facts(own),
     kernelLinks(index, tests[name]?.id),

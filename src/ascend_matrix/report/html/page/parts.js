@@ -16,6 +16,9 @@ const link = (place, ...children) => element("a", { href: "#" + new URLSearchPar
 const tag = (word, text = spaced(word)) => element("span", { className: "tag " + word.replaceAll(" ", "_") }, text);
 const small = (text) => text && element("small", text);
 const code = (text) => text && element("code", text);
+// Our sentences put code between backticks.
+const prose = (text) => text.split("`").map((part, index) => (index % 2 ? code(part) : part));
+const outside = (address, text) => element("a", { href: address, rel: "noreferrer" }, text);
 const paragraph = (...children) => element("p", ...children);
 const summary = (...children) => element("p.summary", children);
 const section = (heading, content) => (content ? [element("h3", heading), content] : []);
