@@ -225,11 +225,37 @@ def test_a_flipped_sign_is_red_and_the_other_tests_stay_unrun(repository, cli):
     assert by_id(*cells_in(repository.root / "out"))["test_a.py::test_a"]["outcome"] == "passed"
 
 
-def test_where_all_must_run_the_nearest_go_first(repository, cli):
+SERVING_ALL = {"tests/conftest.py": "import lib.a, lib.b, lib.ops", "tests/test_d.py": "def test_d(): pass"}
+WRAPPER = "from lib.e import kernel as inner\ndef wrapper(): inner()\ndef unrelated(): pass\n"
+
+
+@pytest.mark.parametrize(
+    ("ops", "test", "first"),
+    [
+        (WRAPPER, "from lib.ops import wrapper\ndef late(): wrapper()", True),
+        (WRAPPER + "register(name='fused', run=wrapper)", "def late(): torch.ops.own.fused()", True),
+        (WRAPPER + "@custom_op('own::fused')\ndef f(): wrapper()", "def late(): torch.ops.own.fused()", True),
+        (WRAPPER + "if True:\n    host.slow = wrapper", "def late(): host.slow()", True),
+        (WRAPPER + "register(name='fused', run=unrelated)", "def late(): torch.ops.own.fused()", False),
+    ],
+)
+def test_the_nearest_tests_are_those_that_use_the_changed_kernel(repository, ops, test, first):
+    namesake = {"tests/test_f.py": "import lib.ops\ndef wrapper(): pass\ndef test_f(): wrapper()"}
+    repository(SERVING_ALL | third(test) | namesake | {"lib/ops.py": ops, "lib/e.py": KERNEL}, commit=True)
+    repository({"lib/e.py": FLIPPED["lib/a.py"]})
+    selection = repository.selected()
+    # With no name to follow, the imports decide.
+    assert (selection.files, selection.first) == (ALL, ("test_c.py",) if first else ("test_f.py",))
+
+
+def test_where_all_must_run_a_failure_of_the_nearest_ends_the_run(repository, cli):
+    def run(*words):
+        done = cli("matrix", "--cpus=1", "--out=out", "--changed=main", *words, cwd=repository.root)
+        (cell,) = cells_in(repository.root / "out")
+        return done.returncode, cell["filtered"], {test["id"][:6]: test["outcome"] for test in cell["tests"]}
+
     repository({"tests/conftest.py": "import lib.b"}, commit=True)
     repository({"lib/b.py": FLIPPED["lib/a.py"]})
-    for more, outcomes in ([], ["passed", "failed"]), (["--", "-x"], ["not_run", "failed"]):
-        done = cli("matrix", "--cpus=1", "--out=out", "--changed=main", *more, cwd=repository.root)
-        (cell,) = cells_in(repository.root / "out")
-        assert (done.returncode, [test["outcome"] for test in cell["tests"]]) == (1, outcomes)
-        assert cell["filtered"] == bool(more) and "beginning with test_b.py" in done.stderr
+    assert run() == run("--resume") == (1, True, {"test_b": "failed"})
+    repository({"lib/b.py": KERNEL.replace("+ 2", "* 3")})
+    assert run() == (0, False, {"test_a": "passed", "test_b": "passed"})

@@ -15,8 +15,9 @@ from ascend_matrix.lab.cann import active_in
 from ascend_matrix.plan.cann import CannVersion
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.report.terminal.summary import print_run
+from ascend_matrix.report.text import some
 from ascend_matrix.results.judge.reasons import exit_status
-from ascend_matrix.results.record.records import Run
+from ascend_matrix.results.record.records import Run, Verdict
 from ascend_matrix.run.changed.selection import select
 from ascend_matrix.run.matrix import Interrupted, LoggedRun, run_matrix
 from ascend_matrix.run.output import LATEST, RESULTS
@@ -50,12 +51,13 @@ def run(args: argparse.Namespace) -> int:
         say("No test failed in those cells of that run, so there is nothing to rerun. Its exit status stands.")
         asked = replace(stored_request(earlier), strict=request.strict, expectations=request.expectations)
         return exit_status(LoggedRun(asked, earlier).run())
+    nearest = None
     if request.changed is not None and not args.failed:
-        request = _with_affected(request, request.changed)
+        nearest, request = _with_affected(request, request.changed)
         if request.affected == ():
             return 0
     try:
-        result = run_where_asked(request, args)
+        result = (nearest and _failed_run(nearest, args)) or run_where_asked(request, args)
     except Interrupted as interruption:
         result = interruption.run
     print_run(result, verbose=request.verbose)
@@ -65,13 +67,28 @@ def run(args: argparse.Namespace) -> int:
     return exit_status(result)
 
 
-def _with_affected(request: RunRequest, ref: str) -> RunRequest:
+def _with_affected(request: RunRequest, ref: str) -> tuple[RunRequest | None, RunRequest]:
+    """For the tests nearest to the change, if they run first, and for all that it can affect."""
     results = [folder.resolve() for folder in (RESULTS, request.out) if folder]
     selection = select(ref, request.suite, request.pytest_args, results)
-    if request.resume and selection.in_order != request.affected:
+    # Shards must all run the same selection.
+    first = () if request.shard or (request.resume and request.affected == selection.files) else selection.first
+    if request.resume and request.affected != (first or selection.files):
         raise UsageError(f"Cannot resume: --changed {ref} now selects other tests. Start a new run without --resume.")
     say(selection.why)
-    return replace(request, affected=selection.in_order)
+    if not first:
+        return None, replace(request, affected=selection.files)
+    return replace(request, affected=first), replace(request, affected=selection.files, resume=False)
+
+
+def _failed_run(nearest: RunRequest, args: argparse.Namespace) -> Run | None:
+    say(f"The nearest run first: {some(nearest.affected or (), 3)}")
+    result = run_where_asked(nearest, args)
+    if any(test.verdict is Verdict.UNEXPECTED for cell in result.cells for test in cell.tests):
+        say("A test among the nearest failed, so the others were not run.")
+        return result
+    say("None of the nearest failed. Now all the selected tests run.")
+    return None
 
 
 def run_where_asked(request: RunRequest, args: argparse.Namespace) -> Run:

@@ -10,9 +10,6 @@ from pathlib import Path
 
 from ascend_matrix.files import bundled
 
-# In a list of test files, this stands for all the others.
-WHOLE_SUITE = "."
-
 
 @dataclass(frozen=True, kw_only=True)
 class Suite:
@@ -23,6 +20,8 @@ class Suite:
     # Requirements and project folders that belong in the lock, and those of this run alone.
     install: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
+    # Requirements that replace what other packages ask of the same package.
+    overrides: tuple[str, ...] = ()
     # Modules that need a native NPU library, which the host executor replaces.
     stand_in_modules: tuple[str, ...] = ()
 

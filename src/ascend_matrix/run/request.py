@@ -20,7 +20,7 @@ from ascend_matrix.index import variables_without_secrets, without_secrets
 from ascend_matrix.plan.cells import PlannedCell, plan_cells, shard_of
 from ascend_matrix.plan.config import find_config
 from ascend_matrix.plan.stacks import Stack
-from ascend_matrix.plan.suite import WHOLE_SUITE, Suite, bundled_suite
+from ascend_matrix.plan.suite import Suite, bundled_suite
 from ascend_matrix.plan.variants import Variant
 from ascend_matrix_plugin.shared.cell_spec import EXECUTORS
 from ascend_matrix_plugin.shared.evidence import REQUESTABLE, Evidence
@@ -91,7 +91,7 @@ class RunRequest:
     resume: bool = False
     # For --failed: the names of the cells to run, each with its test ids, or None for all of them.
     only: dict[str, tuple[str, ...] | None] | None = None
-    # What --changed has chosen, where git is: files by their paths from the suite's root, in order. None for all.
+    # What --changed has chosen, where git is: files by their paths from the suite's root. None for all.
     affected: tuple[str, ...] | None = None
 
     newest: Annotated[bool, Option("also the newest triton-ascend on your indexes")] = False
@@ -148,7 +148,7 @@ class RunRequest:
 
     @property
     def only_affected(self) -> bool:
-        return WHOLE_SUITE not in (self.affected or [WHOLE_SUITE])
+        return self.affected is not None
 
     @property
     def filtered(self) -> bool:
@@ -256,6 +256,7 @@ def store_request(request: RunRequest, out: Path) -> None:
             request.suite,
             install=tuple(map(without_secrets, request.suite.install)),
             extra=tuple(map(without_secrets, request.suite.extra)),
+            overrides=tuple(map(without_secrets, request.suite.overrides)),
         ),
         pytest_args=tuple(map(without_secrets, request.pytest_args)),
     )

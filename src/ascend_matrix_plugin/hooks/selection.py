@@ -26,9 +26,7 @@ class Selection:
     def __init__(self, spec: CellSpec) -> None:
         self._spec = spec
         self._done = set(spec.done)
-        self._only = None if spec.only is None or "." in spec.only else set(spec.only)
-        # A list that ends in the suite's root asks for all tests, with the files before it first.
-        self._ranks = {file: rank for rank, file in enumerate(spec.only or ())} if self._only is None else {}
+        self._only = None if spec.only is None else set(spec.only)
         # None if pytest gave up before it had collected everything, as it does under -x.
         self.collected: list[pytest.Item] | None = None
         # How many tests the options, a plugin or a conftest.py dropped, and the suite's own such options.
@@ -101,8 +99,6 @@ class Selection:
         chosen = items if self._spec.sample is None else self._sampled(items, self._spec.sample)
         self.collected = [item for item in chosen if self.wants(item)]
         items[:] = [item for item in self.collected if self.id_of(item) not in self._done]
-        if self._ranks:
-            items.sort(key=lambda item: self._ranks.get(self._file(item.path), len(self._ranks)))
         if self._spec.run_skipped:
             for node in {node for item in items for node in item.listchain()}:
                 node.own_markers[:] = [mark for mark in node.own_markers if not _is_plain_skip(mark)]

@@ -1,17 +1,20 @@
 """Choose the test files that a change can affect. A test wrongly left out is a false pass, so doubt runs them all."""
 
+import contextlib
+import gc
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ascend_matrix.envs.requirements import local_paths
 from ascend_matrix.files import near
-from ascend_matrix.plan.suite import WHOLE_SUITE, Suite, files_in, is_output
+from ascend_matrix.plan.suite import Suite, files_in, is_output
 from ascend_matrix.report.text import plural
 from ascend_matrix.run.changed.graph import Graph
 from ascend_matrix.run.changed.history import History, history_since
+from ascend_matrix.run.changed.nearest import nearest_tests
 from ascend_matrix.run.changed.sources import Source
 
 _PROSE = (".md", ".rst")
@@ -32,12 +35,8 @@ class Selection:
     # From the suite's root. None for all of the suite, and empty for none of it.
     files: tuple[str, ...] | None
     why: str
-    # Where all run: those that import a changed file. They go first, so that a failure shows early.
+    # The nearest to the change, if they are a small part of those. A failure among them saves running the others.
     first: tuple[str, ...] = ()
-
-    @property
-    def in_order(self) -> tuple[str, ...] | None:
-        return (*self.first, WHOLE_SUITE) if self.first else self.files
 
 
 class _CannotTellError(Exception):
@@ -50,14 +49,13 @@ def select(ref: str, suite: Suite, pytest_args: Sequence[str], results: Sequence
     untracked = [path for path in history.untracked() if not _is_left_by_a_run(path, history.root, results)]
     changed = sorted({*history.changed(), *untracked})
     lead = f"{plural(len(changed), 'file')} changed since {ref} ({history.base[:9]})"
-    analysis = _Analysis(history, suite, pytest_args)
+    with _without_gc():
+        analysis = _Analysis(history, suite, pytest_args)
     try:
         _refuse_code_elsewhere(suite, history.root)
         causes = analysis.causes(changed) if changed else {}
     except _CannotTellError as doubt:
-        first = tuple(os.path.relpath(file, suite.root) for file in analysis.nearest(changed))
-        order = f" The nearest go first, beginning with {first[0]}." if first else ""
-        return Selection(None, f"{lead}. All tests run, because {doubt}.{order}", first)
+        return Selection(None, f"{lead}. All tests run, because {doubt}.", analysis.nearest(changed, None))
     if not causes:
         return Selection((), f"{lead}. No test is affected, so nothing was run or checked, and no results are written.")
     names = [os.path.relpath(file, suite.root) for file in causes]
@@ -67,7 +65,17 @@ def select(ref: str, suite: Suite, pytest_args: Sequence[str], results: Sequence
     # Nothing shows what the tests in notebooks or text files import, so they always run.
     others = [os.path.relpath(file, suite.root) for file in files_in(suite.root) if file.suffix != ".py"]
     why = "\n".join([f"{lead}, which can affect {plural(len(names), 'test file')}:", *lines])
-    return Selection((*names, *sorted(others)), why)
+    return Selection((*names, *sorted(others)), why, analysis.nearest(changed, causes))
+
+
+@contextlib.contextmanager
+def _without_gc() -> Iterator[None]:
+    """Searching a large project's syntax trees for garbage takes longer than parsing them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _refuse_code_elsewhere(suite: Suite, root: Path) -> None:
@@ -101,8 +109,6 @@ class _Analysis:
         conftests = {file for file in python if file.name == "conftest.py"}
         self._for_all |= {file for file in conftests if file in self._in_suite or file.parent in suite.path.parents}
         self._graph.add(self._in_suite | self._for_all)
-        sources = self._graph.sources
-        self._open = {file for file, source in sources.items() if source is None or source.loads_anything()}
 
     def _plugins(self) -> Iterator[str]:
         """Modules that pytest or another library may load by name."""
@@ -111,8 +117,14 @@ class _Analysis:
             for section in _ENTRY_POINTS.findall(text):
                 yield from (name for name in _ENTRY_POINT.findall(section) if not name.startswith("."))
 
-    def nearest(self, changed: Sequence[Path]) -> list[Path]:
-        return [file for file in self._graph.loading(changed) if file in self._in_suite and self._has_tests(file)]
+    def nearest(self, changed: Sequence[Path], selected: Collection[Path] | None) -> tuple[str, ...]:
+        tests = set(filter(self._has_tests, self._in_suite if selected is None else selected))
+        found: set[Path] = set()
+        for path in self._graph.sources.keys() & changed:
+            found |= nearest_tests(self._graph, path, self._history.earlier(path), tests.__contains__)
+            if len(found) > len(tests) / 2:
+                return ()
+        return tuple(os.path.relpath(file, self._suite.root) for file in sorted(found))
 
     def causes(self, changed: Sequence[Path]) -> dict[Path, str]:
         """Each affected file of the suite, and why it is."""
@@ -123,10 +135,12 @@ class _Analysis:
             for file in sorted(self._affected_by(path)):
                 causes.setdefault(file, "it changed" if file in changed else f"it uses {near(path)}")
         if code := [path for path in changed if path.suffix == ".py"]:
-            for file in sorted(self._open):
+            sources = self._graph.sources.items()
+            unreadable = sorted(file for file, source in sources if source is None or source.loads_anything())
+            for file in unreadable:
                 for test in self._reached_from({file}, f"{near(file)}, which may load {near(code[0])}"):
                     causes.setdefault(test, f"what {near(file)} loads or starts cannot be read from its source")
-            if self._open:
+            if unreadable:
                 # Code that nothing is seen to import may be loaded too, and register what it likes.
                 self._graph.add(code)
                 for path in code:

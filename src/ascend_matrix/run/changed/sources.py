@@ -3,8 +3,10 @@
 import ast
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 _DOTTED = re.compile(r"([^\W\d]\w*(?:\.\w+)*)(?::[\w.]+)?")
 # These import the module that their first argument names.
@@ -55,10 +57,15 @@ class Source:
                 self._tree = ast.parse(content)
         except (ValueError, RecursionError) as error:
             raise SyntaxError(str(error)) from error
-        self._nodes = list(ast.walk(self._tree))
-        self.imports = [one for node in self._nodes for one in _imports(node)]
+        self.content = content
+        self.statements = list(_statements(self._tree))
+        self._by_kind = _by_kind(self._tree)
+        self.imports = [one for node in self._nodes(ast.Import, ast.ImportFrom) for one in _imports(node)]
         self._meanings = {one.alias: one.name for one in self.imports if one.alias}
-        self.texts = {n.value for n in self._nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
+        self.texts = {node.value for node in self._nodes(ast.Constant) if isinstance(node.value, str)}
+
+    def _nodes(self, *kinds: type[ast.AST]) -> list[Any]:
+        return [node for kind in kinds for node in self._by_kind[kind]]
 
     def _dotted(self, node: ast.AST) -> str:
         """`tl.load` is `triton.language.load`. What is not a chain of names begins with `?`."""
@@ -68,28 +75,26 @@ class Source:
 
     def modules(self) -> set[str]:
         """All that may name a module: imports at any depth, attributes of what was imported, and strings."""
-        chains = (self._dotted(node) for node in self._nodes if isinstance(node, ast.Attribute))
+        chains = (self._dotted(node) for node in self._nodes(ast.Attribute))
         imported = {one.name for one in self.imports}
         roots = tuple(f"{name}." for name in imported)
         written = (found[1] for text in self.texts if (found := _DOTTED.fullmatch(text)))
         return {*imported, *written, *(chain for chain in chains if chain.startswith(roots))}
 
     def loads_anything(self) -> bool:
-        plain = {id(node.func) for node in self._nodes if isinstance(node, ast.Call) and _names_a_module(node)}
-        for node in self._nodes:
-            if isinstance(node, ast.Name | ast.Attribute):
-                name = self._dotted(node)
-                if _LOADS_ANYTHING.match(name) or (name.rpartition(".")[2] in _IMPORTERS and id(node) not in plain):
-                    return True
-        return False
+        plain = {id(node.func) for node in self._nodes(ast.Call) if _names_a_module(node)}
+        names = {(self._dotted(node), id(node) in plain) for node in self._nodes(ast.Name, ast.Attribute)}
+        return any(
+            _LOADS_ANYTHING.match(name) or (name.rpartition(".")[2] in _IMPORTERS and not is_plain)
+            for name, is_plain in names
+        )
 
     def has_tests(self) -> bool:
-        definitions = (node for node in self._nodes if isinstance(node, (*_FUNCTIONS, ast.ClassDef)))
-        return any(node.name.lower().startswith("test") for node in definitions)
+        return any(node.name.lower().startswith("test") for node in self._nodes(*_FUNCTIONS, ast.ClassDef))
 
     def defined(self) -> set[str]:
-        names = {node.name for node in self._nodes if isinstance(node, (*_FUNCTIONS, ast.ClassDef))}
-        return names | {n.id for n in self._nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        names = {node.name for node in self._nodes(*_FUNCTIONS, ast.ClassDef)}
+        return names | {node.id for node in self._nodes(ast.Name) if isinstance(node.ctx, ast.Store)}
 
     def effects(self) -> Iterator[Effect]:
         return self._effects(self._tree, guards="")
@@ -122,6 +127,22 @@ class Source:
             receivers.append(node)
         names = [self._dotted(one.func if isinstance(one, ast.Call) else one) for one in receivers]
         return any("register" in name or not _KEEPS_TO_ITSELF.match(name) for name in names)
+
+
+def _by_kind(tree: ast.AST) -> dict[type, list[Any]]:
+    nodes = defaultdict(list)
+    for node in ast.walk(tree):
+        nodes[type(node)].append(node)
+    return nodes
+
+
+def _statements(node: ast.AST) -> Iterator[ast.stmt]:
+    """Those of the top level, with conditions and `try` opened."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.If | ast.Try | ast.ExceptHandler):
+            yield from _statements(child)
+        elif isinstance(child, ast.stmt):
+            yield child
 
 
 def _imports(node: ast.AST) -> Iterator[Import]:
