@@ -8,6 +8,7 @@ from ascend_matrix.envs import requirements
 from ascend_matrix.envs.lock import target_options
 from ascend_matrix.envs.uv import InstallError, uv
 from ascend_matrix.plan.config import load_config
+from ascend_matrix.plan.suite import Suite
 from selftests.support.fake_host import write
 from selftests.support.projects import stack_toml
 
@@ -28,7 +29,9 @@ def test_everything_resolves_from_the_folder_alone_and_a_missing_stack_is_named(
     monkeypatch.setenv("UV_CONFIG_FILE", str(moved / "uv.toml"))
     monkeypatch.delenv("UV_TORCH_BACKEND", raising=False)
     offline = ["compile", "--offline", "--no-cache", *target_options("3.11", "aarch64")]
-    pins = requirements.resolve(load_config(config).stacks[0], ["."], tmp_path, *offline)
+    pins = requirements.resolve(
+        load_config(config).stacks[0], Suite(path=tmp_path, project=tmp_path, install=(".",)), *offline
+    )
     assert all(pin in pins for pin in ("triton-ascend==3.2.0", "torch-npu==2.7.1.post2", "six=="))
     assert not list(moved.glob("*x86_64*")) + list(moved.glob("triton-*"))
     for needs in ("ascend-matrix\nflit-core", "ascendnpu-ir==1.0.0", "ascendnpu-ir==1.2.0"):

@@ -3,6 +3,8 @@
 import pytest
 
 from ascend_matrix import cli as command_line
+from ascend_matrix.commands.survey.mends import Mend, Mender
+from ascend_matrix.envs.entry_points import entry_points_of
 from ascend_matrix.plan.config import load_config
 from selftests.support.fake_host import write
 from selftests.support.projects import FIRST, by_id, cells_in
@@ -11,7 +13,8 @@ USUAL = "3.11 3.2.0 2.7.1 2.7.1.post2 8.5.0"
 NEWER = "3.11 3.2.2 2.10.0 2.10.0.post4 9.1.0"
 EXTRAS = "[project.optional-dependencies]\ncuda = ['torch==2.9.0']\nnpu = ['torch_npu==2.6.0.post5']"
 COMPILED = {
-    "python/ops/setup.py": "import cann_only\nsetup(ext_modules=[NpuExtension('ops._C', sources=[])])",
+    "python/ops/setup.py": "import cann_only\nsetup(ext_modules=[NpuExtension('ops._C', sources=[])], "
+    "entry_points={'host.plugins': ['own = ops.double:double']})",
     "python/ops/ops/__init__.py": "import torch\ntorch.ops.load_library(__file__ + '/lib/libops.so')",
     "python/ops/ops/double.py": """import six, triton, triton.language as tl
 import ops._C
@@ -22,14 +25,17 @@ def double(pointer):
     tl.store(pointer, tl.load(pointer) * 2)
 """,
     "python/ops/ops/info/__init__.py": "from . import _build_info as board",
-    "csrc/ops.cpp": "TORCH_LIBRARY(own_ops, m) {}",
+    "csrc/ops.cpp": "TORCH_LIBRARY(own_ops, m) {}\nTORCH_LIBRARY_EXPAND(JOIN(_C, _own), m) {}\nTORCH_LIBRARY(NAME, m)",
     "tools/helpers.py": "TWO = 2",
     "requirements-lab.txt": "six>=1.16  # for all\nunused==1\n",
     "tests/conftest.py": "import helpers",
-    "tests/test_double.py": """import torch, torch_npu, helpers
+    "tests/test_double.py": """import importlib.metadata, torch, torch_npu, triton.backends, helpers
 from ops.double import double
 
 def test_double():
+    # As a framework finds its plugin, and learns whether Triton can be used.
+    assert [one.load() for one in importlib.metadata.entry_points(group="host.plugins")] == [double]
+    assert sum(one.driver.is_active() for one in triton.backends.backends.values()) == 1
     value = torch.ones(1).npu()
     double[(1,)](value)
     assert value.item() == helpers.TWO
@@ -74,11 +80,46 @@ def test_the_stack_follows_the_projects_versions(tmp_path, monkeypatch, capsys, 
     assert f"Cannot have {unmet}" in said if unmet else "Cannot have" not in said
 
 
+def test_the_command_line_comes_before_the_projects_versions(tmp_path, monkeypatch):
+    wheel = "wheels/triton_ascend-3.2.2+git1-cp311-cp311-linux_x86_64.whl"
+    monkeypatch.chdir(project(tmp_path, {"requirements.txt": "triton-ascend==3.2.0\ntorch==2.6.0", wheel: ""}))
+    assert command_line.main(["init", "--no-collect", f"--triton-ascend={wheel}", "--with=torch==2.10.0"]) == 0
+    config = load_config()
+    (stack,) = config.stacks
+    assert (stack.wheel, stack.pins.torch, stack.pins.cann) == (tmp_path / wheel, "2.10.0", "9.1.0")
+    assert f'"{wheel}"' in config.path.read_text()
+    # 3.2.2 has that flag on unless it is turned off.
+    assert [variant.name for variant in config.default_variants] == ["baseline", "all-blocks-parallel"]
+
+
+@pytest.mark.parametrize(
+    ("packages", "mends"), [(["host", "codec", "torch"], ["codec.*"]), (["host", "host", "torch"], [])]
+)
+def test_a_library_that_a_dependency_cannot_load_gets_a_stand_in(tmp_path, monkeypatch, packages, mends):
+    monkeypatch.chdir(project(tmp_path, {"own/uses.py": ""}))
+    files = ["/e/site-packages/other/a.py", "own/uses.py", *(f"/e/site-packages/{name}/a.py" for name in packages)]
+    log = "".join(f"{file}:1: in <module>\n" for file in files) + "E   OSError: Could not load this library: /e/a.so"
+    assert Mender().mends(log, []) == [Mend("stand-in", name) for name in mends]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pyproject.toml": "[project.entry-points.'a.b']\nX = 'own.x:y'\nz = 'other:z'"},
+        {"setup.cfg": "\ufeff[options.entry_points]\r\na.b =\r\n  X = own.x:y"},
+        {"setup.py": "POINTS = {'a.b': ('X=own.x:y',)}\nsetup(entry_points=POINTS)"},
+        {"setup.py": "setup(entry_points='[a.b]\\nX = own.x:y')\nsetup(entry_points=computed())"},
+    ],
+)
+def test_entry_points_are_read_wherever_they_are_declared(tmp_path, files):
+    assert entry_points_of(project(tmp_path, files) / "src/own") == [("a.b", "X", "own.x:y")]
+
+
 def test_a_project_with_compiled_parts_gets_verdicts_with_no_file_written_by_hand(cli, tmp_path):
     done = cli("init", cwd=project(tmp_path, COMPILED))
     config = load_config(tmp_path / "matrix.toml")
     assert config.install == ("./tools", "./python/ops/ops", "six>=1.16"), done.stderr
-    assert set(config.stand_in_modules) == {"ops", "ops._C", "torch.ops.own_ops"}
+    assert set(config.stand_in_modules) == {"ops", "ops._C", "torch.ops.own_ops", "torch.ops._C_own"}
     assert "Collected 1 test." in done.stderr and "The tests import einops, which the project does not" in done.stderr
     cli("matrix", "--variant=baseline", "--cpus=1", "--out=out", "--", "test_double.py", cwd=tmp_path)
     test = by_id(*cells_in(tmp_path / "out"))["test_double.py::test_double"]

@@ -45,8 +45,10 @@ def test_drawn_parameters_are_the_same_in_workers_and_in_a_file_run_alone(cli, t
 
 
 def test_a_class_may_inherit_from_a_stand_in(cli, tmp_path):
-    config = write(tmp_path / "matrix.toml", f'suite.stand-in-modules = ["native"]\n{stack_toml()}')
-    cli(*one_cell(write_suite(tmp_path / "suite", test_a=HEIRS), tmp_path / "out", f"--config={config}"))
+    config = write(tmp_path / "matrix.toml", f'suite.stand-in-modules = ["native", "codec.*"]\n{stack_toml()}')
+    write_suite(tmp_path / "suite/codec", __init__="", inner="raise OSError('libcodec.so')")
+    suite = write_suite(tmp_path / "suite", test_a=HEIRS, conftest="from codec.inner import Decoder")
+    cli(*one_cell(suite, tmp_path / "out", f"--config={config}"))
     plain, made, looked_up = cells_in(tmp_path / "out")[0]["tests"]
     assert [test["outcome"] for test in (plain, made, looked_up)] == ["passed", "skipped", "skipped"]
     assert "cannot run native.Base" in made["message"]

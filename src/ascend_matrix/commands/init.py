@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,17 @@ import jinja2
 from ascend_matrix.commands import options
 from ascend_matrix.commands.survey import layout
 from ascend_matrix.commands.survey.collecting import Draft, improved
-from ascend_matrix.commands.survey.listed import listed_requirements
+from ascend_matrix.commands.survey.listed import listed_requirements, on_the_command_line
 from ascend_matrix.commands.survey.mends import native_names
 from ascend_matrix.commands.survey.versions import pinned_stack
 from ascend_matrix.envs.own_wheel import own_address, own_wheel
 from ascend_matrix.envs.requirements import local_path
 from ascend_matrix.errors import UsageError
-from ascend_matrix.files import PACKAGE, bundled, replace_file
+from ascend_matrix.files import PACKAGE, bundled, near, replace_file
 from ascend_matrix.plan.config import load_config
+from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.terminal import say
+from ascend_matrix_plugin.shared import releases
 
 _CONFIG = Path("matrix.toml")
 _WORKFLOW = Path(".github/workflows/ascend-matrix.yml")
@@ -28,14 +31,14 @@ _WORKFLOW = Path(".github/workflows/ascend-matrix.yml")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--github", action="store_true", help=f"also write {_WORKFLOW}, which needs no NPU")
     parser.add_argument("--suite", type=Path, metavar="PATH", help="your tests; default: pytest's testpaths, or tests/")
-    options.add_options(parser, "extra")
+    options.add_options(parser, "extra", "triton_ascend")
     parser.add_argument("--no-collect", action="store_true", help="only read the project; install and run nothing")
     parser.epilog = "A file that exists is never changed."
 
 
 def run(args: argparse.Namespace) -> int:
     noxfile = Path("noxfile.py")
-    draft = _first_draft(args.suite, args.extra) if _is_free(_CONFIG) else None
+    draft = _first_draft(args.suite, args.extra, args.triton_ascend) if _is_free(_CONFIG) else None
     if draft:
         _write(_CONFIG, "matrix.toml", draft=draft)
     if _is_free(noxfile):
@@ -59,13 +62,14 @@ def _is_free(path: Path) -> bool:
     return not taken
 
 
-def _first_draft(suite: Path | None, extra: list[str]) -> Draft:
+def _first_draft(suite: Path | None, extra: list[str], release: str | None) -> Draft:
     if suite and not suite.exists():
         raise UsageError(f"The suite {suite} does not exist. Name a folder of tests with --suite.")
     for entry in extra:
         local_path(entry, Path.cwd())
     pyproject = layout.pyproject_in(Path())
     shipped = load_config(bundled() / "matrix.toml")
+    stack = _stack(shipped.stacks, extra, release)
     suite = suite or layout.find_tests(pyproject)
     if not suite:
         say("Found no tests here. Until you set `path` in matrix.toml, the bundled suite runs.")
@@ -86,10 +90,24 @@ def _first_draft(suite: Path | None, extra: list[str]) -> Draft:
         install=(*needs, *extra),
         given=tuple(extra),
         stand_ins=stand_ins,
-        stacks=(pinned_stack(listed_requirements(), shipped.stacks),),
+        stacks=(stack,),
         fallback=shipped.stacks[0],
-        variants=shipped.default_variants,
+        variants=tuple(one for one in shipped.variants if one.name in _variants_of(stack)),
     )
+
+
+def _stack(shipped: Sequence[Stack], extra: list[str], release: str | None) -> Stack:
+    """What the command line names comes before what the project lists."""
+    named = shipped[0].with_triton_ascend(release) if release else None
+    asked = [*extra, *([f"triton-ascend=={named.pins.triton_ascend}"] if named else [])]
+    stack = pinned_stack(on_the_command_line(asked), listed_requirements(), shipped)
+    return stack.with_triton_ascend(named.wheel) if named and named.wheel else stack
+
+
+def _variants_of(stack: Stack) -> tuple[str, ...]:
+    """With the flags off, and as the release runs when nobody sets one."""
+    by_default = releases.of(stack.pins.triton_ascend).blocks_parallel_by_default
+    return ("baseline", "all-blocks-parallel") if by_default else ("baseline",)
 
 
 def _vendored() -> str:
@@ -110,4 +128,5 @@ def _rendered(template: str, **values: Any) -> str:
     )
     # JSON's strings and lists are also TOML's and YAML's.
     templates.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
+    templates.filters["near"] = near
     return templates.get_template(f"{template}.jinja").render(values)

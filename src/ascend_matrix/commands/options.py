@@ -78,6 +78,7 @@ def suite_from(config: Config, path: Path | None, extra: Sequence[str] = ()) -> 
         project=config.path.parent.resolve() if own_project else Path.cwd(),
         install=config.install,
         extra=tuple(str(user_path(entry)) if entry.startswith("~") else entry for entry in extra),
+        overrides=config.overrides,
         stand_in_modules=config.stand_in_modules,
     )
 

@@ -46,7 +46,7 @@ class Wheelhouse:
         target = target_options(python, self.architecture)
         lock = stack.lock if lock_state(stack, suite) is LockState.CURRENT else None
         options = [*target, *(["--constraints", lock.as_uri()] if lock else [])]
-        packages = _packages(requirements.resolve(stack, entries, suite.project, *_COMPILE, *options))
+        packages = _packages(requirements.resolve(stack, suite, *_COMPILE, *options))
         present = {package["name"]: package["version"] for package in packages if "version" in package}
         sources = requirements.source_options(entries, suite.project)
         ours = own_needs.resolve(present, own_pins(stack), target, sources)

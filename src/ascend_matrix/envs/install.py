@@ -39,7 +39,7 @@ def install(stack: Stack, suite: Suite, folder: Path, locked: bool, whole: bool,
     if unused := requirements.unused_indexes(entries, suite.project):
         say(unused)
     target = ["--python", str(python), *(["--constraints", stack.lock.as_uri()] if locked and stack.lock else [])]
-    run = functools.partial(requirements.resolve, stack, entries, suite.project)
+    run = functools.partial(requirements.resolve, stack, suite)
 
     def resolve(*options: str) -> set[str]:
         resolution = run("compile", "--annotation-style=line", *target, *options)

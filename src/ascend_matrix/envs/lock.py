@@ -1,5 +1,6 @@
 """Locks: one constraints file for each stack, which serves x86_64 and aarch64."""
 
+from dataclasses import replace
 from enum import Enum
 
 from packaging.requirements import Requirement
@@ -25,7 +26,7 @@ class LockState(Enum):
 
 def _inputs_line(stack: Stack, suite: Suite) -> str:
     pins = stack.pins
-    digest = digest_of(requirements.described(suite.install, suite.project))
+    digest = digest_of(requirements.described(suite.install, suite.project), *suite.overrides)
     return (
         f"# For python {pins.python}, triton-ascend {pins.triton_ascend}, torch {pins.torch}, "
         f"torch-npu {pins.torch_npu}, other requirements {digest}"
@@ -65,7 +66,7 @@ def resolve_for(stack: Stack, suite: Suite, architecture: str, preferred: dict[s
     with scratch_folder() as folder:
         output = own_needs.write_pins(folder / "pins.txt", preferred)
         target = target_options(stack.pins.python, architecture)
-        return pins_in(requirements.resolve(stack, suite.install, suite.project, "compile", *target, "-o", output))
+        return pins_in(requirements.resolve(stack, replace(suite, extra=()), "compile", *target, "-o", output))
 
 
 def render_lock(stack: Stack, suite: Suite, upgrade: bool) -> str:

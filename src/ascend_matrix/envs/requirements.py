@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from ascend_matrix.envs import project_sources
@@ -15,6 +16,7 @@ from ascend_matrix.envs.uv import InstallError, uv_or_vendor, vendor_index
 from ascend_matrix.errors import UsageError
 from ascend_matrix.index import VENDOR_INDEX, without_secrets
 from ascend_matrix.plan.stacks import Stack
+from ascend_matrix.plan.suite import Suite
 from ascend_matrix.results.record.records import Status
 
 # Up to 3.2.0 triton-ascend declares nothing, and neither does CANN's Python side, which breaks on NumPy 2.
@@ -119,15 +121,22 @@ def _line(entry: str, project: Path, copies: Path) -> str:
     return f"{'-e ' if path.is_dir() else ''}{path.as_uri()}{''.join(entry.partition('[')[1:])}"
 
 
+def _overrides(suite: Suite) -> list[str]:
+    """uv would drop the stack's own needs for these packages too."""
+    names = {canonicalize_name(Requirement(one).name) for one in suite.overrides}
+    return [*suite.overrides, *(need for need in STACK_NEEDS if Requirement(need).name in names)]
+
+
 @contextlib.contextmanager
-def _inputs(stack: Stack, entries: Sequence[str], project: Path, without: Iterable[str]) -> Iterator[Path]:
+def _inputs(stack: Stack, suite: Suite, without: Iterable[str]) -> Iterator[Path]:
+    entries, project = (*suite.install, *suite.extra), suite.project
     with scratch_folder() as folder:
         own = [_line(entry, project, folder / str(number)) for number, entry in enumerate(to_install(entries, project))]
         sources = [f"{name} @ {path.as_uri()}" for name, path in _local_sources(entries, project).items()]
         lines = {
             "requirements.in": [*pinned(stack), *STACK_NEEDS, *own],
             # torch_npu asks for a +cpu build that only PyTorch's index has, and no dependency may move the stack.
-            "overrides.in": [*pinned(stack), *map(str, companions(stack))],
+            "overrides.in": [*pinned(stack), *map(str, companions(stack)), *_overrides(suite)],
             # Upstream triton owns the same folder as triton-ascend.
             "excludes.in": ["triton", *without],
             **({"constraints.in": sources} if sources else {}),
@@ -137,11 +146,10 @@ def _inputs(stack: Stack, entries: Sequence[str], project: Path, without: Iterab
         yield folder
 
 
-def resolve(
-    stack: Stack, entries: Sequence[str], project: Path, *command: str | Path, without: Iterable[str] = ()
-) -> str:
+def resolve(stack: Stack, suite: Suite, *command: str | Path, without: Iterable[str] = ()) -> str:
     """Run a `uv pip` command whose last argument is the stack's requirements file."""
-    with _inputs(stack, entries, project, without) as folder:
+    entries, project = (*suite.install, *suite.extra), suite.project
+    with _inputs(stack, suite, without) as folder:
         rules = [f"--{file.stem}={file.as_uri()}" for file in folder.glob("*.in") if file.stem != "requirements"]
         # A project's [tool.uv.sources] can send any package to an index of its choice.
         rules += ["--no-sources", *(f"--only-binary={name}" for name in _BINARY_ONLY)]
@@ -160,7 +168,7 @@ def resolve(
             if error.status is Status.BROKEN and entries:
                 raise InstallError(
                     f"{error} Where uv says 'you require', it may mean the stack's own needs, such as NumPy below 2 "
-                    "for CANN. Loosen the suite's dependency, or drop the stack.",
+                    "for CANN. Loosen the suite's dependency, or name the package under `overrides` in [suite].",
                     Status.BROKEN,
                 ) from error
             raise

@@ -60,6 +60,7 @@ def _inputs(stack: Stack, suite: Suite, locked: bool, whole: bool) -> dict[str, 
             requirements.described(entries, suite.project),
             _project(suite) or (),
             *map(str, requirements.companions(stack) if entries else ()),
+            *suite.overrides,
         ),
     }
 

@@ -28,6 +28,7 @@ class Config:
     policy: Policy
     suite: Path | None
     install: tuple[str, ...]
+    overrides: tuple[str, ...]
     stand_in_modules: tuple[str, ...]
     images: dict[str, str]
     vendor_index: str | None = field(repr=False)
@@ -74,6 +75,7 @@ def _config(path: Path, document: MatrixFile) -> Config:
         policy=Policy(**dict(document.policy)),
         suite=path.parent / _expanded(suite.path) if suite.path else None,
         install=tuple(map(_expanded, suite.install)),
+        overrides=suite.overrides,
         stand_in_modules=suite.stand_in_modules,
         images=document.images,
         vendor_index=document.vendor_index and _expanded(document.vendor_index),

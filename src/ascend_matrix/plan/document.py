@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
@@ -32,6 +33,13 @@ def release_or_wheel(text: str) -> str:
     if parse_wheel_filename(Path(text).name)[0] != "triton-ascend":
         raise ValueError("Name a wheel of triton-ascend")
     return text
+
+
+def _requirement(text: str) -> str:
+    try:
+        return str(Requirement(text))
+    except InvalidRequirement:
+        raise ValueError('Write a requirement, such as "fastapi<0.124"') from None
 
 
 def _python(text: str) -> str:
@@ -62,8 +70,8 @@ def _storable(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _module(name: str) -> str:
-    if not all(part.isidentifier() for part in name.strip().split(".")):
-        raise ValueError('Write the name that Python imports, such as "my_package._C"')
+    if not all(part.isidentifier() for part in name.strip().removesuffix(".*").split(".")):
+        raise ValueError('Write the name that Python imports, such as "my_package._C", or "package.*" for all of one')
     return name.strip()
 
 
@@ -122,6 +130,9 @@ class SuiteTable(Table):
     path: str | None = Field(default=None, description="Your tests; left out, the bundled suite")
     install: OneOrMore[str] = Field(
         default=(), description='Requirements and project folders that they need, such as ".[test]"'
+    )
+    overrides: OneOrMore[Annotated[str, AfterValidator(_requirement)]] = Field(
+        default=(), description="Requirements that replace what other packages ask of the same package"
     )
     stand_in_modules: OneOrMore[Module] = Field(
         default=(), description="Modules that need a native NPU library; on the host they import as empty stand-ins"

@@ -11,8 +11,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from ascend_matrix.envs.entry_points import import_folders
 from ascend_matrix.envs.plugin_copy import exposed_folder
-from ascend_matrix.envs.requirements import import_path
 from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.files import digest_of, home, replace_file
 from ascend_matrix.index import without_secrets
@@ -186,8 +186,7 @@ class CellRun:
             "TRITON_CACHE_DIR": str(cache),
         }
         setting, suite = self.setting, self.request.suite
-        own = (import_path(entry, suite.project) for entry in (*suite.install, *suite.extra))
-        folders = [exposed_folder(setting.llvmlite), *setting.libraries, *filter(None, own)]
+        folders = [exposed_folder(setting.llvmlite), *setting.libraries, *import_folders(suite)]
         return pytest_command.environment(setting.environ, variables, folders, spec.threads, self.request.full)
 
     def _run_pytest(self, spec: CellSpec, cache: Path, deadline: float) -> Pass:

@@ -65,6 +65,7 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
 def _put_the_device_on_the_cpu(settings: HostSettings) -> None:
     torch_npu.install(settings.chip)
     seam = backend.find_seam()
+    from triton.backends import backends
     from triton.runtime import driver
 
     from ascend_matrix_plugin.triton.driver import HostDriver
@@ -74,6 +75,10 @@ def _put_the_device_on_the_cpu(settings: HostSettings) -> None:
     cache = Cache(settings.cache)
     seam.use_processes(AscendCompiler(cache, present=settings.compiler_bin is not None))
     driver.set_active(HostDriver(settings, cache, seam))
+    # Frameworks ask this before they use Triton at all, and the release's own answer needs CANN.
+    for one in backends.values():
+        if one.driver.__name__ == seam.driver_class.__name__:
+            one.driver.is_active = staticmethod(lambda: True)
     folders = [os.fspath(Path(__file__).with_name("children")), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     set_variables(
         {

@@ -5,13 +5,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from ascend_matrix.commands.survey import layout
+from ascend_matrix.commands.survey.listed import listed_requirements
 from ascend_matrix.commands.survey.mends import Mend, Mender
+from ascend_matrix.commands.survey.resolving import fitted
+from ascend_matrix.envs.requirements import local_path
 from ascend_matrix.envs.scratch import scratch_folder
 from ascend_matrix.plan.stacks import Stack
 from ascend_matrix.plan.suite import Suite
 from ascend_matrix.plan.variants import Variant
 from ascend_matrix.report.text import plural
+from ascend_matrix.results.advise.diagnosis import first_release_with
 from ascend_matrix.results.record.records import Outcome, RawCase
 from ascend_matrix.run import output
 from ascend_matrix.run.cell_folder import CellFolder
@@ -35,6 +42,7 @@ class Draft:
     # The part of `install` that the user asked for.
     given: tuple[str, ...]
     stand_ins: tuple[str, ...]
+    overrides: tuple[str, ...] = ()
     # The tests are collected in the last.
     stacks: tuple[Stack, ...]
     # For where the project's own stack is on no index.
@@ -70,7 +78,7 @@ def improved(draft: Draft, config: Path) -> Iterator[Draft]:
         tried.update(new)
         # Together where that works, as it mostly does. Else one bad package must not hold up the others.
         for mends in [new, *([one] for one in new if len(new) > 1)]:
-            better = _with(draft, mends)
+            better = _fitted(_with(draft, mends))
             after = _collect(better, config)
             if not after.obstacle:
                 say("Added " + ", ".join(f"{'a stand-in for ' * (m.kind == 'stand-in')}{m.name}" for m in mends))
@@ -82,6 +90,8 @@ def improved(draft: Draft, config: Path) -> Iterator[Draft]:
                 say(f"The tests need {mends[0].name}, which was not added: {after.obstacle}")
     draft = replace(draft, unlisted=tuple(mend.name for mend in _mends(mender, found) if mend.kind == "unlisted"))
     yield draft
+    if draft.overrides:
+        say(f"To end a conflict, these replace what other packages ask for: {', '.join(draft.overrides)}")
     _tell(found, draft.unlisted)
 
 
@@ -97,13 +107,14 @@ def _with(draft: Draft, mends: list[Mend]) -> Draft:
 
 def _installable(first: Draft, config: Path) -> tuple[Draft, _Collection]:
     """Step back from what cannot be installed. If that does not help either, nothing is changed."""
-    draft, found = first, _collect(first, config)
+    draft = _fitted(first)
+    found = _collect(draft, config)
     failed, steps = found, []
     while found.obstacle:
         step = _step_back(draft, found.obstacle)
         if step is None:
             return first, failed
-        draft, said = step
+        draft, said = _fitted(step[0]), step[1]
         steps.append(said)
         found = _collect(draft, config)
     for said in steps:
@@ -120,24 +131,41 @@ def _step_back(draft: Draft, obstacle: str) -> tuple[Draft, str] | None:
         stacks = (*draft.stacks, replace(fallback, id=name, lock=None))
         said = f"Cannot have the project's versions here: {obstacle}\nAdded the stack {name} beside them."
         return replace(draft, stacks=stacks), said
-    if _NO_NETWORK.search(obstacle) or bare == draft.install:
+    if _NO_NETWORK.search(obstacle) or _fitted(replace(draft, install=bare, overrides=())).install == draft.install:
         return None
-    return replace(draft, install=bare), (
+    return replace(draft, install=bare, overrides=()), (
         f"Cannot install {', '.join(draft.install)}: {obstacle}\n"
         "So the project is imported from its folder, and gets only the packages that its tests import."
     )
 
 
-def _collect(draft: Draft, config: Path) -> _Collection:
+def _suite(draft: Draft) -> Suite:
     assert draft.suite
-    suite = Suite(
-        path=draft.suite.resolve(), project=Path.cwd(), install=draft.install, stand_in_modules=draft.stand_ins
+    return Suite(
+        path=draft.suite.resolve(),
+        project=Path.cwd(),
+        install=draft.install,
+        overrides=draft.overrides,
+        stand_in_modules=draft.stand_ins,
     )
+
+
+def _fitted(draft: Draft) -> Draft:
+    # What the user gave wins, and a project that is installed states its needs itself.
+    given = {canonicalize_name(Requirement(one).name) for one in draft.given if not local_path(one, Path.cwd())}
+    is_installed = any(local_path(entry, Path.cwd()) == Path.cwd().resolve() for entry in draft.install)
+    listings = [one for one in listed_requirements() if one.always and one.file.parent == Path() and not is_installed]
+    wanted = {name: need for one in listings for name, need in one.needs.items() if name not in given}
+    suite = fitted(draft.stacks[-1], _suite(draft), wanted)
+    return replace(draft, install=suite.install, overrides=suite.overrides)
+
+
+def _collect(draft: Draft, config: Path) -> _Collection:
     request = RunRequest(
         config=config,
         stacks=draft.stacks[-1:],
         variants=draft.variants[:1],
-        suite=suite,
+        suite=_suite(draft),
         evidence="host",
         pytest_args=("--collect-only", "-qq", "--color=no"),
     )
@@ -156,6 +184,11 @@ def _collect(draft: Draft, config: Path) -> _Collection:
         )
 
 
+def _since(message: str) -> str:
+    release = first_release_with(message.rpartition(" ")[2])
+    return f", which came with triton-ascend {release}. Choose that with `init --triton-ascend`." if release else ""
+
+
 def _tell(found: _Collection, unlisted: tuple[str, ...]) -> None:
     say(found.trouble or f"Collected {plural(found.tests, 'test')}.")
     files: dict[str, list[str]] = {}
@@ -163,7 +196,7 @@ def _tell(found: _Collection, unlisted: tuple[str, ...]) -> None:
         files.setdefault(one.message.partition("\n")[0], []).append(one.id)
     for message, names in sorted(files.items(), key=lambda item: -len(item[1]))[:_MOST_SHOWN]:
         others = f" and {len(names) - 1} more" if len(names) > 1 else ""
-        say(f"  Not collected: {names[0]}{others}: {message}")
+        say(f"  Not collected: {names[0]}{others}: {message}{_since(message)}")
     if len(files) > _MOST_SHOWN:
         say(f"  A run shows {plural(len(files) - _MOST_SHOWN, 'more cause')}.")
     if unlisted:

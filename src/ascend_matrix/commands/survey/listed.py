@@ -34,6 +34,10 @@ def listed_requirements() -> list[Listing]:
     return [one for folder in folders for read in (_in_pyproject, _in_files, _in_setup) for one in read(folder)]
 
 
+def on_the_command_line(entries: Iterable[str]) -> Listing:
+    return _listing(Path("the command line"), entries, always=True)
+
+
 def _listing(file: Path, entries: Iterable[object], always: bool = False) -> Listing:
     needs: dict[str, Requirement] = {}
     for entry in entries:

@@ -13,13 +13,17 @@ from ascend_matrix.commands.survey.listed import listed_requirements
 from ascend_matrix.plan.suite import files_in
 
 _FRAME = re.compile(r"(\S.*\.py):\d+: in ")
+_INSTALLED = re.compile(r"/site-packages/(\w+)")
 _MISSING = re.compile(r"No module named '([\w.]+)'")
 _MISSING_NAME = re.compile(r"cannot import name '(\w+)' from (?:partially initialized module )?'([\w.]+)'")
-_LIBRARY = re.compile(r"OSError: .*\.so\b")
+_LIBRARY = re.compile(r"OSError: .*\.so\b|ImportError: \S+\.so[\d.]*: (cannot open shared|undefined symbol)")
 # A module of these names that has no source is one that a build makes. Any other may be a slip of the pen.
 _BUILT = re.compile(r"_\w+|\w+_(C|cpp|ext)")
 _NATIVE_SOURCES = (".cpp", ".cc", ".cxx")
-_OPERATORS = re.compile(r"^\s*TORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?\(\s*(_?[a-z_C]\w*[a-z\d]|_C)\s*,", re.MULTILINE)
+# A namespace is a name, or two that a macro joins. A name in capitals is a macro that the build sets.
+_OPERATORS = re.compile(
+    r"^\s*TORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?\(\s*(?:(_?[a-z_C]\w*[a-z\d]|_C)|\w+\((\w*[a-z_]\w*),\s*(\w+)\))\s*,", re.M
+)
 _OF_CANN = ("acl", "hccl", "tbe", "te", "torchair")
 _OF_THE_STACK = ("torch", "torch_npu", "triton")
 _PACKAGE_OF = {"PIL": "pillow", "cv2": "opencv-python", "sklearn": "scikit-learn", "google": "protobuf"}
@@ -38,7 +42,8 @@ def native_names() -> tuple[str, ...]:
     # A build may name its extension after the Python package that it fills.
     compiled = [name for name in modules if "." in name or not any(Path().glob(f"**/{name}/__init__.py"))]
     sources = (file for file in files_in(Path()) if file.suffix in _NATIVE_SOURCES and file.is_file())
-    spaces = {name for file in sources for name in _OPERATORS.findall(file.read_text("utf-8", "replace"))}
+    found = {"".join(parts) for file in sources for parts in _OPERATORS.findall(file.read_text("utf-8", "replace"))}
+    spaces = {name for name in found if not re.search("[A-Z]{2}", name)}
     return (*dict.fromkeys(compiled), *(f"torch.ops.{name}" for name in sorted(spaces - {"aten", "npu"})))
 
 
@@ -53,16 +58,27 @@ class Mender:
 
     def _mends(self, lines: Sequence[str]) -> Iterator[Mend]:
         innermost = None
+        # The installed packages that a traceback has passed through, since it last left the project.
+        packages: list[str] = []
         for line in lines:
             if frame := _FRAME.match(line):
                 innermost = Path(frame[1]) if Path(frame[1]) in self._files else innermost
+                installed = _INSTALLED.search(frame[1])
+                if installed:
+                    packages.append(installed[1])
+                elif Path(frame[1]) == innermost:
+                    packages = []
             elif not line.startswith("E "):
                 continue
             elif missing := _MISSING.search(line):
                 yield from self._for_module(missing[1])
             elif (missing := _MISSING_NAME.search(line)) and self._place_of(missing[2].partition(".")[0]):
                 yield from self._for_module(f"{missing[2]}.{missing[1]}")
-            elif _LIBRARY.search(line) and innermost and not innermost.name.startswith(("test", "conftest")):
+            elif _LIBRARY.search(line) and (foreign := [name for name in packages if name not in _OF_THE_STACK]):
+                # What a library imports for other hardware. One that the project imports itself is likely needed.
+                if foreign[-1] != foreign[0]:
+                    yield Mend("stand-in", f"{foreign[-1]}.*")
+            elif _LIBRARY.search(line) and "OSError" in line and innermost and not _is_of_the_suite(innermost):
                 yield Mend("stand-in", _module_name(innermost))
 
     def _for_module(self, name: str) -> Iterator[Mend]:
@@ -91,6 +107,10 @@ class Mender:
             if module.name == top and not (module.parent / "__init__.py").exists():
                 return module if file.name == "__init__.py" else file.parent
         return None
+
+
+def _is_of_the_suite(file: Path) -> bool:
+    return file.name.startswith(("test", "conftest"))
 
 
 def _module_name(file: Path) -> str:

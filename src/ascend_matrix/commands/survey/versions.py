@@ -41,9 +41,9 @@ class _Wish:
         return self.versions.contains(f"{version}.99" if self.component == "python" else version, prereleases=True)
 
 
-def pinned_stack(listings: Sequence[Listing], shipped: Sequence[Stack]) -> Stack:
+def pinned_stack(given: Listing, listings: Sequence[Listing], shipped: Sequence[Stack]) -> Stack:
     """Says what it chose, and what it could not have."""
-    wishes = list(_wishes(listings))
+    wishes = list(_wishes(given, listings))
     known = [*(stack.pins for stack in shipped), *sorted(_declared(), key=_standing, reverse=True)]
     pins = _with_exact_pins(max(known, key=lambda pins: [wish.is_met(pins) for wish in wishes]), wishes)
     if met := [str(wish) for wish in wishes if wish.is_met(pins) and wish.component != "python"]:
@@ -57,17 +57,17 @@ def pinned_stack(listings: Sequence[Listing], shipped: Sequence[Stack]) -> Stack
     )
 
 
-def _wishes(listings: Sequence[Listing]) -> Iterator[_Wish]:
+def _wishes(given: Listing, listings: Sequence[Listing]) -> Iterator[_Wish]:
     for_ascend = [one for one in listings if one.needs.keys() & {"triton-ascend", "torch-npu"}]
     for component in _COMPONENTS:
         name = component.replace("_", "-")
         found = [
             _Wish(component, SpecifierSet(re.sub(r"\+[\w.]+", "", str(one.needs[name].specifier))), one.file)
-            for one in (*for_ascend, *(one for one in listings if one.always))
+            for one in (given, *for_ascend, *(one for one in listings if one.always))
             if name in one.needs and one.needs[name].specifier
         ]
         if found:
-            yield next((wish for wish in found if wish.exact), found[0])
+            yield next((wish for wish in found if wish.exact or wish.file == given.file), found[0])
 
 
 def _declared() -> Iterator[Pins]:

@@ -117,9 +117,13 @@ def diagnose_test(test: CaseResult, cell: CellFacts | None = None) -> Diagnosis:
     return replace(diagnosis, layer=layer, remedy=f"{diagnosis.remedy} {report}".strip())
 
 
+def first_release_with(name: str) -> str | None:
+    return next((first for module, first in _knowledge().since.items() if f"{name}.".startswith(f"{module}.")), None)
+
+
 def _objected(test: CaseResult) -> Diagnosis:
     kinds, name = _knowledge().kinds, test.missing_name
-    release = next((first for module, first in _knowledge().since.items() if f"{name}.".startswith(f"{module}.")), None)
+    release = first_release_with(name or "")
     kind = kinds["later_name" if release else "unknown_name" if name else "beyond_bound"]
     words = {"what": name or test.expected, "release": release}
     return replace(kind, cause=kind.cause.format(**words), remedy=kind.remedy.format(**words))

@@ -90,7 +90,7 @@ class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name in self.special and (found := self.special[name](name)):
             return found
-        if name.partition(".")[0] in self.packages:
+        if any(f"{name}.".startswith(f"{package}.") for package in self.packages):
             return self.empty(name)
         if not any(f"{name}.".startswith(f"{module}.") for module in self.modules):
             return None
@@ -127,11 +127,13 @@ def install(modules: Iterable[StandIn], special: Mapping[str, Callable[[str], Mo
 
 
 def stand_in_for(names: Iterable[str]) -> None:
-    """Replace modules of a project, or namespaces of `torch.ops`, here and in the processes that this one starts."""
+    """Replace modules, whole `package.*`, or namespaces of `torch.ops`, here and in the processes that this starts."""
     for name in names:
         set_variables({_INHERITED: " ".join({*os.environ.get(_INHERITED, "").split(), name})})
-        namespace = name.removeprefix(_OPERATORS)
-        if namespace == name:
+        namespace = name.removeprefix(_OPERATORS).removesuffix(".*")
+        if name == f"{namespace}.*":
+            _finder.packages.add(namespace)
+        elif name == namespace:
             _finder.modules.add(name)
         elif not isinstance(getattr(torch.ops, namespace), _Operators):
             stand_in_for_operators(namespace, {})
