@@ -88,6 +88,11 @@ def test_known_faults_leave_a_feature_usable_and_are_named(suggest):
     assert "dot-ignores-padding" in [fault.get("id") for fault in first["faults"]]
 
 
+def test_a_needed_feature_comes_with_the_way_round_each_of_its_faults(capsys):
+    assert main(["suggest", "--needs", "libdevice.gamma"]) == 0
+    assert "above 25.8.\n    Way round: From 20 on, use Stirling's formula." in capsys.readouterr().out
+
+
 def test_a_pass_without_a_compiler_does_not_stand_for_what_a_compiler_breaks(suggest, tmp_path):
     def stack(torch, test, **fields):
         pins = replace(PINS, torch=torch, torch_npu=torch, cann="8.5.1")

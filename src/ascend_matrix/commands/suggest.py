@@ -184,7 +184,8 @@ def _measured(measured: Advice, needs: Sequence[str]) -> Iterator[str]:
             if feature in finding.features:
                 yield _fault(finding)
                 if finding.fault:
-                    yield _wrapped(f"When: {finding.fault.condition} {finding.fault.remedy}", "    ", "    ")
+                    yield _wrapped(f"When: {finding.fault.condition}", "    ", "      ")
+                    yield _wrapped(f"Way round: {finding.fault.remedy or 'None is known.'}", "    ", "      ")
     for flag in measured.flags:
         yield "\n" + _wrapped(f"Leave off {flag.variant} ({flag.how}): {flag.reason}.", "", "  ")
     others = [fault for fault in faults if set(fault.features).isdisjoint(needs)]
