@@ -146,7 +146,7 @@ def test_the_commands_name_each_index_and_leave_no_blank(suggest, monkeypatch):
     monkeypatch.delenv(VENDOR_INDEX, raising=False)
     commands = suggest("--cann", "9.0.0")["stacks"][0]["install"]
     assert commands[1].endswith(" --index-url=https://download.pytorch.org/whl/cpu")
-    assert commands[-1].endswith("triton-ascend==3.2.1 --extra-index-url=https://triton-ascend.osinfra.cn/pypi/simple")
+    assert commands[-1].endswith("==3.2.1 --extra-index-url=https://mirrors.huaweicloud.com/ascend/repos/pypi")
     assert "$" not in "".join(commands)
     monkeypatch.setenv(VENDOR_INDEX, "https://me:secret@index.invalid/simple")
     answer = suggest("--cann", "9.0.0")

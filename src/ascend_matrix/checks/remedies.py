@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from ascend_matrix.lab.cann import ActiveCann
 
 _NEW_ENVIRONMENT = "ascend-env"
-# As triton-ascend's installation guide gives them. They are only ever printed.
-VENDOR_ADDRESS = "https://triton-ascend.osinfra.cn/pypi/simple"
+# As triton-ascend's installation guide gives them since July 2026. They are only ever printed.
+VENDOR_ADDRESS = "https://mirrors.huaweicloud.com/ascend/repos/pypi"
 TORCH_CPU_ADDRESS = "https://download.pytorch.org/whl/cpu"
 
 

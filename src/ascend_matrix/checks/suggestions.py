@@ -175,7 +175,7 @@ def _how_measured(cell: Cell, origin: Origin | None) -> Iterator[str]:
     on_npu = cell.evidence is Evidence.NPU
     yield f"It ran on an {cell.chip}." if on_npu else "It ran on the CPU, with no NPU and no CANN."
     if cell.short_commit:
-        yield "The vendor's wheel, which the install commands fetch, was not measured and may differ."
+        yield "The vendor's wheel, which the install commands fetch, was not measured and may be of a later commit."
     if origin and origin.only_variants:
         yield f"It ran only under {' and '.join(origin.only_variants)}, so other flags may bring more faults."
     if origin and origin.outdated_by:

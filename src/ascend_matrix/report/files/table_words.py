@@ -46,7 +46,7 @@ ENGLISH = TableWords(
     joint=". ",
     origin="Recorded on {date} with `{evidence}` evidence, for the {chip}",
     legend=". Silent faults are known causes of a wrong result with no error. A flag to leave off adds more.",
-    built_legend=" A build from source is not the vendor's wheel, which was not measured and may differ.",
+    built_legend=" A build from source may predate its release, and is not the vendor's wheel, which was not measured.",
 )
 CHINESE = TableWords(
     verdict="结论",
@@ -64,6 +64,6 @@ CHINESE = TableWords(
     joint="。",
     origin="记录于 {date}，证据级别为 `{evidence}`，目标芯片为 {chip}",
     legend="。静默缺陷指已知会导致结果错误却不报错的问题。打开“应关闭”一列中的开关会带来更多此类缺陷。",
-    built_legend="由源码构建的 wheel 并非厂商发布的 wheel；后者未经测量，结果可能不同。",
+    built_legend="源码构建所用的提交可能早于正式发布，它并非厂商发布的 wheel；后者未经测量。",
 )
 READMES = {"README.md": ENGLISH, "README.zh-CN.md": CHINESE}
