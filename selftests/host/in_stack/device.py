@@ -14,7 +14,6 @@ import torch.utils.checkpoint
 import triton
 import triton.language as tl
 
-from ascend_matrix_plugin.host.torch.runtime import device_properties
 from ascend_matrix_plugin.host.torch.stand_ins import stand_in_for
 from ascend_matrix_plugin.shared.observations import HostGap
 

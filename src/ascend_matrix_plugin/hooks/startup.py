@@ -30,6 +30,7 @@ from ascend_matrix_plugin.hooks.selection import Selection
 from ascend_matrix_plugin.hooks.session_verdict import SessionVerdict
 from ascend_matrix_plugin.hooks.stream import ExitWatch, FailureLog, Stream
 from ascend_matrix_plugin.hooks.threads import Threads
+from ascend_matrix_plugin.host.torch.wheel.loading import CannotLoad
 from ascend_matrix_plugin.shared import observations
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP, CellSpec, HostSettings
 from ascend_matrix_plugin.shared.evidence import Evidence
@@ -147,7 +148,7 @@ def _start_stack(host: HostSettings | None, spec: CellSpec | None, stand_in_modu
 
         try:
             patches.install(host, spec, stand_in_modules)
-        except UnknownRelease as error:
+        except (UnknownRelease, CannotLoad) as error:
             raise pytest.UsageError(str(error)) from error
 
 

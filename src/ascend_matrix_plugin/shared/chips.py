@@ -1,5 +1,9 @@
 """What the runtime would say about a chip, after the Ascend compiler's own table of targets."""
 
+# The smallest of the 910B chips has this much. Nothing is refused for exceeding it.
+MEMORY_BYTES = 32 << 30
+# That chip's too. Most others have twice as much.
+L2_BYTES = 96 << 20
 # By the end of the chip's name. The others, such as the 910B3, the 910B4 and the 910_9372, have 20.
 _AI_CORES = {
     1: ("310B1", "310B2", "310B3", "310B4"),

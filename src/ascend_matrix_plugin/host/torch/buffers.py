@@ -43,7 +43,10 @@ def buffers_of(arguments: Mapping[str, Any]) -> Iterator[Buffer]:
 def _storage(pointer: Any) -> Any:
     """A wrapper holds its tensor. One that has only an address can be traced on the host."""
     held = tensors.tensors_in(pointer, *getattr(pointer, "__dict__", {}).values())
-    return tensors.storage_of(held[0]) if held else tensors.storage_at(pointer.data_ptr())
+    extent = tensors.extent(held[0] if held else pointer) if tensors.in_host_memory else None
+    if extent:
+        return tensors.cpu_storage(*extent)
+    return tensors.storage_of(held[0]) if held else None
 
 
 def dtype_of(pointer: Any) -> Any:

@@ -1,166 +1,89 @@
-"""Runs each operator on device tensors, in forward and backward passes: the kernel registered for it, or the CPU's."""
+"""How the CPU computes an operator for the device, in place of CANN."""
 
+import ctypes
 import functools
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._C import DispatchKey
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from ascend_matrix_plugin.host.torch import generators, mixing, precision
-from ascend_matrix_plugin.host.torch.tensors import is_npu, mark_new, on_device, storage_of, tensors_in
+from ascend_matrix_plugin.host.torch import precision
 from ascend_matrix_plugin.shared.observations import HostGap
 
 BACKEND = "PrivateUse1"
+AUTOGRAD = "AutogradPrivateUse1"
 COMPOSITE = "CompositeImplicitAutograd"
 # torch_npu's operators take other types, and check neither for overflow nor for division by zero.
 _CPU_ONLY_ERRORS = ("not implemented for", "without overflow", "ZeroDivisionError", "dtype int64 for index")
-_EMPTY = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
 # This byte makes a finite number of every float type, so that a lane which is multiplied by zero stays harmless.
 _UNWRITTEN = 0x47
-# malloc takes larger blocks fresh from the system.
-_MOST_BYTES_REUSED = 32 << 20
-
-# Python's kernels for the device, by the operator's name and the dispatch key.
-kernels: dict[tuple[str, str], Callable[..., Any]] = {}
+# Filling more would cost memory for tensors that are never touched.
+_MOST_BYTES_FILLED = 32 << 20
 
 
-class _Call(threading.local):
-    # Where the PyTorch function that is running was asked to work. With None, each operator follows its inputs.
-    on_device: bool | None = None
-    # Python code gave that function tensors of both sides. Those that PyTorch makes itself may lack our mark.
-    mixed: bool = False
-    # How many operators have run for the device.
+class _Count(threading.local):
     operators: int = 0
 
 
-_call = _Call()
-
-
-def call_on(device: bool | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    __tracebackhide__ = True
-    before = _call.on_device, _call.mixed
-    _call.on_device, _call.mixed = device, False
-    try:
-        return function(*args, **kwargs)
-    except RuntimeError as error:
-        # A number is converted before any operator runs. With frames below this one, the error may be a library's.
-        if device and error.__traceback__ and not error.__traceback__.tb_next:
-            _blame_the_cpu(error)
-        raise
-    finally:
-        _call.on_device, _call.mixed = before
-
-
-def call_mixed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """For use inside `call_on`. Only an operator that gets both kinds can tell whether the device would refuse."""
-    __tracebackhide__ = True
-    _call.mixed = True
-    return function(*args, **kwargs)
+count = _Count()
 
 
 def operators_run() -> int:
-    return _call.operators
-
-
-def _blame_the_cpu(error: RuntimeError) -> None:
-    if any(text in str(error) for text in _CPU_ONLY_ERRORS):
-        raise HostGap(f"an operator that PyTorch refuses on the CPU ({error})") from error
+    """How many this thread has run for the device."""
+    return count.operators
 
 
 def has_kernel(name: str, key: str) -> bool:
     return bool(torch._C._dispatch_has_kernel_for_dispatch_key(name, key))
 
 
-def registered(name: str, key: str) -> Callable[..., Any] | None:
-    """The dispatcher knows whether the library that registered a kernel still lives."""
-    return kernels[name, key] if (name, key) in kernels and has_kernel(name, key) else None
+def by_name(name: str) -> Any:
+    namespace, _, overload = name.partition("::")
+    packet, _, overload = overload.partition(".")
+    return getattr(getattr(getattr(torch.ops, namespace), packet), overload or "default")
 
 
-def for_device(inputs: list[Any]) -> bool:
-    return _call.on_device is not False and (any(map(on_device, inputs)) if inputs else bool(_call.on_device))
+def blame_the_cpu(error: RuntimeError) -> None:
+    if any(text in str(error) for text in _CPU_ONLY_ERRORS):
+        raise HostGap(f"an operator that PyTorch refuses on the CPU ({error})") from error
 
 
-def as_on_device(args: Any, kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-    """The arguments as a kernel for the device expects them. PyTorch's core only ever hears of the CPU."""
-
-    def seen(value: Any) -> Any:
-        return torch.device("npu", 0) if isinstance(value, torch.device) else generators.original(value)
-
-    return [seen(value) for value in args], {name: seen(value) for name, value in kwargs.items()}
-
-
-class OperatorMode(TorchDispatchMode):  # type: ignore[misc]
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Otherwise the first operator imports torch._dynamo, which takes seconds."""
-        return False
-
-    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        __tracebackhide__ = True
-        kwargs = kwargs or {}
-        inputs = tensors_in(*args, *kwargs.values())
-        with torch._C.DisableTorchFunction():
-            if not any(tensor.is_complex() or tensor.is_neg() for tensor in inputs):
-                return _run(operator, args, kwargs, inputs)
-            # PyTorch switches off its lazy conjugates and negations in here, and some kernels rely on them.
-            with _switched_on(DispatchKey.Conjugate), _switched_on(DispatchKey.Negative):
-                return _run(operator, args, kwargs, inputs)
+def unwritten(tensor: Any) -> Any:
+    """Reused memory may hold an earlier launch's right answer, which would cover for a store that is missing."""
+    storage = tensor.untyped_storage() if torch._C._has_storage(tensor) else None
+    if storage is not None and storage.device.type != "meta" and 0 < storage.nbytes() <= _MOST_BYTES_FILLED:
+        ctypes.memset(storage.data_ptr(), 1 if tensor.dtype is torch.bool else _UNWRITTEN, storage.nbytes())
+    return tensor
 
 
-def _switched_on(key: Any) -> Any:
-    return torch._C._SetExcludeDispatchKeyGuard(key, False)
+def next_seed(generator: Any) -> int:
+    """A generator of the device is a seed and an offset, which each operator advances."""
+    offset = generator.get_offset() + 4
+    generator.set_offset(offset)
+    return hash((generator.initial_seed(), offset)) % 2**32
 
 
-def _run(operator: Any, args: Any, kwargs: dict[str, Any], inputs: list[Any]) -> Any:
-    __tracebackhide__ = True
-    if kwargs.get("device") is not None and is_npu(kwargs["device"]):
-        # A kernel for the device has handed its call back to PyTorch's core.
-        return call_on(True, _run, operator, args, {**kwargs, "device": torch.device("cpu")}, inputs)
-    if not for_device(inputs):
+def _drawn(operator: Any, generator_of: Callable[[Any], Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Lets a random operator of the CPU draw for the device, and leaves the CPU's own sequence alone."""
+    given = next((value for value in (*args, *kwargs.values()) if isinstance(value, torch._C.Generator)), None)
+    generator = generator_of(given)
+    if generator.device.type == "cpu":
         return operator(*args, **kwargs)
-    _call.operators += 1
-    kernel = registered(operator.name(), BACKEND)
-    if kernel:
-        args, kwargs = as_on_device(args, kwargs)
-        return kernel(*args, **kwargs)
-    if _call.mixed and not _is_split(operator):
-        mixing.check(operator, args, inputs)
+    if given is not None:
+        own = torch._C.Generator().manual_seed(next_seed(generator))
+        named = {name: own if value is given else value for name, value in kwargs.items()}
+        return operator(*(own if value is given else value for value in args), **named)
+    state = torch.default_generator.get_state()
+    torch.default_generator.manual_seed(next_seed(generator))
     try:
-        return mark_new(_cpu_kernel(operator)(*args, **kwargs), inputs)
-    except RuntimeError as error:
-        if operator.namespace == "aten":
-            _blame_the_cpu(error)
-        raise
+        return operator(*args, **kwargs)
+    finally:
+        torch.default_generator.set_state(state)
 
 
-def _is_split(operator: Any) -> bool:
-    """Autograd has split such an operator into others already, unless it is switched off."""
-    return has_kernel(operator.name(), COMPOSITE) and not has_kernel(operator.name(), "CPU")
-
-
-@functools.cache
-def _cpu_kernel(operator: Any) -> Callable[..., Any]:
-    def split(*args: Any, **kwargs: Any) -> Any:
-        with OperatorMode():
-            return operator._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
-
-    def draw(*args: Any, **kwargs: Any) -> Any:
-        with generators.drawing([*args, *kwargs.values()]):
-            return operator(*args, **kwargs)
-
-    def allocate(*args: Any, **kwargs: Any) -> Any:
-        """Reused memory may hold an earlier launch's right answer, which would cover for a store that is missing."""
-        tensor = operator(*args, **kwargs)
-        storage = storage_of(tensor)
-        if storage is not None and storage.nbytes() <= _MOST_BYTES_REUSED:
-            storage.fill_(1 if tensor.dtype is torch.bool else _UNWRITTEN)
-        return tensor
-
-    if _is_split(operator):
-        return split
-    if operator.namespace == "aten" and operator._opname in _EMPTY:
-        return allocate
-    return draw if torch.Tag.nondeterministic_seeded in operator.tags else precision.summing_in_float32(operator)
+def on_the_cpu(operator: Any, generator_of: Callable[[Any], Any]) -> Callable[..., Any]:
+    """The operator, for CPU tensors. `generator_of` gives the generator that an argument stands for, or None does."""
+    if torch.Tag.nondeterministic_seeded in operator.tags:
+        return functools.partial(_drawn, operator, generator_of)
+    return precision.summing_in_float32(operator)

@@ -6,11 +6,10 @@ from itertools import pairwise, product
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
 from ascend_matrix_plugin.shared.observations import HostGap, current
 
-OPERATORS: dict[str, Callable[..., Any]] = {}
+ON_THE_CPU: dict[str, Callable[..., Any]] = {}
 _NO_LIMIT = 2**31 - 1
 # Finite, so that a row which is hidden whole gives no NaN.
 _HIDDEN_SCORE = -1e30
@@ -22,13 +21,11 @@ def _reference(function: Callable[..., Any]) -> Callable[..., Any]:
     """It works on CPU tensors, so that no kernel of the project under test takes part."""
 
     @functools.wraps(function)
-    def on_the_cpu(*args: Any, **kwargs: Any) -> Any:
+    def noted(*args: Any, **kwargs: Any) -> Any:
         current().stand_ins.add(f"torch_npu.{function.__name__}")
-        args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.cpu, (args, kwargs))
-        with torch.device("cpu"):
-            return tree_map_only(torch.Tensor, torch.Tensor.npu, function(*args, **kwargs))
+        return function(*args, **kwargs)
 
-    OPERATORS[function.__name__] = on_the_cpu
+    ON_THE_CPU[function.__name__] = noted
     return function
 
 

@@ -27,7 +27,7 @@ class StandIn(ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         whole = f"{self.__name__}.{name}"
-        if whole in _finder.special or PathFinder.find_spec(whole, self.__path__):
+        if whole in _finder.effects or PathFinder.find_spec(whole, self.__path__):
             return importlib.import_module(whole)
         # Some operators and classes that users call start with an underscore. Other such names are Python's probes.
         if re.match(r"_(?!npu_|[A-Z])", name):
@@ -81,15 +81,16 @@ def stand_in_for_operators(namespace: str, known: Mapping[str, Callable[..., Any
 
 class _Finder:
     def __init__(self) -> None:
-        # Nothing in these packages is imported, unless `special` says how.
+        # Nothing in these packages is imported.
         self.packages: set[str] = set()
-        self.special: dict[str, Callable[[str], ModuleSpec | None]] = {}
+        # What is done just before a module is imported.
+        self.effects: dict[str, Callable[[], None]] = {}
         # These modules are not run, but the files in their folders are imported as usual.
         self.modules: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name in self.special and (found := self.special[name](name)):
-            return found
+        if name in self.effects:
+            self.effects[name]()
         if any(f"{name}.".startswith(f"{package}.") for package in self.packages):
             return self.empty(name)
         if not any(f"{name}.".startswith(f"{module}.") for module in self.modules):
@@ -116,13 +117,20 @@ class _Finder:
 _finder = _Finder()
 
 
-def install(modules: Iterable[StandIn], special: Mapping[str, Callable[[str], ModuleSpec | None]]) -> None:
-    """Replace the packages of these modules whole. `special` is asked first for the modules that it names."""
+def replace_packages(modules: Iterable[StandIn]) -> None:
+    """Replace the packages of these modules whole."""
     for module in modules:
         sys.modules[module.__name__] = module
         _finder.packages.add(module.__name__.partition(".")[0])
-    _finder.special.update(special)
-    sys.meta_path.insert(0, _finder)
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
+
+
+def on_import(name: str, effect: Callable[[], None]) -> None:
+    _finder.effects[name] = effect
+
+
+def stand_in_as_parent_did() -> None:
     stand_in_for(os.environ.get(_INHERITED, "").split())
 
 

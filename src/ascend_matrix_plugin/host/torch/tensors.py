@@ -1,4 +1,4 @@
-"""Tensors that live in the CPU's memory and count as the NPU's. What marks one is its storage."""
+"""The device's tensors, which lie in the CPU's memory: torch_npu's own, or CPU tensors whose storage we have marked."""
 
 import weakref
 from dataclasses import dataclass
@@ -17,7 +17,10 @@ class _Usage:
         self.peak = max(self.peak, self.now)
 
 
+_CPU = torch.device("cpu")
 usage = _Usage()
+# False on a chip, where no address of the device may be read.
+in_host_memory = False
 _storages: dict[int, "weakref.ref[Any]"] = {}
 
 
@@ -26,7 +29,28 @@ def storage_of(tensor: Any) -> Any:
 
 
 def on_device(tensor: Any) -> bool:
-    return id(storage_of(tensor)) in _storages
+    return _is_the_devices(storage_of(tensor))
+
+
+def _is_the_devices(storage: Any) -> bool:
+    return storage is not None and (id(storage) in _storages or storage.device.type == "npu")
+
+
+def cpu_storage(address: int, size: int) -> Any:
+    """It does not keep the memory alive."""
+    return torch._C._construct_storage_from_data_pointer(address, _CPU, size)
+
+
+def for_the_cpu(tensor: Any) -> Any:
+    """A tensor of torch_npu's as a CPU tensor over the same memory, valid while that lives. Any other as it is."""
+    if tensor.device.type != "npu":
+        return tensor
+    storage = tensor.untyped_storage()
+    seen = torch.empty(0, dtype=tensor.dtype, device=_CPU)
+    seen.set_(cpu_storage(storage.data_ptr(), storage.nbytes()), tensor.storage_offset(), tensor.shape, tensor.stride())
+    if tensor.is_conj():
+        seen = seen.conj()
+    return torch._neg_view(seen) if tensor.is_neg() else seen
 
 
 def mark(tensor: Any) -> Any:
@@ -55,15 +79,13 @@ def is_marked(storage: Any) -> bool:
     return id(storage) in _storages
 
 
-def _live_storages() -> list[Any]:
+def all_extents() -> list[tuple[int, int]]:
+    """The address and the size of each storage that lives."""
+    if "memory_snapshot" in vars(torch.npu):
+        blocks = (block for segment in torch.npu.memory_snapshot() for block in segment["blocks"])
+        return [(block["address"], block["requested_size"]) for block in blocks if block["state"] == "active_allocated"]
     storages = [reference() for reference in _storages.copy().values()]
-    return [storage for storage in storages if storage is not None]
-
-
-def storage_at(address: int) -> Any:
-    """The device's storage around an address, else one that ends there, as the empty tail of a tensor does."""
-    near = [storage for storage in _live_storages() if 0 <= address - storage.data_ptr() <= storage.nbytes()]
-    return max(near, key=lambda storage: storage.data_ptr(), default=None)
+    return [(storage.data_ptr(), storage.nbytes()) for storage in storages if storage is not None]
 
 
 def extent(pointer: Any) -> tuple[int, int] | None:
@@ -71,14 +93,13 @@ def extent(pointer: Any) -> tuple[int, int] | None:
 
     Like Triton, it takes a tensor or any other object that has `data_ptr()`.
     """
-    if not isinstance(pointer, torch.Tensor) and not pointer.data_ptr():
-        return 0, 0
-    storage = storage_of(pointer) if isinstance(pointer, torch.Tensor) else storage_at(pointer.data_ptr())
-    return (storage.data_ptr(), storage.nbytes()) if id(storage) in _storages else None
-
-
-def all_extents() -> list[tuple[int, int]]:
-    return [(storage.data_ptr(), storage.nbytes()) for storage in _live_storages()]
+    if isinstance(pointer, torch.Tensor):
+        storage = storage_of(pointer)
+        return (storage.data_ptr(), storage.nbytes()) if _is_the_devices(storage) else None
+    address = pointer.data_ptr()
+    # One that ends there counts too, as for the empty tail of a tensor.
+    near = [(begin, size) for begin, size in all_extents() if 0 <= address - begin <= size] if address else [(0, 0)]
+    return max(near, default=None)
 
 
 def tensors_in(*values: Any) -> list[Any]:

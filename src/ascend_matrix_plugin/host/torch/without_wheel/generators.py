@@ -4,8 +4,6 @@ import functools
 import secrets
 import struct
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -53,10 +51,6 @@ class DeviceGenerator(_CpuGenerator):  # type: ignore[misc]
         self._seed, self._offset = _STATE.unpack(bytes(state.tolist()))
         return self
 
-    def next_cpu_seed(self) -> int:
-        self._offset += 4
-        return hash((self._seed, self._offset)) % 2**32
-
 
 class _AnyGenerator(type(_CpuGenerator)):  # type: ignore[misc]
     def __instancecheck__(cls, instance: object) -> bool:
@@ -79,18 +73,5 @@ def original(value: Any) -> Any:
     return _by_native.get(value._cdata, value) if isinstance(value, _CpuGenerator) else value
 
 
-@contextmanager
-def drawing(arguments: list[Any]) -> Iterator[None]:
-    """Let a random operator of the CPU draw for the device, and leave the CPU's own sequence alone."""
-    given = next((original(value) for value in arguments if isinstance(value, _CpuGenerator)), None)
-    if isinstance(given, DeviceGenerator):
-        _CpuGenerator.manual_seed(given, given.next_cpu_seed())
-    if given is not None:
-        yield
-        return
-    state = torch.default_generator.get_state()
-    torch.default_generator.manual_seed(default().next_cpu_seed())
-    try:
-        yield
-    finally:
-        torch.default_generator.set_state(state)
+def meant_by(given: Any) -> Any:
+    return default() if given is None else original(given)

@@ -12,9 +12,10 @@ from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
-from ascend_matrix_plugin.host.torch import comparisons, mixing, precision, tensors
-from ascend_matrix_plugin.host.torch.operators import OperatorMode, call_mixed, call_on
+from ascend_matrix_plugin.host.torch import mixing, tensors
 from ascend_matrix_plugin.host.torch.tensors import is_npu, mark, mark_new, on_device, storage_of, tensors_in
+from ascend_matrix_plugin.host.torch.without_wheel import autocast
+from ascend_matrix_plugin.host.torch.without_wheel.dispatch import OperatorMode, call_mixed, call_on
 
 
 def _placed(result: Any, device: bool, inputs: list[Any]) -> Any:
@@ -119,13 +120,6 @@ class _PlacementMode(TorchFunctionMode):  # type: ignore[misc]
         kwargs = dict(kwargs or {})
         if func in _OWN:
             return _OWN[func](*args, **kwargs)
-        result = self._call(func, args, kwargs)
-        if func in comparisons.FUNCTIONS:
-            comparisons.note(func, args, kwargs, result)
-        return result
-
-    def _call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        __tracebackhide__ = True
         inputs = tensors_in(*args, *kwargs.values())
         device = kwargs.get("device")
         if device is None and func in torch.utils._device._device_constructors():
@@ -137,7 +131,7 @@ class _PlacementMode(TorchFunctionMode):  # type: ignore[misc]
         if not any(map(on_device, inputs)):
             return call_on(None, func, *args, **kwargs)
         if torch.is_autocast_enabled("npu"):
-            args, kwargs = precision.autocast(func, args, kwargs)
+            args, kwargs = autocast.cast(func, args, kwargs)
         if func is torch.autograd.grad:
             return tuple(map(_beside, args[1], call_on(True, func, *args, **kwargs)))
         if func not in _BACKWARD and mixing.are_mixed(inputs):

@@ -7,19 +7,11 @@ from typing import Any
 import torch
 from torch._C import DispatchKey
 
-from ascend_matrix_plugin.host.torch.operators import (
-    BACKEND,
-    COMPOSITE,
-    as_on_device,
-    for_device,
-    has_kernel,
-    kernels,
-    registered,
-)
-from ascend_matrix_plugin.host.torch.placement import with_device
+from ascend_matrix_plugin.host.torch.operators import AUTOGRAD, BACKEND, COMPOSITE, by_name, has_kernel
 from ascend_matrix_plugin.host.torch.tensors import tensors_in
+from ascend_matrix_plugin.host.torch.without_wheel.dispatch import as_on_device, for_device, kernels, registered
+from ascend_matrix_plugin.host.torch.without_wheel.placement import with_device
 
-_AUTOGRAD = "AutogradPrivateUse1"
 # The dispatcher itself calls kernels with these keys, for device tensors too.
 _FOR_EVERY_DEVICE = ("", COMPOSITE, "CompositeExplicitAutograd", "Autograd")
 
@@ -33,10 +25,10 @@ def install() -> None:
         if not callable(fn) or fn is torch.library.fallthrough_kernel:
             return plain(library, op_name, fn, dispatch_key, **options)  # type: ignore[no-any-return]
         plain(library, op_name, _with_device_if_asked(fn) if key in _FOR_EVERY_DEVICE else fn, dispatch_key, **options)
-        if key in (BACKEND, _AUTOGRAD):
+        if key in (BACKEND, AUTOGRAD):
             name = f"{library.ns}::{(op_name if isinstance(op_name, str) else op_name.name()).rpartition('::')[2]}"
             kernels[name, key] = with_device(functools.partial(fn, _below(key)) if options.get("with_keyset") else fn)
-            if (key == _AUTOGRAD or _split_by_autograd(name)) and not has_kernel(name, "AutogradCPU"):
+            if (key == AUTOGRAD or _split_by_autograd(name)) and not has_kernel(name, "AutogradCPU"):
                 # In the same library, so that both registrations end together.
                 plain(library, op_name, functools.partial(_before_autograd, name), "AutogradCPU")
         return None
@@ -61,7 +53,7 @@ def _with_device_if_asked(kernel: Callable[..., Any]) -> Callable[..., Any]:
 def _below(key: str) -> Any:
     """The keys with which a kernel can redispatch. Python's key leads back to the kernels of the device."""
     keys = torch._C.DispatchKeySet(DispatchKey.CPU)
-    return keys.add(DispatchKey.Python).add(DispatchKey.PythonTLSSnapshot) if key == _AUTOGRAD else keys
+    return keys.add(DispatchKey.Python).add(DispatchKey.PythonTLSSnapshot) if key == AUTOGRAD else keys
 
 
 def _split_by_autograd(name: str) -> bool:
@@ -70,11 +62,9 @@ def _split_by_autograd(name: str) -> bool:
 
 def _before_autograd(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Takes an operator before autograd records it or splits it into others."""
-    namespace, _, overload = name.partition("::")
-    packet, _, overload = overload.partition(".")
-    operator = getattr(getattr(getattr(torch.ops, namespace), packet), overload or "default")
+    operator = by_name(name)
     with torch._C.DisableTorchFunction():
-        kernel = registered(name, _AUTOGRAD) or (registered(name, BACKEND) if _split_by_autograd(name) else None)
+        kernel = registered(name, AUTOGRAD) or (registered(name, BACKEND) if _split_by_autograd(name) else None)
         if kernel and for_device(tensors_in(*args, *kwargs.values())):
             on_device, named = as_on_device(args, kwargs)
             return kernel(*on_device, **named)

@@ -7,16 +7,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch.torch_version import TorchVersion
 
-from ascend_matrix_plugin.host.torch import generators
 from ascend_matrix_plugin.host.torch.tensors import usage
-from ascend_matrix_plugin.shared.chips import ai_cores, vector_cores
-
-# The smallest of the 910B chips has this much. Nothing is refused for exceeding it.
-MEMORY_BYTES = 32 << 30
-# That chip's too. Most others have twice as much.
-_L2_BYTES = 96 << 20
+from ascend_matrix_plugin.host.torch.without_wheel import generators
+from ascend_matrix_plugin.shared.chips import L2_BYTES, MEMORY_BYTES, ai_cores, vector_cores
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
@@ -52,9 +46,9 @@ class _Stream:
         return event
 
 
-def device_functions(chip: str, version: str) -> dict[str, Any]:
+def device_functions(chip: str) -> dict[str, Any]:
     stream = _Stream()
-    properties = device_properties(chip, version)
+    properties = _properties(chip)
     return {
         **dict.fromkeys(("set_device", "set_stream", "synchronize", "init", "_lazy_init"), _nothing),
         **dict.fromkeys(("set_compile_mode", "set_option"), _nothing),
@@ -149,22 +143,10 @@ _CUDA_FIELDS = (
     "regs_per_multiprocessor",
     "gcnArchName",
 )
-# The wheels of torch_npu's release 26.0.0, which began to fill one of them. Every wheel for a later torch fills it too.
-_COUNTS_PROCESSORS_SINCE = {"2.7.": "2.7.1.post4", "2.8.": "2.8.0.post4", "2.9.": "2.9.0.post2"}
 
 
-def device_properties(chip: str, torch_npu_version: str) -> SimpleNamespace:
-    since = next(
-        (first for line, first in _COUNTS_PROCESSORS_SINCE.items() if torch_npu_version.startswith(line)), None
+def _properties(chip: str) -> SimpleNamespace:
+    cores = {"cube_core_num": ai_cores(chip), "vector_core_num": vector_cores(chip)}
+    return SimpleNamespace(
+        name=chip, total_memory=MEMORY_BYTES, L2_cache_size=L2_BYTES, **cores, **dict.fromkeys(_CUDA_FIELDS)
     )
-    properties = SimpleNamespace(
-        name=chip,
-        total_memory=MEMORY_BYTES,
-        L2_cache_size=_L2_BYTES,
-        cube_core_num=ai_cores(chip),
-        vector_core_num=vector_cores(chip),
-        **dict.fromkeys(_CUDA_FIELDS),
-    )
-    if TorchVersion(torch_npu_version) >= (since or "2.10.0"):
-        properties.multi_processor_count = properties.vector_core_num
-    return properties

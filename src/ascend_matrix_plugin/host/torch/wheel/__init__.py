@@ -1,0 +1,1 @@
+"""The stack's own torch_npu, over our stubs of CANN."""

@@ -1,0 +1,95 @@
+"""Loads stubs under the names of the CANN libraries that a torch_npu wheel links to. They need no compiler or linker.
+
+A function either does its work, in `acl.ll`, or has none to do, or fails and leaves a gap in the test.
+"""
+
+import ctypes
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from llvmlite import binding
+
+from ascend_matrix_plugin.shared import elf
+from ascend_matrix_plugin.shared.chips import L2_BYTES, MEMORY_BYTES, ai_cores, vector_cores
+from ascend_matrix_plugin.shared.observations import HostGap
+
+_CANN_LIBRARY = re.compile(r"lib(acl|ascend|ge_|graph|hcc|hcomm|opapi|nnopbase|runtime|msprof|profapi)\w*\.so")
+_CANN_FUNCTION = re.compile(r"acl[a-zA-Z]|Hccl|Hcom|rt[A-Z]|_ZNK?2ge")
+# torch_npu opens these by name. Every operator is looked for in the first, and none is found.
+_OPENED = {"libopapi.so", "libnnopbase.so"}
+# With one device, and no work ever waiting, there is nothing to start, select, wait for or give back. The options
+# concern CANN's operators, which never run.
+_NOTHING_TO_DO = """
+    aclInit aclFinalize aclAppLog aclrtResetDevice aclrtSetCurrentContext aclrtDestroyStream aclrtDestroyStreamForce
+    aclrtSynchronizeDevice aclrtSynchronizeDeviceWithTimeout aclrtSynchronizeStream aclrtSynchronizeStreamWithTimeout
+    aclrtSynchronizeEvent aclrtStreamWaitEvent aclrtResetEvent aclrtGetLastError aclrtPeekAtLastError
+    aclSetCompileopt aclrtCtxSetSysParamOpt aclrtSetSysParamOpt aclrtSetDeviceSatMode aclrtSetStreamOverflowSwitch
+    aclrtSetStreamFailureMode aclrtSetOpWaitTimeout aclrtSetOpExecuteTimeOut aclrtSetOpExecuteTimeOutV2
+"""
+_ACL_ERROR_API_NOT_SUPPORT = 200001
+_FACTS = ("chip", "capabilities", "memory")
+_last_error = ctypes.create_string_buffer(256)
+
+
+def _for_good(value: Any) -> Any:
+    """torch_npu frees its memory after Python has freed its own objects."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    return value
+
+
+def _compiled() -> dict[str, int]:
+    source = Path(__file__).with_name("acl.ll").read_text(encoding="utf-8")
+    names = [*re.findall(r"^define (?!internal)\w+ @(\w+)", source, re.MULTILINE), *_FACTS]
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_default_triple().create_target_machine(opt=0, reloc="pic", codemodel="small")
+    builder = binding.JITLibraryBuilder().add_object_img(machine.emit_object(binding.parse_assembly(source)))
+    for name in names:
+        builder.export_symbol(name)
+    jit = _for_good(binding.create_lljit_compiler(use_jit_link=True))
+    library = _for_good(builder.add_current_process().link(jit, "acl"))
+    # Or llvmlite would close them as Python ends.
+    addresses = {name: library[name] for name in names}
+    library.detach()
+    jit.detach()
+    return addresses
+
+
+def _address_of(function: Any) -> int:
+    return ctypes.cast(_for_good(function), ctypes.c_void_p).value or 0
+
+
+def _refusal(name: str) -> int:
+    def refuse() -> int:
+        _last_error.value = str(HostGap(f"CANN's {name}")).encode()[: len(_last_error) - 1]
+        return _ACL_ERROR_API_NOT_SUPPORT
+
+    return _address_of(ctypes.CFUNCTYPE(ctypes.c_int)(refuse))
+
+
+class Stubs:
+    def __init__(self, package: Path) -> None:
+        files = [*package.glob("_C.*.so"), *package.glob("lib/*.so")]
+        needs = [elf.needs_of(file) for file in files]
+        functions = _compiled()
+        self._facts = {name: functions.pop(name) for name in _FACTS}
+        functions |= dict.fromkeys(_NOTHING_TO_DO.split(), functions.pop("nothing_to_do"))
+        recent = ctypes.CFUNCTYPE(ctypes.c_void_p)(lambda: ctypes.addressof(_last_error))
+        functions["aclGetRecentErrMsg"] = _address_of(recent)
+        linked = {name for need in needs for name in need.symbols if _CANN_FUNCTION.match(name)}
+        functions |= {name: _refusal(name) for name in linked - functions.keys()}
+        sonames = {name for need in needs for name in need.libraries if _CANN_LIBRARY.fullmatch(name)}
+        with tempfile.TemporaryDirectory() as folder:
+            for soname in sonames | _OPENED:
+                path = Path(folder, soname)
+                path.write_bytes(elf.naming_library(soname, functions, like=files[0]))
+                # Once it is loaded, its name leads to it, even on a machine that has CANN.
+                ctypes.CDLL(str(path))
+
+    def describe(self, chip: str) -> None:
+        """Call it before torch_npu first uses the device."""
+        (ctypes.c_char * 64).from_address(self._facts["chip"]).value = chip.encode()
+        (ctypes.c_int64 * 3).from_address(self._facts["capabilities"])[:] = ai_cores(chip), vector_cores(chip), L2_BYTES
+        ctypes.c_int64.from_address(self._facts["memory"]).value = MEMORY_BYTES

@@ -1,0 +1,67 @@
+"""Finds the installed torch_npu, and imports it over our stubs."""
+
+import functools
+import importlib.util
+import os
+import sys
+import tempfile
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ascend_matrix_plugin.shared.variables import set_variables, with_variables
+
+if TYPE_CHECKING:
+    from ascend_matrix_plugin.host.torch.wheel.libraries import Stubs
+
+# Set to "stand-in", it keeps the installed wheel out.
+CHOICE = "ASCEND_MATRIX_TORCH_NPU"
+
+
+class CannotLoad(Exception):
+    """The installed torch_npu does not import."""
+
+
+@functools.cache
+def _installed() -> ModuleSpec | None:
+    """A child process has a module of ours by that name on its path, which is no package."""
+    found = (PathFinder.find_spec("torch_npu", [folder]) for folder in sys.path)
+    return next((spec for spec in found if spec and spec.origin and spec.submodule_search_locations), None)
+
+
+@functools.cache
+def is_used() -> bool:
+    return os.environ.get(CHOICE) != "stand-in" and _installed() is not None
+
+
+def load() -> "Stubs":
+    loaded = attempt()
+    if isinstance(loaded, Exception):
+        raise CannotLoad(f"torch_npu cannot be imported: {type(loaded).__name__}: {loaded}") from loaded
+    return loaded
+
+
+@functools.cache
+def attempt() -> "Stubs | Exception":
+    """A failed import cannot be tried again in one process, so its error is kept."""
+    from ascend_matrix_plugin.host.torch.wheel import kernels
+    from ascend_matrix_plugin.host.torch.wheel.libraries import Stubs
+
+    spec = _installed()
+    assert spec and spec.origin and spec.loader
+    stubs = Stubs(Path(spec.origin).parent)
+    # Our operators and launches do not go through torch_npu's queue, and would overtake what waits in it.
+    set_variables({"TASK_QUEUE_ENABLE": "0"})
+    with tempfile.TemporaryDirectory() as home:
+        # The import looks for these, and no further.
+        for part in ("opp", "runtime", "compiler"):
+            Path(home, part).mkdir()
+        with with_variables({"ASCEND_HOME_PATH": home, "ASCEND_OPP_PATH": f"{home}/opp"}):
+            module = sys.modules["torch_npu"] = importlib.util.module_from_spec(spec)
+            try:
+                spec.loader.exec_module(module)
+            except Exception as error:
+                del sys.modules["torch_npu"]
+                return error
+    kernels.install()
+    return stubs
