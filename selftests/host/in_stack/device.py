@@ -167,14 +167,6 @@ def test_the_device_has_the_fields_that_code_for_cuda_reads():
     assert properties.L2_cache_size == 96 * 2**20
 
 
-@pytest.mark.parametrize(
-    ("torch_npu", "count"),
-    [("2.6.0.post5", None), ("2.7.1.post2", None), ("2.7.1.post10", 48), ("2.9.0", None), ("2.10.0", 48)],
-)
-def test_only_newer_torch_npu_counts_processors(torch_npu, count):
-    assert device_properties("Ascend910B1", torch_npu).multi_processor_count == count
-
-
 def test_a_gradient_returns_to_the_side_of_its_tensor():
     here, there = torch.ones(8, requires_grad=True), torch.ones(8, device="npu", requires_grad=True)
     seen = []

@@ -8,6 +8,8 @@ import struct
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from ascend_matrix_plugin.shared.elf import hash_table, name_hash
+
 _HEADER = struct.Struct("<4s5B7xHHIQQQIHHHHHH")
 _SEGMENT = struct.Struct("<IIQQQQQQ")
 _SECTION = struct.Struct("<IIQQQQIIQQ")
@@ -96,7 +98,7 @@ def aborting_library(soname: str, functions: Mapping[str, str | None], why: str,
         for name, address, body in zip(functions, addresses, bodies, strict=False)
     ]
     add(".dynsym", bytes(_SYMBOL.size) + b"".join(symbols))
-    add(".hash", _hash_table(list(functions)))
+    add(".hash", hash_table(list(functions)))
     # Version 1 is the library itself, and marks a symbol that has no version.
     numbers = [versions.index(version) + 2 if version else 1 for version in functions.values()]
     add(".gnu.version", struct.pack(f"<{len(numbers) + 1}H", 0, *numbers))
@@ -129,31 +131,12 @@ def _string_table(names: list[str]) -> tuple[bytes, dict[str, int]]:
     return b"\0" + b"".join(ended), dict(zip(names, itertools.accumulate(map(len, ended), initial=1), strict=False))
 
 
-def _elf_hash(name: str) -> int:
-    value = 0
-    for byte in name.encode():
-        value = (value << 4) + byte
-        value = (value ^ (value & 0xF0000000) >> 24) & 0x0FFFFFFF
-    return value
-
-
-def _hash_table(names: list[str]) -> bytes:
-    # The loader looks here for other libraries' symbols too, so the chains must be short.
-    buckets, chains = [0] * (4 * len(names) + 1), [0]
-    for index, name in enumerate(names, start=1):
-        bucket = _elf_hash(name) % len(buckets)
-        chains.append(buckets[bucket])
-        buckets[bucket] = index
-    words = [len(buckets), len(chains), *buckets, *chains]
-    return struct.pack(f"<{len(words)}I", *words)
-
-
 def _version_definitions(names: list[str], string_at: Mapping[str, int]) -> bytes:
     name_offset = _VERSION.size - 8
     definitions = b""
     for number, name in enumerate(names, start=1):
         is_base, following = number == 1, _VERSION.size if number < len(names) else 0
-        definitions += _VERSION.pack(1, is_base, number, 1, _elf_hash(name), name_offset, following, string_at[name], 0)
+        definitions += _VERSION.pack(1, is_base, number, 1, name_hash(name), name_offset, following, string_at[name], 0)
     return definitions
 
 

@@ -157,7 +157,8 @@ class Row:
     def setting(self) -> str:
         cell = self.cell
         compiler = f"compiler {cell.compiler}" if cell.compiler else "no Ascend compiler"
-        return ", ".join(filter(None, (cell.chip, cell.arch, compiler if cell.evidence.on_cpu else "")))
+        on_cpu = (compiler, cell.torch_npu_in_words) if cell.evidence.on_cpu else ()
+        return ", ".join(filter(None, (cell.chip, cell.arch, *on_cpu)))
 
     @property
     def declared(self) -> list[Check]:

@@ -13,9 +13,10 @@ from ascend_matrix.files import replace_file
 from ascend_matrix.plan.cells import PlannedCell
 from ascend_matrix.plan.names import file_name
 from ascend_matrix.report.text import plural
-from ascend_matrix.results.record.records import Outcome, RawCase, RawCell
+from ascend_matrix.results.record.records import Evidence, Outcome, RawCase, RawCell, Status
 from ascend_matrix.results.record.store import dump_cell, load_raw_cell
 from ascend_matrix.run.events import Pass, read_pass
+from ascend_matrix_plugin.shared.torch_npu_note import TorchNpuNote
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,14 @@ class CellFolder:
             pytest_status=passes[-1].status if passes else None,
             provenance=replace(header.provenance, project_files=files, deselected=deselected),
         )
-        return as_it_ran(cell, self._variant, self.passes())
+        return as_it_ran(_with_torch_npu(cell, self.passes()), self._variant, self.passes())
+
+
+def _with_torch_npu(cell: RawCell, passes: list[Path]) -> RawCell:
+    note = next(filter(None, map(TorchNpuNote.read, reversed(passes))), None)
+    if note and note.error:
+        return replace(cell, evidence=Evidence.NONE, compiler=None, stopped=Status.BROKEN, reason=note.error, tests=())
+    return replace(cell, torch_npu_ran=note.ran) if note else cell
 
 
 def _tally(passes: Iterable[Pass]) -> Tally:

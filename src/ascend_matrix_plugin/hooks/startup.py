@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Iterator
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
@@ -23,6 +24,7 @@ from _pytest._code.code import TracebackEntry
 
 from ascend_matrix_plugin.hooks import known_faults
 from ascend_matrix_plugin.hooks.explanations import SecondOpinion, WrongValues
+from ascend_matrix_plugin.hooks.cann_gaps import CannGaps
 from ascend_matrix_plugin.hooks.flag_scopes import FlagScopes
 from ascend_matrix_plugin.hooks.kernel_notes import KernelNotes
 from ascend_matrix_plugin.hooks.outcomes import Outcomes
@@ -30,11 +32,12 @@ from ascend_matrix_plugin.hooks.selection import Selection
 from ascend_matrix_plugin.hooks.session_verdict import SessionVerdict
 from ascend_matrix_plugin.hooks.stream import ExitWatch, FailureLog, Stream
 from ascend_matrix_plugin.hooks.threads import Threads
-from ascend_matrix_plugin.host.torch.wheel.loading import CannotLoad
+from ascend_matrix_plugin.host.torch.wheel import loading
 from ascend_matrix_plugin.shared import observations
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP, CellSpec, HostSettings
 from ascend_matrix_plugin.shared.evidence import Evidence
 from ascend_matrix_plugin.shared.lifeline import end_with_parent
+from ascend_matrix_plugin.shared.torch_npu_note import TorchNpuNote
 from ascend_matrix_plugin.shared.variables import set_variables
 from ascend_matrix_plugin.triton.backend import UnknownRelease
 
@@ -50,6 +53,7 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     if not options.ascend_cell:
         _start_stack(_settings_of_options(options), None, options.ascend_stand_in)
         known_faults.watch_for(_faults_of_options(options))
+        plugins.register(CannGaps())
         plugins.register(Outcomes(missing_names_are_unavailable=False))
         plugins.register(SecondOpinion())
         plugins.register(WrongValues())
@@ -72,6 +76,8 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     plugins.register(Outcomes(spec.outside_suite, compile_only=not spec.evidence.runs_kernels))
     plugins.register(selection)
     plugins.register(FlagScopes(spec.flag_variables))
+    if spec.evidence.on_cpu:
+        plugins.register(CannGaps())
     if spec.evidence is Evidence.HOST:
         plugins.register(SecondOpinion())
     if spec.evidence is Evidence.HOST and spec.outside_suite:
@@ -148,8 +154,15 @@ def _start_stack(host: HostSettings | None, spec: CellSpec | None, stand_in_modu
 
         try:
             patches.install(host, spec, stand_in_modules)
-        except (UnknownRelease, CannotLoad) as error:
+        except UnknownRelease as error:
             raise pytest.UsageError(str(error)) from error
+        except loading.CannotLoad as error:
+            if spec:
+                TorchNpuNote(None, str(error)).write(Path(spec.events))
+            advice = f"Repair or remove it, or set {loading.CHOICE}=stand-in to run without it."
+            raise pytest.UsageError(f"{''.join(traceback.format_exception(error.__cause__))}{error}\n{advice}") from error
+    if host and spec:
+        TorchNpuNote("wheel" if loading.is_used() else "stand-in").write(Path(spec.events))
 
 
 def start_cell(spec: CellSpec) -> None:

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 _HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 _SEGMENT = struct.Struct("<IIQQQQQQ")
-# A section's type, offset, size and link.
-_SECTION = struct.Struct("<4xI16xQQI20x")
+# A section's name, offset and size.
+_SECTION = struct.Struct("<I20xQQ24x")
 _SYMBOL = struct.Struct("<IBxHQQ")
 _TAG = struct.Struct("<qQ")
 
-_READ = _SHT_DYNAMIC, _SHT_DYNSYM = 6, 11
 _PT_LOAD, _PT_DYNAMIC, _PT_GNU_STACK = 1, 2, 0x6474E551
 _DT_NEEDED, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_SYMENT, _DT_SONAME = 1, 4, 5, 6, 10, 11, 14
 _GLOBAL_FUNCTION = 0x12
@@ -28,22 +27,25 @@ _PAGE = 0x10000
 class Needs(NamedTuple):
     libraries: set[str]
     symbols: set[str]
+    # Among them are the names that it may look up as it runs.
+    constants: bytes
 
 
 def needs_of(library: Path) -> Needs:
     with library.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as image:
         header = _HEADER.unpack_from(image)
-        sections = list(_SECTION.iter_unpack(image[header[6] : header[6] + header[12] * _SECTION.size]))
-        content = {kind: (image[at : at + size], link) for kind, at, size, link in sections if kind in _READ}
-        (tags, _), (symbols, link) = content[_SHT_DYNAMIC], content[_SHT_DYNSYM]
-        strings = sections[link][1]
+        table = list(_SECTION.iter_unpack(image[header[6] : header[6] + header[12] * _SECTION.size]))
 
-        def text(start: int) -> str:
-            return image[strings + start : image.find(b"\0", strings + start)].decode()
+        def text(at: int) -> str:
+            return image[at : image.find(b"\0", at)].decode()
 
+        places = {text(table[header[13]][1] + name): slice(at, at + size) for name, at, size in table}
+        strings = places[".dynstr"].start
+        tags, symbols = _TAG.iter_unpack(image[places[".dynamic"]]), _SYMBOL.iter_unpack(image[places[".dynsym"]])
         return Needs(
-            {text(value) for tag, value in _TAG.iter_unpack(tags) if tag == _DT_NEEDED},
-            {text(name) for name, _, section, _, _ in _SYMBOL.iter_unpack(symbols) if name and not section},
+            {text(strings + value) for tag, value in tags if tag == _DT_NEEDED},
+            {text(strings + name) for name, _, section, _, _ in symbols if name and not section},
+            image[places.get(".rodata", slice(0))],
         )
 
 

@@ -61,6 +61,7 @@ def _cell_suite(cell: Cell, row: Row | None) -> TestSuite:
         "status": cell.status,
         "evidence": cell.evidence,
         "compiler": cell.compiler or "none",
+        "torch_npu_ran": cell.torch_npu_ran,
         "candidate": cell.provenance.candidate,
         "wheel_sha256": cell.provenance.wheel_sha256,
         "passed_without_kernel": sum(test.passed_without_kernel for test in cell.tests),

@@ -215,6 +215,7 @@ def _provenance(cell: Cell) -> dict[str, object]:
         "Chip": ", ".join(filter(None, (cell.chip, cell.arch, origin.device))),
         "Python": cell.pins and cell.pins.python,
         "Ascend compiler": cell.compiler,
+        "Ran with": cell.torch_npu_in_words,
         "Executor asked for": origin.executor,
         "Driver": origin.driver,
         "Candidate wheel": origin.wheel,

@@ -112,6 +112,8 @@ def _cell_changes(pair: Pair) -> Iterator[Difference]:
         yield ChangeKind.WEAKER_EVIDENCE, f"the evidence was {old.evidence}, now {new.evidence}"
     elif new.evidence.on_cpu and old.evidence.on_cpu and old.compiler and not new.compiler:
         yield ChangeKind.WEAKER_EVIDENCE, "an Ascend compiler checked the kernels, and now none does"
+    elif (old.torch_npu_ran, new.torch_npu_ran) == ("wheel", "stand-in"):
+        yield ChangeKind.WEAKER_EVIDENCE, "the stack's own torch_npu was run, and now our stand-in is"
     elif new.provenance.executor == "linalg" and new.evidence is Evidence.HOST and ran_output:
         yield ChangeKind.WEAKER_EVIDENCE, "the compiler's output was run, and now only its input is"
 

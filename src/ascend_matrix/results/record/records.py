@@ -298,6 +298,8 @@ class CellFacts:
     arch: str
     evidence: Evidence
     compiler: str | None = None
+    # On the CPU: `wheel` if the stack's own torch_npu ran, over stubs of CANN, and `stand-in` if ours did.
+    torch_npu_ran: Literal["wheel", "stand-in"] | None = None
     warnings: tuple[str, ...] = ()
     pins: Pins | None = None
     checks: tuple[Check, ...] = ()
@@ -337,6 +339,10 @@ class CellFacts:
     def short_commit(self) -> str:
         """Empty unless its triton-ascend was built from source."""
         return (self.provenance.built_from or "")[:9]
+
+    @property
+    def torch_npu_in_words(self) -> str | None:
+        return self.torch_npu_ran and {"wheel": "its own torch_npu", "stand-in": "our stand-in for torch_npu"}[self.torch_npu_ran]
 
     @property
     def stack_label(self) -> str:

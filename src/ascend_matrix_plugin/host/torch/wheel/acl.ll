@@ -187,6 +187,12 @@ define i32 @aclrtStreamQuery(ptr %stream, ptr %status) {
   ret i32 0
 }
 
+; No capture of a graph can begin, so none is under way.
+define i32 @aclmdlRICaptureGetInfo(ptr %stream, ptr %status, ptr %graph) {
+  store i32 0, ptr %status
+  ret i32 0
+}
+
 define i32 @aclrtCreateEventWithFlag(ptr %event, i32 %flags) {
   %time = call ptr @calloc(i64 2, i64 8)
   store ptr %time, ptr %event

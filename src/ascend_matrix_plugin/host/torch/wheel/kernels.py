@@ -22,6 +22,7 @@ _ITS_OWN = names("""
 """)
 # Above autograd, these only call other operators, and so decide what Inductor is given.
 _ITS_OWN_COMPOSITES = ("to", "contiguous", "softmax", "dropout")
+_NAMESPACES = ("aten", "npu", "atb")
 _CPU = torch.device("cpu")
 _BELOW_BACKEND_SELECT = torch._C._dispatch_keyset_full_after(DispatchKey.BackendSelect)
 
@@ -171,7 +172,7 @@ def _attention(*args: Any, **kwargs: Any) -> Any:
 def _calls_cann(name: str) -> bool:
     packet, _, overload = name.partition(".")
     namespace, _, short = packet.partition("::")
-    if namespace not in ("aten", "npu") or short in _ITS_OWN:
+    if namespace not in _NAMESPACES or short in _ITS_OWN:
         return False
     try:
         results = torch._C._get_schema(packet, overload).returns
@@ -206,7 +207,7 @@ def install() -> None:
     # Between the graphs of a compiled function, Dynamo would trace our kernels too.
     plainly = torch._dynamo.disable(_plainly)
     # Not through `torch.library`, which would then refuse a project's own kernels for the same operators.
-    libraries = {space: torch._C._dispatch_library("IMPL", space, "") for space in ("aten", "npu")}
+    libraries = {space: torch._C._dispatch_library("IMPL", space, "") for space in _NAMESPACES}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for (name, key), kernel in kernels.items():

@@ -9,14 +9,18 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import torch
 from llvmlite import binding
 
 from ascend_matrix_plugin.shared import elf
 from ascend_matrix_plugin.shared.chips import L2_BYTES, MEMORY_BYTES, ai_cores, vector_cores
 from ascend_matrix_plugin.shared.observations import HostGap
 
-_CANN_LIBRARY = re.compile(r"lib(acl|ascend|ge_|graph|hcc|hcomm|opapi|nnopbase|runtime|msprof|profapi)\w*\.so")
-_CANN_FUNCTION = re.compile(r"acl[a-zA-Z]|Hccl|Hcom|rt[A-Z]|_ZNK?2ge")
+# Whatever else a wheel links to, and does not bring, is CANN's. Should one of these be missing, the stack is at fault.
+_OTHERS_LIBRARY = re.compile(r"lib(torch\w*|c10\w*|c|m|dl|rt|util|pthread|stdc\+\+|gcc_s|gomp)\.so|ld-linux")
+_OTHERS_SYMBOL = re.compile(r"_(?!ZNK?(2ge|3atb))|Py|THP|ParameterClass|aoti_")
+# Features that torch_npu looks up by name: profiles, graphs, collectives and memory that is shared between processes.
+_FEATURES = re.compile(rb"\0((?:aclprof|aclmdl|aclrtIpc|Hccl)[A-Z]\w+)(?=\0)")
 # torch_npu opens these by name. Every operator is looked for in the first, and none is found.
 _OPENED = {"libopapi.so", "libnnopbase.so"}
 # With one device, and no work ever waiting, there is nothing to start, select, wait for or give back. The options
@@ -69,18 +73,28 @@ def _refusal(name: str) -> int:
     return _address_of(ctypes.CFUNCTYPE(ctypes.c_int)(refuse))
 
 
+def _needed_of_cann(files: list[Path], package: Path) -> tuple[set[str], set[str]]:
+    """The libraries and the functions."""
+    needs = [elf.needs_of(file) for file in files]
+    brought = {file.name for file in (*files, *package.parent.glob("torch_npu.libs/*"))}
+    sonames = {name for need in needs for name in need.libraries - brought if not _OTHERS_LIBRARY.match(name)}
+    # Through torch, the system's libraries are searched too.
+    loaded = ctypes.CDLL(torch._C.__file__)
+    linked = {name for need in needs for name in need.symbols if not _OTHERS_SYMBOL.match(name)}
+    named = {name.decode() for need in needs for name in _FEATURES.findall(need.constants)}
+    return sonames, named | {name for name in linked if not hasattr(loaded, name)}
+
+
 class Stubs:
     def __init__(self, package: Path) -> None:
         files = [*package.glob("_C.*.so"), *package.glob("lib/*.so")]
-        needs = [elf.needs_of(file) for file in files]
+        sonames, wanted = _needed_of_cann(files, package)
         functions = _compiled()
         self._facts = {name: functions.pop(name) for name in _FACTS}
         functions |= dict.fromkeys(_NOTHING_TO_DO.split(), functions.pop("nothing_to_do"))
         recent = ctypes.CFUNCTYPE(ctypes.c_void_p)(lambda: ctypes.addressof(_last_error))
         functions["aclGetRecentErrMsg"] = _address_of(recent)
-        linked = {name for need in needs for name in need.symbols if _CANN_FUNCTION.match(name)}
-        functions |= {name: _refusal(name) for name in linked - functions.keys()}
-        sonames = {name for need in needs for name in need.libraries if _CANN_LIBRARY.fullmatch(name)}
+        functions |= {name: _refusal(name) for name in wanted - functions.keys()}
         with tempfile.TemporaryDirectory() as folder:
             for soname in sonames | _OPENED:
                 path = Path(folder, soname)

@@ -1,10 +1,12 @@
 """Finds the installed torch_npu, and imports it over our stubs."""
 
+import contextlib
 import functools
 import importlib.util
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -41,6 +43,27 @@ def load() -> "Stubs":
     return loaded
 
 
+@contextlib.contextmanager
+def _as_on_an_ascend_host() -> Iterator[None]:
+    """The import looks for some of CANN's folders, and refuses a machine that has a GPU."""
+    import torch
+
+    plain = torch._C._get_accelerator
+    torch._C._get_accelerator = lambda *_: torch.device(_own_accelerator(torch._C._get_privateuse1_backend_name()))
+    try:
+        with tempfile.TemporaryDirectory() as home:
+            for part in ("opp", "runtime", "compiler"):
+                Path(home, part).mkdir()
+            with with_variables({"ASCEND_HOME_PATH": home, "ASCEND_OPP_PATH": f"{home}/opp"}):
+                yield
+    finally:
+        torch._C._get_accelerator = plain
+
+
+def _own_accelerator(backend: str) -> str:
+    return backend if backend == "npu" else "cpu"
+
+
 @functools.cache
 def attempt() -> "Stubs | Exception":
     """A failed import cannot be tried again in one process, so its error is kept."""
@@ -52,16 +75,12 @@ def attempt() -> "Stubs | Exception":
     stubs = Stubs(Path(spec.origin).parent)
     # Our operators and launches do not go through torch_npu's queue, and would overtake what waits in it.
     set_variables({"TASK_QUEUE_ENABLE": "0"})
-    with tempfile.TemporaryDirectory() as home:
-        # The import looks for these, and no further.
-        for part in ("opp", "runtime", "compiler"):
-            Path(home, part).mkdir()
-        with with_variables({"ASCEND_HOME_PATH": home, "ASCEND_OPP_PATH": f"{home}/opp"}):
-            module = sys.modules["torch_npu"] = importlib.util.module_from_spec(spec)
-            try:
-                spec.loader.exec_module(module)
-            except Exception as error:
-                del sys.modules["torch_npu"]
-                return error
+    module = sys.modules["torch_npu"] = importlib.util.module_from_spec(spec)
+    try:
+        with _as_on_an_ascend_host():
+            spec.loader.exec_module(module)
+    except Exception as error:
+        del sys.modules["torch_npu"]
+        return error
     kernels.install()
     return stubs
