@@ -4,10 +4,8 @@ import os
 import subprocess
 import sys
 
-from test_common import DEVICE
-
-# The host executor's torch_npu comes from no file. Its device cannot be spoilt, and a new process costs seconds.
-SIMULATED = DEVICE == "npu" and not hasattr(sys.modules["torch_npu"], "__file__")
+# The host executor's device cannot be spoilt, and a new process costs seconds.
+SIMULATED = "ASCEND_MATRIX_HOST_SETTINGS" in os.environ
 
 
 def run_apart(function, *arguments):

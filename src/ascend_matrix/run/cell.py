@@ -198,6 +198,7 @@ class CellRun:
             # xdist's controller hands out the chips, so on them only -n0 keeps the tests in its process.
             for_debugging = [*debugging.arguments(), *["-n0"] * bool(spec.workers)] if self.request.debugging else []
             user_args = (f"--basetemp={temporary}", *for_debugging, *self.request.pytest_args)
+            imports = pytest_command.shared_imports(spec, self.setting.llvmlite)
             self.launcher.start(
                 python=self.setting.environment.python,
                 cwd=suite.project,
@@ -205,7 +206,8 @@ class CellRun:
                 spec=events / "spec.json",
                 arguments=pytest_command.arguments(suite, events / "spec.json", spec.workers, user_args),
                 log=self.folder.log,
-                imports=pytest_command.shared_imports(spec, self.setting.llvmlite),
+                imports=imports,
+                chip=spec.chip if imports else None,
                 pass_fds=debugging.terminal() if self.request.debugging else (),
             )
             ending = self._wait(events, deadline)

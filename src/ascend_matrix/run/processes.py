@@ -17,6 +17,7 @@ import psutil
 
 from ascend_matrix_plugin.shared.cell_spec import Order
 from ascend_matrix_plugin.shared.lifeline import end_with_parent
+from ascend_matrix_plugin.shared.releases import BLOCKS_PARALLEL
 
 
 @contextlib.contextmanager
@@ -93,8 +94,8 @@ def _end_tree(leader: int, running: bool) -> None:
             os.killpg(group, signal.SIGKILL)
 
 
-# Only Triton reads these, and each fork imports Triton for itself.
-_OF_A_FORK = "TRITON_"
+# These differ between a stack's cells, and are read at each launch. Triton reads some others as it is imported.
+_OF_A_FORK = ("TRITON_CACHE_DIR", BLOCKS_PARALLEL)
 _SECONDS_TO_LEAVE = 10
 
 
@@ -114,10 +115,11 @@ class Launcher(contextlib.ExitStack):
         arguments: list[str],
         log: Path,
         imports: list[str],
+        chip: str | None,
         pass_fds: Sequence[int] = (),
     ) -> None:
-        shared = {name: value for name, value in env.items() if not name.startswith(_OF_A_FORK)}
-        if self._started_with != (python, cwd, shared, imports) or self._keeper.poll() is not None:
+        shared = {name: value for name, value in env.items() if name not in _OF_A_FORK}
+        if self._started_with != (python, cwd, shared, imports, chip) or self._keeper.poll() is not None:
             self.close()
             self._channel, theirs = socket.socketpair()
             self.enter_context(self._channel)
@@ -125,9 +127,11 @@ class Launcher(contextlib.ExitStack):
                 command = (python, "-m", "ascend_matrix_plugin.hooks.keeper")
                 self._keeper = self.enter_context(supervised(command, log, shared, cwd, theirs.fileno(), pass_fds))
             self.callback(self._stop)
-            self._started_with = python, cwd, shared, imports
+            self._started_with = python, cwd, shared, imports, chip
         variables = {name: value for name, value in env.items() if name not in shared}
-        order = Order(spec=str(spec), arguments=arguments, log=str(log), variables=variables, imports=imports)
+        order = Order(
+            spec=str(spec), arguments=arguments, log=str(log), variables=variables, imports=imports, chip=chip
+        )
         with contextlib.suppress(ConnectionError):
             self._channel.sendall(json.dumps(vars(order)).encode() + b"\n")
 

@@ -1,7 +1,7 @@
 """Starts each pytest of a stack as a fork of this process, and ends all that the pytest leaves behind.
 
 Standard input is a socket: each line that the runner sends is an `Order`, and is answered with the exit status.
-Forks share only imported libraries, so that a stack's cells import torch once between them.
+Forks share only imported libraries, so that a stack's cells import torch and torch_npu once between them.
 """
 
 import importlib
@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from ascend_matrix_plugin.hooks import startup
+from ascend_matrix_plugin.host.torch.wheel import loading
 from ascend_matrix_plugin.shared.cell_spec import CellSpec, Order
 from ascend_matrix_plugin.shared.lifeline import adopt_orphans, end_descendants, end_with_parent
 from ascend_matrix_plugin.shared.variables import set_variables
@@ -50,6 +51,9 @@ def _serve() -> Order:
         with startup.importing_for_good():
             for name in order.imports:
                 importlib.import_module(name)
+            if order.chip and loading.is_used():
+                # An error is for each fork to report.
+                loading.attempt(order.chip)
         child = os.fork()
         if not child:
             return order

@@ -24,7 +24,6 @@ from _pytest._code.code import TracebackEntry
 
 from ascend_matrix_plugin.hooks import known_faults
 from ascend_matrix_plugin.hooks.explanations import SecondOpinion, WrongValues
-from ascend_matrix_plugin.hooks.cann_gaps import CannGaps
 from ascend_matrix_plugin.hooks.flag_scopes import FlagScopes
 from ascend_matrix_plugin.hooks.kernel_notes import KernelNotes
 from ascend_matrix_plugin.hooks.outcomes import Outcomes
@@ -32,6 +31,7 @@ from ascend_matrix_plugin.hooks.selection import Selection
 from ascend_matrix_plugin.hooks.session_verdict import SessionVerdict
 from ascend_matrix_plugin.hooks.stream import ExitWatch, FailureLog, Stream
 from ascend_matrix_plugin.hooks.threads import Threads
+from ascend_matrix_plugin.hooks.wheel_care import WheelCare
 from ascend_matrix_plugin.host.torch.wheel import loading
 from ascend_matrix_plugin.shared import observations
 from ascend_matrix_plugin.shared.cell_spec import DEFAULT_CHIP, CellSpec, HostSettings
@@ -53,7 +53,7 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     if not options.ascend_cell:
         _start_stack(_settings_of_options(options), None, options.ascend_stand_in)
         known_faults.watch_for(_faults_of_options(options))
-        plugins.register(CannGaps())
+        plugins.register(WheelCare())
         plugins.register(Outcomes(missing_names_are_unavailable=False))
         plugins.register(SecondOpinion())
         plugins.register(WrongValues())
@@ -77,7 +77,7 @@ def begin(config: pytest.Config, args: list[str], in_worker: bool) -> None:
     plugins.register(selection)
     plugins.register(FlagScopes(spec.flag_variables))
     if spec.evidence.on_cpu:
-        plugins.register(CannGaps())
+        plugins.register(WheelCare())
     if spec.evidence is Evidence.HOST:
         plugins.register(SecondOpinion())
     if spec.evidence is Evidence.HOST and spec.outside_suite:
@@ -160,7 +160,8 @@ def _start_stack(host: HostSettings | None, spec: CellSpec | None, stand_in_modu
             if spec:
                 TorchNpuNote(None, str(error)).write(Path(spec.events))
             advice = f"Repair or remove it, or set {loading.CHOICE}=stand-in to run without it."
-            raise pytest.UsageError(f"{''.join(traceback.format_exception(error.__cause__))}{error}\n{advice}") from error
+            trace = "".join(traceback.format_exception(error.__cause__))
+            raise pytest.UsageError(f"{trace}{error}\n{advice}") from error
     if host and spec:
         TorchNpuNote("wheel" if loading.is_used() else "stand-in").write(Path(spec.events))
 

@@ -66,6 +66,8 @@ class Order:
     variables: dict[str, str]
     # Libraries that read none of those variables.
     imports: list[str]
+    # The chip for which torch_npu is imported too, if it is.
+    chip: str | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,7 +38,7 @@ _MEANINGS = {
     Evidence.CUDA: "a control on upstream triton and a GPU. It says nothing about Ascend.",
     Evidence.COMPILE: "the real wheels compiled each kernel, and none was run. It says nothing about their results.",
     Evidence.HOST: "the real wheels compiled each kernel, and it ran on the CPU. No NPU was used, so CANN's runtime, "
-    "last compiler stage and math library, and torch_npu at run time, are untested.",
+    "operators, last compiler stage and math library are untested.",
     Evidence.NPU: "ran on a real NPU, with that CANN. It says nothing about other chips.",
 }
 # What `--evidence` can ask for, beside `auto`.

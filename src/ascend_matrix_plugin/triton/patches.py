@@ -1,8 +1,9 @@
-"""Every change that we make to Triton. Import it only once torch has been told not to load the real torch_npu."""
+"""Every change that we make to Triton. Import it only once torch has been told not to load torch_npu itself."""
 
 import functools
 import json
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -79,7 +80,10 @@ def _put_the_device_on_the_cpu(settings: HostSettings) -> None:
     for one in backends.values():
         if one.driver.__name__ == seam.driver_class.__name__:
             one.driver.is_active = staticmethod(lambda: True)
-    folders = [os.fspath(Path(__file__).with_name("children")), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    children = os.fspath(Path(__file__).with_name("children"))
+    # Some children are given this process's own path.
+    sys.path.insert(0, children)
+    folders = [children, *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     set_variables(
         {
             _INHERITED: json.dumps(vars(settings), default=os.path.abspath),

@@ -342,7 +342,8 @@ class CellFacts:
 
     @property
     def torch_npu_in_words(self) -> str | None:
-        return self.torch_npu_ran and {"wheel": "its own torch_npu", "stand-in": "our stand-in for torch_npu"}[self.torch_npu_ran]
+        words = {"wheel": "its own torch_npu", "stand-in": "our stand-in for torch_npu", None: None}
+        return words[self.torch_npu_ran]
 
     @property
     def stack_label(self) -> str:

@@ -17,7 +17,7 @@ def install(chip: str) -> None:
     tensors.in_host_memory = True
     stand_ins.replace_packages(_tbe(chip))
     if loading.is_used():
-        loading.load().describe(chip)
+        loading.load(chip)
         stand_ins.on_import("torch_npu.testing", _provide_expecttest)
     else:
         from ascend_matrix_plugin.host.torch.without_wheel import package

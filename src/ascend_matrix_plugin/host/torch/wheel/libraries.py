@@ -37,12 +37,6 @@ _FACTS = ("chip", "capabilities", "memory")
 _last_error = ctypes.create_string_buffer(256)
 
 
-def _for_good(value: Any) -> Any:
-    """torch_npu frees its memory after Python has freed its own objects."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
-    return value
-
-
 def _compiled() -> dict[str, int]:
     source = Path(__file__).with_name("acl.ll").read_text(encoding="utf-8")
     names = [*re.findall(r"^define (?!internal)\w+ @(\w+)", source, re.MULTILINE), *_FACTS]
@@ -52,17 +46,19 @@ def _compiled() -> dict[str, int]:
     builder = binding.JITLibraryBuilder().add_object_img(machine.emit_object(binding.parse_assembly(source)))
     for name in names:
         builder.export_symbol(name)
-    jit = _for_good(binding.create_lljit_compiler(use_jit_link=True))
-    library = _for_good(builder.add_current_process().link(jit, "acl"))
-    # Or llvmlite would close them as Python ends.
+    jit = binding.create_lljit_compiler(use_jit_link=True)
+    library = builder.add_current_process().link(jit, "acl")
     addresses = {name: library[name] for name in names}
+    # Or llvmlite would unload the code as Python ends.
     library.detach()
     jit.detach()
     return addresses
 
 
 def _address_of(function: Any) -> int:
-    return ctypes.cast(_for_good(function), ctypes.c_void_p).value or 0
+    # torch_npu may call it after Python has freed its own objects.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(function))
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 def _refusal(name: str) -> int:
@@ -85,25 +81,27 @@ def _needed_of_cann(files: list[Path], package: Path) -> tuple[set[str], set[str
     return sonames, named | {name for name in linked if not hasattr(loaded, name)}
 
 
-class Stubs:
-    def __init__(self, package: Path) -> None:
-        files = [*package.glob("_C.*.so"), *package.glob("lib/*.so")]
-        sonames, wanted = _needed_of_cann(files, package)
-        functions = _compiled()
-        self._facts = {name: functions.pop(name) for name in _FACTS}
-        functions |= dict.fromkeys(_NOTHING_TO_DO.split(), functions.pop("nothing_to_do"))
-        recent = ctypes.CFUNCTYPE(ctypes.c_void_p)(lambda: ctypes.addressof(_last_error))
-        functions["aclGetRecentErrMsg"] = _address_of(recent)
-        functions |= {name: _refusal(name) for name in wanted - functions.keys()}
-        with tempfile.TemporaryDirectory() as folder:
-            for soname in sonames | _OPENED:
-                path = Path(folder, soname)
-                path.write_bytes(elf.naming_library(soname, functions, like=files[0]))
-                # Once it is loaded, its name leads to it, even on a machine that has CANN.
-                ctypes.CDLL(str(path))
+def _describe(chip: str, places: dict[str, int]) -> None:
+    (ctypes.c_char * 64).from_address(places["chip"]).value = chip.encode()[:63]
+    (ctypes.c_int64 * 3).from_address(places["capabilities"])[:] = ai_cores(chip), vector_cores(chip), L2_BYTES
+    ctypes.c_int64.from_address(places["memory"]).value = MEMORY_BYTES
 
-    def describe(self, chip: str) -> None:
-        """Call it before torch_npu first uses the device."""
-        (ctypes.c_char * 64).from_address(self._facts["chip"]).value = chip.encode()
-        (ctypes.c_int64 * 3).from_address(self._facts["capabilities"])[:] = ai_cores(chip), vector_cores(chip), L2_BYTES
-        ctypes.c_int64.from_address(self._facts["memory"]).value = MEMORY_BYTES
+
+def load_stubs(package: Path, chip: str) -> None:
+    files = [*package.glob("_C.*.so"), *package.glob("lib/*.so")]
+    if not files:
+        # The import will say what is missing.
+        return
+    sonames, wanted = _needed_of_cann(files, package)
+    functions = _compiled()
+    _describe(chip, {name: functions.pop(name) for name in _FACTS})
+    functions |= dict.fromkeys(_NOTHING_TO_DO.split(), functions.pop("nothing_to_do"))
+    recent = ctypes.CFUNCTYPE(ctypes.c_void_p)(lambda: ctypes.addressof(_last_error))
+    functions["aclGetRecentErrMsg"] = _address_of(recent)
+    functions |= {name: _refusal(name) for name in wanted - functions.keys()}
+    with tempfile.TemporaryDirectory() as folder:
+        for soname in sonames | _OPENED:
+            path = Path(folder, soname)
+            path.write_bytes(elf.naming_library(soname, functions, like=files[0]))
+            # Once it is loaded, its name leads to it, even on a machine that has CANN.
+            ctypes.CDLL(str(path))

@@ -9,12 +9,8 @@ import tempfile
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ascend_matrix_plugin.shared.variables import set_variables, with_variables
-
-if TYPE_CHECKING:
-    from ascend_matrix_plugin.host.torch.wheel.libraries import Stubs
 
 # Set to "stand-in", it keeps the installed wheel out.
 CHOICE = "ASCEND_MATRIX_TORCH_NPU"
@@ -36,11 +32,10 @@ def is_used() -> bool:
     return os.environ.get(CHOICE) != "stand-in" and _installed() is not None
 
 
-def load() -> "Stubs":
-    loaded = attempt()
-    if isinstance(loaded, Exception):
-        raise CannotLoad(f"torch_npu cannot be imported: {type(loaded).__name__}: {loaded}") from loaded
-    return loaded
+def load(chip: str) -> None:
+    error = attempt(chip)
+    if error:
+        raise CannotLoad(f"torch_npu cannot be imported: {type(error).__name__}: {error}") from error
 
 
 @contextlib.contextmanager
@@ -65,16 +60,17 @@ def _own_accelerator(backend: str) -> str:
 
 
 @functools.cache
-def attempt() -> "Stubs | Exception":
+def attempt(chip: str) -> Exception | None:
     """A failed import cannot be tried again in one process, so its error is kept."""
-    from ascend_matrix_plugin.host.torch.wheel import kernels
-    from ascend_matrix_plugin.host.torch.wheel.libraries import Stubs
+    from ascend_matrix_plugin.host.torch.wheel import kernels, libraries
 
     spec = _installed()
     assert spec and spec.origin and spec.loader
-    stubs = Stubs(Path(spec.origin).parent)
+    libraries.load_stubs(Path(spec.origin).parent, chip)
     # Our operators and launches do not go through torch_npu's queue, and would overtake what waits in it.
     set_variables({"TASK_QUEUE_ENABLE": "0"})
+    # Or the import starts a pool of processes for Inductor, where Triton has none of our patches.
+    set_variables({"TORCHINDUCTOR_COMPILE_THREADS": "1"})
     module = sys.modules["torch_npu"] = importlib.util.module_from_spec(spec)
     try:
         with _as_on_an_ascend_host():
@@ -83,4 +79,4 @@ def attempt() -> "Stubs | Exception":
         del sys.modules["torch_npu"]
         return error
     kernels.install()
-    return stubs
+    return None
