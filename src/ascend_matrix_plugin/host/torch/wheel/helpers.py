@@ -6,10 +6,13 @@ from typing import Any
 import torch
 
 from ascend_matrix_plugin.host.torch import operators, references
+from ascend_matrix_plugin.shared.observations import HostGap
 
 HELPERS: dict[str, Callable[..., Any]] = {}
 # A mask of dropout has a bit for each element, and a multiple of this many.
 _MASK_BITS = 128
+# NCHW, ND and NCDHW, in which elements lie as on the CPU.
+_PLAIN_FORMATS = (0, 2, 30)
 
 
 def _helper(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -22,6 +25,16 @@ def _cast(tensor: Any, dtype: Any) -> Any:
 
 
 HELPERS |= {f"{start}npu_dtype_cast{end}": _cast for start in ("", "_") for end in ("", "_backward")}
+
+
+def _format_cast(tensor: Any, wanted: int, customize_dtype: Any = None) -> Any:
+    """`torch.load` and `deepcopy` ask for the format that the tensor had."""
+    if wanted not in _PLAIN_FORMATS or customize_dtype is not None:
+        raise HostGap(f"torch_npu.npu_format_cast to the chip's format {wanted}")
+    return tensor
+
+
+HELPERS |= dict.fromkeys(("npu_format_cast", "_npu_format_cast", "npu_format_cast_.acl_format"), _format_cast)
 
 
 def _gradients(function: Callable[..., Any], inputs: tuple[Any, ...], gradient: Any) -> tuple[Any, ...]:

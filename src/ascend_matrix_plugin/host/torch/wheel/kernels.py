@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch._C import DispatchKey
+from torch.utils._pytree import tree_map_only
 
 from ascend_matrix_plugin.host.torch import mixing, operators, references, tensors
 from ascend_matrix_plugin.host.torch.operators import AUTOGRAD, BACKEND, COMPOSITE, by_name, has_kernel, unwritten
@@ -22,6 +23,9 @@ _ITS_OWN = names("""
 """)
 # Above autograd, these only call other operators, and so decide what Inductor is given.
 _ITS_OWN_COMPOSITES = ("to", "contiguous", "softmax", "dropout")
+# Split into others on the device, the first would hold all scores at once, and the rest need kernels of CUDA's.
+_MOVED = ("scaled_dot_product_attention", "lstm", "lstm_cell", "gru")
+_PACK = "aten::_pack_padded_sequence"
 _NAMESPACES = ("aten", "npu", "atb")
 _CPU = torch.device("cpu")
 _BELOW_BACKEND_SELECT = torch._C._dispatch_keyset_full_after(DispatchKey.BackendSelect)
@@ -153,20 +157,35 @@ def _copy_and_resize(source: Any, target: Any) -> Any:
     return target
 
 
-def _split(name: str, /, *args: Any, **kwargs: Any) -> Any:
+def _by_pytorch(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Runs PyTorch's general kernel, which calls other operators."""
     __tracebackhide__ = True
-    return by_name(name)._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+    return by_name(name)._op_dk(key, *args, **kwargs)
 
 
-def _attention(*args: Any, **kwargs: Any) -> Any:
-    """Split on the device, it would hold all scores at once. Tensors that are being traced have no values to move."""
-    name = "aten::scaled_dot_product_attention"
-    if not tensors.on_device(args[0]) or type(args[0]) is not torch.Tensor or torch._is_functional_tensor(args[0]):
-        return _split(name, *args, **kwargs)
-    operator = by_name(name)
-    mixing.check(operator, args, tensors.tensors_in(*args))
-    moved = [value.cpu() if isinstance(value, torch.Tensor) else value for value in args]
-    return operators.on_the_cpu(operator, _generator_of)(*moved, **kwargs).to(args[0].device)
+def _moved(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Runs the operator on copies for the CPU, which autograd follows. Tensors that are traced have nothing to copy."""
+    operator, first = by_name(name), args[0]
+    if type(first) is not torch.Tensor or torch._is_functional_tensor(first) or not tensors.on_device(first):
+        return _by_pytorch(DispatchKey.CompositeImplicitAutograd, name, *args, **kwargs)
+    if operator._overloadname != "data":
+        mixing.check(operator, args, tensors.tensors_in(*args))
+    result = operators.on_the_cpu(operator, _generator_of)(
+        *tree_map_only(torch.Tensor, torch.Tensor.cpu, args), **kwargs
+    )
+    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(first.device), result)
+
+
+def _above_autograd(name: str) -> Callable[..., Any] | None:
+    """What takes the place of a kernel that torch_npu has there, and that would call CANN directly."""
+    namespace, _, short = name.partition(".")[0].partition("::")
+    if namespace != "aten" or short in _ITS_OWN_COMPOSITES:
+        return None
+    if short in _MOVED:
+        return functools.partial(_moved, name)
+    if has_kernel(name, COMPOSITE):
+        return functools.partial(_by_pytorch, DispatchKey.CompositeImplicitAutograd, name)
+    return functools.partial(_by_pytorch, DispatchKey.Autograd, name) if short.startswith("_fft_") else None
 
 
 def _calls_cann(name: str) -> bool:
@@ -193,16 +212,14 @@ def install() -> None:
     kernels: dict[tuple[str, str], Callable[..., Any]] = {
         (name, BACKEND): functools.partial(_compute, name) for name in registered(BACKEND) if _calls_cann(name)
     }
-    for name in registered(AUTOGRAD):
-        short = name.removeprefix("aten::").partition(".")[0]
-        if name.startswith("aten::") and short not in _ITS_OWN_COMPOSITES and has_kernel(name, COMPOSITE):
-            kernels[name, AUTOGRAD] = functools.partial(_split, name)
+    kernels |= {(name, AUTOGRAD): kernel for name in registered(AUTOGRAD) if (kernel := _above_autograd(name))}
     kernels |= {
         ("aten::empty.memory_format", BACKEND): _empty,
         ("aten::empty_strided", BACKEND): _empty,
         ("aten::empty_like", "BackendSelect"): _empty_like,
         ("aten::_copy_from_and_resize", BACKEND): _copy_and_resize,
-        ("aten::scaled_dot_product_attention", AUTOGRAD): _attention,
+        # One of its results stays on the CPU.
+        (_PACK, BACKEND): functools.partial(_by_pytorch, DispatchKey.CompositeExplicitAutograd, _PACK),
     }
     # Between the graphs of a compiled function, Dynamo would trace our kernels too.
     plainly = torch._dynamo.disable(_plainly)
