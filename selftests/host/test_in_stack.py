@@ -13,9 +13,9 @@ FOLDER = Path(__file__).parent / "in_stack"
 def endings(host_pytest, tmp_path):
     """Runs files, and gives what each test left in the JUnit report: None for a pass."""
 
-    def run(names, *options):
+    def run(names, *options, env=None):
         files, report = [FOLDER / f"{name}.py" for name in names], tmp_path / "junit.xml"
-        done = host_pytest(*files, *options, f"--confcutdir={FOLDER}", f"--junitxml={report}")
+        done = host_pytest(*files, *options, f"--confcutdir={FOLDER}", f"--junitxml={report}", env=env)
         assert done.returncode in (0, 1), done.stdout + done.stderr
         run.printed = done.stdout
         return {case.get("name"): case.find("*") for case in ElementTree.parse(report).iter("testcase")}
@@ -34,7 +34,7 @@ def failures_in(endings):
         (["generated", "newer_ir", "crowded_memory"], ["--ascend-compiler=none"]),
         (["compiled_output", "batches", "scalar_loops", "operations", "conversions", "numerics", "faults"], []),
         (["overruns", "undefined_values", "program_races", "endless_loops", "mutants"], []),
-        (["device", "device_operators", "autotuning"], []),
+        (["device", "device_operators", "wheel", "autotuning"], []),
         (["reuse"], []),
     ],
 )
@@ -42,6 +42,11 @@ def test_every_case_passes(names, options, endings):
     # A kernel that the executor cannot run shows as a skip, which is no pass either.
     others = [f"{name}: {ending.text}" for name, ending in endings(names, *options).items() if ending is not None]
     assert not others, "\n".join(others)
+
+
+def test_the_stand_in_serves_where_torch_npu_is_not_used(endings):
+    ended = endings(["device", "device_operators"], env={"ASCEND_MATRIX_TORCH_NPU": "stand-in"})
+    assert ended and {name: ending.text for name, ending in ended.items() if ending is not None} == {}
 
 
 def test_only_a_right_kernel_that_ran_passes(endings):

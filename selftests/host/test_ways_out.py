@@ -23,12 +23,14 @@ NAMED = re.compile("test_(fails|passes|is_skipped|is_unchecked)")
 def cell(cli, stack_python, tmp_path_factory):
     project = tmp_path_factory.mktemp("ways_out")
     suite, out = shutil.copytree(FOLDER, project / "tests"), project / "out"
-    cli(*one_cell(suite / "cases.py", out), cwd=project)
+    # The stack's own torch_npu refuses a fork the device, and compiles what the stand-in runs eagerly.
+    cli(*one_cell(suite / "cases.py", out, "--", "-k", "not fork and not torch_compile"), cwd=project)
     return {name.removeprefix("cases.py::"): test for name, test in by_id(cells_in(out)[0]).items()}, out
 
 
 def test_each_case_ends_as_its_name_says_under_plain_pytest(host_pytest, tmp_path):
-    done = host_pytest("cases.py", f"--confcutdir={FOLDER}", f"--junitxml={tmp_path / 'junit.xml'}", cwd=FOLDER)
+    options = f"--confcutdir={FOLDER}", f"--junitxml={tmp_path / 'junit.xml'}"
+    done = host_pytest("cases.py", *options, cwd=FOLDER, env={"ASCEND_MATRIX_TORCH_NPU": "stand-in"})
 
     cases = list(ElementTree.parse(tmp_path / "junit.xml").iter("testcase"))
     tags = {"fails": ["failure"], "passes": [], "is_skipped": ["skipped"], "is_unchecked": ["skipped"]}

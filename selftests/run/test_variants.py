@@ -11,6 +11,7 @@ from ascend_matrix.files import bundled
 from ascend_matrix.plan.config import load_config
 from selftests.support.projects import FIRST, by_id, cells_in, write_suite
 
+ON_THE_WHEEL = True
 CONFTEST = """
 import torch, torch_npu
 assert torch.ones(1).npu().device.type == "npu"

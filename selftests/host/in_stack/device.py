@@ -1,4 +1,4 @@
-"""The stand-in for torch_npu."""
+"""The device, with the stack's own torch_npu and with our stand-in alike."""
 
 import gc
 import subprocess
@@ -154,9 +154,11 @@ def test_a_generator_of_the_device():
 def test_memory_is_counted_as_the_allocator_would():
     gc.collect()
     torch.npu.reset_peak_memory_stats()
-    before, (free, _) = torch.npu.memory_allocated(), torch.npu.mem_get_info()
+    before = torch.npu.memory_allocated()
     x = torch.ones(1024, device="npu")
-    assert torch.npu.memory_allocated() - before == free - torch.npu.mem_get_info()[0] == 4096 + 512
+    assert torch.npu.memory_allocated() - before == 4096 + 512
+    free, total = torch.npu.mem_get_info()
+    assert total - free == torch.npu.memory_reserved()
     del x
     assert (torch.npu.memory_allocated(), torch.npu.max_memory_allocated()) == (before, before + 4096 + 512)
 
@@ -264,14 +266,6 @@ def test_cann_gives_the_chips_facts(noticed):
     with pytest.raises(HostGap, match="DDR_RATE"):
         get_soc_spec("DDR_RATE")
     noticed()
-
-
-def test_torch_npus_own_test_case_compares():
-    from torch_npu.testing.testcase import TestCase
-
-    TestCase().assertRtolEqual(torch.ones(8).npu(), torch.ones(8))
-    with pytest.raises(AssertionError):
-        TestCase().assertRtolEqual(torch.ones(8).npu(), torch.zeros(8))
 
 
 def test_a_named_module_is_not_run_but_its_files_are(tmp_path, monkeypatch, noticed):

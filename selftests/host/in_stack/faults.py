@@ -170,8 +170,8 @@ def wait_for_all(target):
     [
         (lambda: wait_for_all[(200,)](floats(200)), "a barrier across"),
         (lambda: torch_npu.npu_fast_gelu(floats(8)), "torch_npu.npu_fast_gelu"),
-        (lambda: torch_npu._npu_rotary_embedding(floats(8)), "torch_npu._npu_rotary_embedding"),
-        (lambda: torch.ops.npu.npu_fast_gelu(floats(8)), "torch.ops.npu.npu_fast_gelu"),
+        (lambda: torch_npu._npu_reshape_and_cache(*[floats(8)] * 5), "torch_npu._npu_reshape_and_cache"),
+        (lambda: torch.ops.npu.npu_fast_gelu(floats(8)), "torch_npu.npu_fast_gelu"),
         (lambda: torch.rand(8, dtype=torch.int32, device="npu"), "not implemented for 'Int'"),
     ],
 )

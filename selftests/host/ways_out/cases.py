@@ -277,7 +277,7 @@ def test_is_unchecked_in_a_fork():
 
 @pytest.fixture(scope="module")
 def pool():
-    with multiprocessing.get_context("fork").Pool(1) as pool:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
         yield pool
 
 

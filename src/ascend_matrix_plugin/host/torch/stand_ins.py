@@ -143,5 +143,7 @@ def stand_in_for(names: Iterable[str]) -> None:
             _finder.packages.add(namespace)
         elif name == namespace:
             _finder.modules.add(name)
+            # torch_npu imports some in advance, such as torchair.
+            sys.modules.pop(name, None)
         elif not isinstance(getattr(torch.ops, namespace), _Operators):
             stand_in_for_operators(namespace, {})
