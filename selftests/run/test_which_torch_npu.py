@@ -39,8 +39,8 @@ def test_a_cell_says_which_ran(choice, ran, words, outcome, run):
 
 
 def test_a_wheel_that_does_not_import_is_the_result(run, tmp_path):
-    # torch_npu imports this, and its wheel does not ask for it.
-    write_suite(tmp_path / "path", yaml="raise ImportError('yaml is spoilt')")
+    # torch_npu needs this as it is imported, and torch does not.
+    write_suite(tmp_path / "path", sympy="raise ImportError('sympy is spoilt')")
     cell, _ = run(PYTHONPATH=str(tmp_path / "path"))
     assert (cell["status"], cell["evidence"], cell.get("torch_npu_ran")) == ("broken", "none", None)
-    assert "yaml is spoilt" in cell["reason"]
+    assert "sympy is spoilt" in cell["reason"]

@@ -83,7 +83,7 @@ def _needed_of_cann(files: list[Path], package: Path) -> tuple[set[str], set[str
 
 def _describe(chip: str, places: dict[str, int]) -> None:
     (ctypes.c_char * 64).from_address(places["chip"]).value = chip.encode()[:63]
-    (ctypes.c_int64 * 3).from_address(places["capabilities"])[:] = ai_cores(chip), vector_cores(chip), L2_BYTES
+    (ctypes.c_int64 * 3).from_address(places["capabilities"])[:] = [ai_cores(chip), vector_cores(chip), L2_BYTES]
     ctypes.c_int64.from_address(places["memory"]).value = MEMORY_BYTES
 
 
