@@ -37,7 +37,8 @@ def _allocated(size: Any, stride: Any, dtype: Any, device: Any, pin_memory: Any 
     if stride is None:
         return allocate(size, dtype=dtype, device=device, pin_memory=pin_memory)
     span = 1 + sum((length - 1) * step for length, step in zip(size, stride, strict=True)) if all(size) else 0
-    return allocate([span], dtype=dtype, device=device, pin_memory=pin_memory).as_strided_(size, stride)
+    flat = allocate([span], dtype=dtype, device=device, pin_memory=pin_memory)
+    return flat.set_(flat.untyped_storage(), 0, size, stride)
 
 
 def _empty(size: Any, stride: Any = None, *, dtype: Any = None, device: Any = None, **options: Any) -> Any:
