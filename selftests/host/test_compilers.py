@@ -1,5 +1,6 @@
 """What depends on the release of the Ascend compiler, and on the chip that it is asked for."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,12 @@ def test_each_compiler_meets_the_hivmc_of_its_own_cann(release, hivmc, stack_pyt
 @pytest.mark.parametrize("release", ["1.0.0", "1.2.0"])
 def test_matrix_products(release, printed):
     assert "= 18 passed" in printed(release, "matrix_products.py")
+
+
+@pytest.mark.parametrize(("release", "test"), [("1.2.0", "instructions.py"), ("1.1.0", "library.py")])
+def test_the_template_library(release, test, printed):
+    said = printed(release, test)
+    assert re.search(r"= \d+ passed(, \d+ warnings?)? in", said), said
 
 
 def test_a_scratch_buffer_that_is_too_small_is_noticed(printed):

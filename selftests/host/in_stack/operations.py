@@ -103,3 +103,10 @@ def test_a_launch_is_taken_back_with_no_more_memory_for_more_writes(monkeypatch)
     assert not arrays[1].any()
     # A copy of each tile that is overwritten would take more.
     assert peak < 4000 * 1024 * 0.9
+
+
+@pytest.mark.parametrize(("name", "is_refused"), [("vcast", True), ("vabs", False)])
+def test_an_unaligned_tile_is_refused_where_the_library_has_no_other_way(name, is_refused):
+    arrays = [numpy.ones(4, "f4"), numpy.zeros(4, "f4")]
+    fault = run(kernel_around(name, "", arrays).replace("value = 1024", "value = 1028"), arrays).fault
+    assert (fault and fault.symptom) == ("refused_operand" if is_refused else None)

@@ -134,7 +134,13 @@ class Library:
                 checks = [
                     f"declare ptr @{one}(ptr, i64)" for one in self.chip.symbols if one.endswith(("load", "store"))
                 ]
-                parts = [text, *missing.values(), *checks, "declare void @guard.unreachable()"]
+                parts = [
+                    text,
+                    *missing.values(),
+                    *checks,
+                    "declare void @guard.unreachable()",
+                    "declare void @guard.again()",
+                ]
                 text = _SPACE.sub("", _NULL.sub(r"\1", "\n".join([*parts, module(_caller(name, parameters))])))
                 return text, (missing, parameters)
         return "", None

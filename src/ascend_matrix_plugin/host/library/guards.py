@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from .bitcode import INSTRUCTION
 from .operands import local
 from .state import SLOT, SLOTS, WORD, Kind, Stop
 from .transfers import fetch, note, stream
@@ -17,15 +18,16 @@ _OWN = re.compile(r"  (%\S+) = (?:alloca |getelementptr [\w ]*(?:%\S+|\[.*\]), p
 _DIVISION = re.compile(r"  (%\S+) = ([su](?:div|rem))(?: exact)? (i\d+) (\S+), (%\S+|0|-1)")
 _BULK = re.compile(r"  (?:tail )?call void @llvm\.mem(?:cpy|move|set)\..*")
 _POINTER = re.compile(r"ptr(?: addrspace\((\d+)\))?((?: \w+(?: \d+|\(\w+\))?)*) (%[\w.]+)")
+_LABEL, _TARGET = re.compile(r"^([\w.]+):"), re.compile(r"label %([\w.]+)")
 _STACK_BYTES = 256 << 10
-# Scalar accesses and repeats, in one block of one call. The unified buffer has a fifth of a million bytes.
+# Calls, turns of loops and repeats, in one block of one call. The unified buffer has a fifth of a million bytes.
 _FUEL = 50_000_000
 _RESET = ("transfers", "stream_used", "checksum")
 
 
 def guarded(function: str) -> str:
     """A function of the library, with a check before each access that is not plainly to a variable of its own."""
-    lines, own = list[str](), set[str]()
+    lines, own, labels = list[str](), set[str](), set[str]()
 
     def checked(space: str | None, pointer: str, size: str, stores: bool) -> str:
         if pointer in own:
@@ -38,6 +40,7 @@ def guarded(function: str) -> str:
 
     for line in function.split("\n"):
         access, variable, division = _ACCESS.fullmatch(line), _OWN.match(line), _DIVISION.fullmatch(line)
+        labels.update(_LABEL.findall(line))
         if variable and (variable[2] is None or variable[2] in own):
             own.add(variable[1])
         elif access:
@@ -50,10 +53,19 @@ def guarded(function: str) -> str:
             size = line.split(", ")[2]
             for number, (space, _, pointer) in enumerate(_POINTER.findall(line)):
                 line = re.sub(rf"{re.escape(pointer)}(?=,)", checked(space or None, pointer, size, not number), line)
+        elif _may_come_again(line, labels):
+            lines.append("  call void @guard.again()")
         elif line == "  unreachable":
             lines.append("  call void @guard.unreachable()")
         lines.append(line)
     return "\n".join(lines)
+
+
+def _may_come_again(line: str, labels: set[str]) -> bool:
+    """A jump back to a label, or a call of the library's own code."""
+    if line.startswith("  br "):
+        return not labels.isdisjoint(_TARGET.findall(line))
+    return " call " in line and "@llvm." not in line and f"@{INSTRUCTION}" not in line
 
 
 def _safely(result: str, operation: str, kind: str, dividend: str, divisor: str) -> str:
@@ -73,7 +85,6 @@ def _guard(space: str, verb: str) -> Code:
     """It is given an address and a size, and gives the host's pointer."""
     code = Code(f"guard.{space}.{verb}", ("i64", "i64"), "ptr", f"a scalar {verb}")
     address, size = code.parameters
-    code.spend(1)
     if space == "ub":
         code.give(local(address, size))
     elif space == "stack":
@@ -82,7 +93,6 @@ def _guard(space: str, verb: str) -> Code:
             with code.when(code.constant(256).is_above(address | size)):
                 code.give(code.place("zeros"))
         bottom, top = code.room(1).cast("ptrtoint", "i64"), code["stack"]
-        code.stop_if(top - bottom > _STACK_BYTES, Stop.ENDLESS)
         code.stop_if(bottom.is_above(address) | address.is_above(top) | size.is_above(top - address), Stop.WILD_POINTER)
         code.give(address.cast("inttoptr", "ptr"))
     elif space == "other":
@@ -138,4 +148,7 @@ def runtime() -> Iterator[Code]:
     yield from (_guard(space, verb) for space in ("stack", "ub", "gm", "other") for verb in ("load", "store"))
     unreachable = Code("guard.unreachable", ())
     unreachable.stop(Stop.UNREACHABLE)
-    yield from (unreachable, _each_block(), _run())
+    again = Code("guard.again", ())
+    again.spend(1)
+    again.stop_if(again["stack"] - again.room(1).cast("ptrtoint", "i64") > _STACK_BYTES, Stop.ENDLESS)
+    yield from (unreachable, again, _each_block(), _run())
