@@ -1,14 +1,18 @@
 """Runs a kernel on the compiler's input and on its output, and compares what the two wrote."""
 
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from harness.compare import TOLERANCE, check_each, dtype_of
 from harness.kernels import build
+from traced import in_the_library
 
+from ascend_matrix_plugin.host.hivm import executor
 from ascend_matrix_plugin.host.launch.runner import forced
+from ascend_matrix_plugin.shared.observations import LaunchRefused
 from test_common import as_numpy, assert_within, mismatch
 
 INEXACT = ("truediv", "mod", "sqrt", "rsqrt", "exp", "log")
@@ -41,9 +45,9 @@ def _on_device(inputs, outputs, names):
     return [values.clone().npu() for values in (*inputs.values(), *map(outputs.get, names))]
 
 
-def _written(executor, launch, inputs, outputs, names):
+def _written(side, launch, inputs, outputs, names):
     arguments = _on_device(inputs, outputs, names)
-    with forced(executor):
+    with forced(side):
         launch(*arguments)
     return [values.cpu() for values in arguments[len(inputs) :]]
 
@@ -61,11 +65,35 @@ def _same(name, linalg, hivm, traced, operands):
         raise mismatch(f"{name}: {error}", **error.figures) from None
 
 
+def _comparisons(kernel, names, inputs, outputs, programs, traced, operands):
+    sides = [_written(side, kernel[(programs,)], inputs, outputs, names) for side in ("linalg", "hivm")]
+    pairs = zip(names, *sides, strict=True)
+    check_each(*(partial(_same, name, *pair, traced(name), operands(name)) for name, *pair in pairs))
+
+
+def _on_hivm(change):
+    program_of = executor._program_of
+    return mock.patch.object(executor, "_program_of", lambda launch: program_of(change(launch)))
+
+
+def _compare_one(kernel, *how):
+    """If our own operations agree with linalg where the library does not, the cause lies after the last of them."""
+    ran = []
+    try:
+        with _on_hivm(lambda launch: ran.append(launch.kernel) or launch):
+            _comparisons(kernel, *how)
+    except (AssertionError, LaunchRefused) as error:
+        if not ran or not ran[0].calls:
+            raise
+        with _on_hivm(executor.without_calls):
+            _comparisons(kernel, *how)
+        fault = in_the_library(kernel.src, ran[0].calls, str(error))
+        if not fault:
+            raise mismatch(f"only with the template library: {error}") from None
+        print("The library meets the fault", fault)
+
+
 def compare(kernels, inputs, outputs, *, programs=1, traced=lambda name: False, operands=lambda name: ()):
     """`traced` marks the elements of an output in which the compiler is known to differ."""
-    checks = []
-    for kernel, names in kernels:
-        sides = [_written(executor, kernel[(programs,)], inputs, outputs, names) for executor in ("linalg", "hivm")]
-        for name, *pair in zip(names, *sides, strict=True):
-            checks.append(partial(_same, name, *pair, traced(name), operands(name)))
-    check_each(*checks)
+    how = inputs, outputs, programs, traced, operands
+    check_each(*(partial(_compare_one, kernel, names, *how) for kernel, names in kernels))

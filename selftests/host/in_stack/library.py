@@ -17,7 +17,7 @@ from ascend_matrix_plugin.host.hivm import executor
 from ascend_matrix_plugin.host.launch.runner import forced
 from ascend_matrix_plugin.host.library.bitcode import Bitcode
 from ascend_matrix_plugin.shared.cache import Cache
-from ascend_matrix_plugin.shared.observations import HostGap, LaunchRefused
+from ascend_matrix_plugin.shared.observations import LaunchRefused
 
 ADD, LOAD = "_mlir_ciface_vadd_1d_float", "_mlir_ciface_load_gm_to_ubuf_1d_float"
 DECLARED = """
@@ -43,7 +43,7 @@ def edited(edit=str, in_front=()):
     files = tuple((str(path), "") for path in in_front)
 
     def program(hivm, calls, libraries, cache):
-        return prepare(edit(hivm), edit(calls), files + libraries, cache)
+        return prepare(edit(hivm), calls and edit(calls), files + libraries, cache)
 
     with mock.patch.object(executor, "_program", program):
         yield
@@ -139,11 +139,13 @@ def test_a_division_by_zero_in_the_library_is_no_signal(with_library):
         assert added() != {7}
 
 
-def test_an_instruction_that_we_lack_leaves_the_test_unchecked(with_library, noticed):
-    text = f"{DECLARED}define void @{ADD}() {{\ncall void @llvm.hivm.VFUTURE()\nret void\n}}"
-    with with_library(text), pytest.raises(HostGap, match="the instruction VFUTURE"):
-        added()
-    noticed()
+@pytest.mark.parametrize("function", ["() {\ncall void @llvm.hivm.VFUTURE()", "(float %not_a_tile) {"])
+def test_our_operations_stand_in_for_a_call_that_we_cannot_run(function, with_library, noticed):
+    with with_library(f"{DECLARED}define void @{ADD}{function}\nret void\n}}"):
+        assert added() == {7}
+    seen = noticed()
+    assert (seen.library_operations, seen.stand_ins) == (set(), {"the template library"})
+    assert "vadd" in seen.own_operations
 
 
 def test_the_checks_hear_of_each_call():

@@ -16,6 +16,7 @@ from .batches import Diverges
 from .core import Core
 from .elements import element
 from .memory import View
+from .steps import NotInTheLibrary
 
 _STATE = struct.Struct(f"{len(REGISTERS) + len(GIVEN)}q")
 _REGISTERS = struct.Struct(f"{len(REGISTERS)}q")
@@ -83,7 +84,7 @@ class Call:
         # The compiler gives some functions more arguments than they take, and some fewer.
         taken = len(entry.takes_memrefs)
         if any(is_memref != kind.is_memref for is_memref, kind in zip(entry.takes_memrefs, self._kinds, strict=False)):
-            raise Unsupported(f"a call of {self._callee} with other types than it takes")
+            raise NotInTheLibrary(f"a call of {self._callee} with other types than it takes")
         self._packers, self._missing = self._packers[:taken], bytes(_SLOT_BYTES * max(taken - len(self._kinds), 0))
         self._address = entry.address
 
@@ -119,7 +120,7 @@ class Call:
         if stop is Stop.UNLIKE:
             return Diverges(numpy.arange(core.count))
         if stop is Stop.UNKNOWN:
-            return Unsupported(text)
+            return NotInTheLibrary(text)
         symptom = _SYMPTOMS.get(stop, Symptom.REFUSED_OPERAND)
         text = f"faults the device: the template library's `{self._callee}` {text}"
         return KernelFault(symptom, text, memory="UB" if stop is Stop.OUTSIDE_UB else None, culprit=Culprit.COMPILER)

@@ -29,6 +29,7 @@ from .core import Run
 from .dataflow import selects_after
 from .program import Program
 from .runs import Ended, Runs
+from .steps import NotInTheLibrary
 from .undefined import NO_CHANGE, OTHER_BYTE, Change
 
 # There is one chip, whose local memories all kernels share.
@@ -59,7 +60,7 @@ def _program(hivm: str, *calling: Any) -> Program | str:
 
 def _program_of(launch: Launch) -> Program:
     kernel = launch.kernel
-    calling = (kernel.calls, tuple(map(tuple, kernel.libraries)), kernel.cache) if kernel.calls else ()
+    calling = (kernel.calls, tuple(map(tuple, kernel.libraries)), kernel.cache) if kernel.libraries else ()
     program = _program(kernel.hivm, *calling)
     if isinstance(program, str):
         raise Unsupported(program)
@@ -70,13 +71,26 @@ class HivmExecutor:
     name = "hivm"
 
     def run(self, launch: Launch) -> Execution:
-        return execute(_program_of(launch), launch)
+        try:
+            return execute(_program_of(launch), launch)
+        except NotInTheLibrary:
+            return self.run(without_calls(launch))
+
+
+def without_calls(launch: Launch) -> Launch:
+    """The same launch, on our own operations."""
+    return replace(launch, kernel=replace(launch.kernel, calls=None))
 
 
 def last_writer(launch: Launch, storage: Storage, byte: int) -> Access | None:
     """Runs a launch, to find the program and the store that gave a byte of a storage its value. None if none did."""
-    with _CHIP:
-        return _last_writer(Runs(_program_of(launch), launch), storage.begin, byte)
+    runs = Runs(_program_of(launch), launch)
+    try:
+        with _CHIP:
+            return _last_writer(runs, storage.begin, byte)
+    except NotInTheLibrary:
+        runs.tensors.take_back()
+    return last_writer(without_calls(launch), storage, byte)
 
 
 def execute(program: Program, launch: Launch) -> Execution:

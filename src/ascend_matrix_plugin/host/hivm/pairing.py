@@ -19,16 +19,22 @@ _STAY_OURS = ("debug", "init_debug", "finish_debug", *LOCKING)
 
 
 class Calling:
-    """The compiler's last output, with the libraries that it calls."""
+    """The compiler's last output, with the libraries that it calls. Without `calls`, our operations stand in."""
 
-    def __init__(self, calls: str, libraries: tuple[tuple[str, str], ...], cache: str) -> None:
+    def __init__(self, calls: str | None, libraries: tuple[tuple[str, str], ...], cache: str) -> None:
         # Past the reader's cache, since its operations are changed here.
-        self._functions = {op.attributes.get("sym_name"): op for op in read_module.__wrapped__(calls).body.ops}
+        functions = read_module.__wrapped__(calls).body.ops if calls else []
+        self._functions = {op.attributes.get("sym_name"): op for op in functions}
         self._library = library_of(libraries, Path(cache))
 
     def translated(self, earlier: Op) -> Translated:
-        function = _paired(self._functions[earlier.attributes["sym_name"]], earlier)
-        return Translated(function, partial(step_of, library=self._library)) if function else Translated(earlier)
+        last = self._functions.get(earlier.attributes["sym_name"])
+        function = last and _paired(last, earlier)
+        if function:
+            return Translated(function, partial(step_of, library=self._library), has_library=True)
+        ours = Translated(earlier, has_library=True)
+        ours.stand_ins |= {"the template library"}
+        return ours
 
 
 def _paired(last: Op, earlier: Op) -> Op | None:

@@ -4,7 +4,13 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.host.mlir.reader import Op
+
+
+class NotInTheLibrary(Unsupported):
+    """We cannot run a call. The operation that it was made from may still run on our own code."""
+
 
 ALL = range(1 << 16)
 # The pipes of the operations that the vector core's library does on another than V.

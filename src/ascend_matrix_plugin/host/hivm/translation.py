@@ -43,10 +43,10 @@ _SCALAR = ("arith.", "affine.", "math.")
 
 
 class Translated:
-    def __init__(self, function: Op, call: Builder | None = None) -> None:
-        """`call` builds the step of an operation that has a callee in the template library."""
+    def __init__(self, function: Op, call: Builder | None = None, has_library: bool = False) -> None:
+        """`call` builds the step of an operation that has a callee. `has_library` is said of the compiler."""
         self.flow = Dataflow(function)
-        writer = self._writer = _Writer(self.flow, call)
+        writer = self._writer = _Writer(self.flow, call, has_library)
         parameters = ", ".join(["core", *map(writer.name, function.body.arguments)])
         writer.function(function.regions[0])
         start = "watch, run, count, many = core.watch, core.run, core.count, core.count > 1; issue = watch.issue"
@@ -100,8 +100,8 @@ class _Cost:
 
 
 class _Writer:
-    def __init__(self, flow: Dataflow, call: Builder | None) -> None:
-        self._library_call = call
+    def __init__(self, flow: Dataflow, call: Builder | None, has_library: bool) -> None:
+        self._library_call, self._has_library = call, has_library
         self.names: dict[str, Any] = dict(_NAMES)
         # Values that are the same in every block, and are computed once: each one's name, function and operands.
         self.hoisted: list[tuple[str, Callable[..., Any], list[str]]] = []
@@ -200,7 +200,7 @@ class _Writer:
             self._variables[op.results[0]] = self._fixed[key]
             return
         step = build(op)
-        if isinstance(step, Step) and not self._library_call:
+        if isinstance(step, Step) and not self._has_library:
             step = checked(op, step)
         if isinstance(step, str):
             self._expression(op, step, operands)
