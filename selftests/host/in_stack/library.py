@@ -166,7 +166,7 @@ def copy_tile(xs, out, rows, columns, stride, FIRST: tl.constexpr):
     tl.store(out + row * 67 + column, x, row < 7)
 
 
-@pytest.mark.parametrize("dtype", [torch.int8, torch.float16, torch.int64])
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float16, torch.int32])
 def test_rows_are_loaded_with_padding_on_both_sides(dtype):
     xs, out = (torch.arange(8 * 71) % 100).to(dtype).reshape(8, 71), torch.zeros(8, 67, dtype=dtype).npu()
     copy_tile[(1,)](xs.npu(), out, 5, 45, 71, 3)
