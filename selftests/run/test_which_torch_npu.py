@@ -18,9 +18,9 @@ def test_asks_cann_for_more():
 
 @pytest.fixture
 def run(cli, stack_python, tmp_path):
-    def run(**variables):
+    def run(*options, **variables):
         suite, out = write_suite(tmp_path / "tests", test_it=TESTS), tmp_path / "out"
-        cli(*one_cell(suite, out), cwd=tmp_path, env=variables)
+        cli(*one_cell(suite, out, *options), cwd=tmp_path, env=variables)
         return cells_in(out)[0], (out / "table.md").read_text()
 
     return run
@@ -36,6 +36,12 @@ def test_a_cell_says_which_ran(choice, ran, words, outcome, run):
     assert (cell["torch_npu_ran"], tests["test_it.py::test_is_the_wheel"]["outcome"]) == (ran, outcome)
     assert tests["test_it.py::test_asks_cann_for_more"]["kind"] == "host_gap"
     assert words in table.replace("\\", "")
+
+
+def test_the_stand_in_runs_for_a_chip_that_the_wheel_does_not_know(run):
+    cell, _ = run("--chip=Ascend950PR_9579")
+    assert cell["torch_npu_ran"] == "stand-in"
+    assert any("does not know the chip Ascend950PR_9579" in warning for warning in cell["warnings"])
 
 
 def test_a_wheel_that_does_not_import_is_the_result(run, tmp_path):

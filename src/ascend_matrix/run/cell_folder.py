@@ -103,10 +103,15 @@ class CellFolder:
 
 
 def _with_torch_npu(cell: RawCell, passes: list[Path]) -> RawCell:
-    note = next(filter(None, map(TorchNpuNote.read, reversed(passes))), None)
-    if note and note.error:
-        return replace(cell, evidence=Evidence.NONE, compiler=None, stopped=Status.BROKEN, reason=note.error, tests=())
-    return replace(cell, torch_npu_ran=note.ran) if note else cell
+    notes = list(filter(None, map(TorchNpuNote.read, passes)))
+    if not notes:
+        return cell
+    if notes[-1].ran is None:
+        stopped = replace(cell, evidence=Evidence.NONE, compiler=None, tests=())
+        return replace(stopped, stopped=Status.BROKEN, reason=notes[-1].reason)
+    # A resume may have had another choice, and the weaker one counts.
+    note = next((note for note in notes if note.ran == "stand-in"), notes[-1])
+    return replace(cell, torch_npu_ran=note.ran, warnings=(*cell.warnings, *filter(None, [note.reason])))
 
 
 def _tally(passes: Iterable[Pass]) -> Tally:

@@ -51,7 +51,7 @@ def _serve() -> Order:
         with startup.importing_for_good():
             for name in order.imports:
                 importlib.import_module(name)
-            if order.chip and loading.is_used():
+            if order.chip and loading.serves(order.chip):
                 # An error is for each fork to report.
                 loading.attempt(order.chip)
         child = os.fork()

@@ -163,7 +163,9 @@ def _start_stack(host: HostSettings | None, spec: CellSpec | None, stand_in_modu
             trace = "".join(traceback.format_exception(error.__cause__))
             raise pytest.UsageError(f"{trace}{error}\n{advice}") from error
     if host and spec:
-        TorchNpuNote("wheel" if loading.is_used() else "stand-in").write(Path(spec.events))
+        TorchNpuNote("wheel" if loading.is_used() else "stand-in", loading.warning_for(host.chip)).write(
+            Path(spec.events)
+        )
 
 
 def start_cell(spec: CellSpec) -> None:

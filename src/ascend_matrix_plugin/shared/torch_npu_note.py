@@ -12,8 +12,8 @@ _FILE = "torch_npu.json"
 @dataclass(frozen=True)
 class TorchNpuNote:
     ran: Literal["wheel", "stand-in"] | None
-    # Why none did.
-    error: str | None = None
+    # Why none did, or why the stand-in did unasked.
+    reason: str | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "TorchNpuNote | None":

@@ -16,7 +16,7 @@ def install(chip: str) -> None:
     """Raises `loading.CannotLoad` for a wheel that would not load over CANN either."""
     tensors.in_host_memory = True
     stand_ins.replace_packages(_tbe(chip))
-    if loading.is_used():
+    if loading.serves(chip):
         loading.load(chip)
         stand_ins.on_import("torch_npu.testing", _provide_expecttest)
     else:

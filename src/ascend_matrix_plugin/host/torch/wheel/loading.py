@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib.util
+import mmap
 import os
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from ascend_matrix_plugin.shared.variables import set_variables, with_variables
 
 # Set to "stand-in", it keeps the installed wheel out.
 CHOICE = "ASCEND_MATRIX_TORCH_NPU"
+_loaded = False
 
 
 class CannotLoad(Exception):
@@ -27,15 +29,44 @@ def _installed() -> ModuleSpec | None:
     return next((spec for spec in found if spec and spec.origin and spec.submodule_search_locations), None)
 
 
-@functools.cache
 def is_used() -> bool:
+    """Whether the wheel runs in this process, and not our stand-in."""
+    return _loaded
+
+
+def serves(chip: str) -> bool:
+    return _is_wanted() and _knows(chip)
+
+
+def warning_for(chip: str) -> str | None:
+    if not _is_wanted() or _knows(chip):
+        return None
+    return f"This torch_npu does not know the chip {chip}, and would refuse it. Our stand-in ran in its place."
+
+
+def _is_wanted() -> bool:
     return os.environ.get(CHOICE) != "stand-in" and _installed() is not None
 
 
+@functools.cache
+def _knows(chip: str) -> bool:
+    """By the names in its library, since it would tell only once it is loaded. Some take any name of a 950."""
+    spec = _installed()
+    library = Path((spec and spec.origin) or "").parent / "lib" / "libtorch_npu.so"
+    if not library.is_file():
+        # The import will say what is missing.
+        return True
+    name = b"Ascend95" if chip.startswith("Ascend950") else chip.encode() + b"\0"
+    with library.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as image:
+        return image.find(name) >= 0
+
+
 def load(chip: str) -> None:
+    global _loaded
     error = attempt(chip)
     if error:
         raise CannotLoad(f"torch_npu cannot be imported: {type(error).__name__}: {error}") from error
+    _loaded = True
 
 
 @contextlib.contextmanager
