@@ -45,8 +45,8 @@ def test_the_stand_in_runs_for_a_chip_that_the_wheel_does_not_know(run):
 
 
 def test_a_wheel_that_does_not_import_is_the_result(run, tmp_path):
-    # torch_npu needs this as it is imported, and torch does not.
-    write_suite(tmp_path / "path", sympy="raise ImportError('sympy is spoilt')")
-    cell, _ = run(PYTHONPATH=str(tmp_path / "path"))
+    # torch_npu needs this as it is imported, and torch does not. The project's folder comes first on the path.
+    write_suite(tmp_path, sympy="raise ImportError('sympy is spoilt')")
+    cell, _ = run()
     assert (cell["status"], cell["evidence"], cell.get("torch_npu_ran")) == ("broken", "none", None)
     assert "sympy is spoilt" in cell["reason"]
