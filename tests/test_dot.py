@@ -86,6 +86,7 @@ ROWS = [
     masked_columns("masked_columns-all", 0),
     masked_columns("few_masked_columns", 21),
     counted("padded_with_ones", PADDED_DEPTHS, lambda x, y, z: x[:, :z] @ y[:z] + y[z:].sum(0), 21),
+    counted("selected", "tl.where(z > 0, tl.dot(x, y, input_precision='ieee'), 0.0)", lambda x, y, z: x @ y, 1),
     counted("three_turns", SUMMED, lambda x, y, z: z * (x @ y).sum(1), 3),
     counted("no_turn", SUMMED, lambda x, y, z: z * (x @ y).sum(1), 0),
     *(

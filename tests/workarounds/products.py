@@ -46,7 +46,7 @@ IN_PRODUCTS = {
         total = tl.zeros((M, N), tl.float32)
         for _ in range(z):
             total += tl.dot(x, y)
-        tl.where(z > 0, total, 0.0)
+        -tl.where(z > 0, -total, 0.0)
         """,
     ),
     "dot-skips-masked-columns": (
@@ -54,7 +54,7 @@ IN_PRODUCTS = {
         """
         columns = tl.arange(0, N)[None, :]
         right = tl.load(y_ptr + tl.arange(0, K)[:, None] * N + columns, mask=columns < z, other=0)
-        tl.where(columns < z, tl.dot(x, right), 0.0)
+        tl.dot(x, tl.where(columns < z, right, 0.0))
         """,
     ),
     "dot-ignores-padding": (
@@ -115,7 +115,8 @@ IN_PRODUCTS = {
         product(lambda x, y, z: x[:, :z] @ y[:z], 0),
         """
         rows, depths = tl.arange(0, M)[:, None], tl.arange(0, K)[None, :]
-        tl.where(z > 0, tl.dot(tl.load(x_ptr + rows * K + depths, mask=depths < z, other=0), y), 0.0)
+        left = tl.load(x_ptr + rows * K + depths, mask=depths < z, other=0)
+        tl.dot(tl.where(depths < z, left, 0.0), y)
         """,
     ),
 }
