@@ -75,7 +75,7 @@ def test_a_whole_run_is_recorded_and_read_back(whole_run, tmp_path):
         ({"variant": "mine"}, {}, "not in the bundled matrix.toml"),
         ({"variant": "extern-libs"}, {}, "differ in"),
         ({"chip": "Ascend910B1"}, {}, "differ in"),
-        ({"tests": (case(outcome="failed"),)}, {}, "is `fail`"),
+        ({"tests": (case(outcome="failed"),)}, {}, "is `fail` under today's expectations, first in test_a"),
         ({}, {"suite_revision": "old"}, "other tests"),
         ({}, {"plugin_revision": "old"}, "another plugin"),
         ({}, {"wheel": "candidate.whl"}, "locked stack"),

@@ -116,6 +116,9 @@ def test_suggest_gives_a_build_with_its_commit_and_commands_for_the_release(says
     assert said.startswith("Best: triton-ascend 3.2.2, torch 2.7.1, torch_npu 2.7.1.post8, CANN 9.1.0")
     assert "3.2.2 built from source at 012345678 and not the vendor's wheel" in said
     assert "It ran only under baseline" in said
+    assert "defaults were not tried: to run as it was measured, set TRITON_ALL_BLOCKS_PARALLEL=0." in said
+    with_default = with_build(passes(4), variants=["baseline", "all-blocks-parallel"])
+    assert "not tried" not in says(with_default, "suggest", "--cann", "9.1.0")
     assert "install triton-ascend==3.2.2 --extra-index-url=" in said
     first, *others = json.loads(says(made, "suggest", "--json"))["stacks"]
     assert (first["basis"], first["built_from"], first["variants"]) == ("host", COMMIT, ["baseline"])

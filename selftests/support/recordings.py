@@ -1,6 +1,7 @@
 """Runs that can be recorded, and recordings that do not change when the shipped one gains a stack."""
 
 from dataclasses import replace
+from itertools import product
 
 from ascend_matrix.checks.recording import current_inputs, with_run
 from ascend_matrix.files import bundled
@@ -34,12 +35,12 @@ def run_of(stacks, tests, variants=VARIANTS, version=None, **provenance):
     record = {"suite": "bundled", "suite_revision": current_inputs()[DEFAULT[0]][SUITE], "locked": not version}
     if version:
         record |= {"wheel": f"triton_ascend-{version}-cp311-cp311-linux_x86_64.whl", "wheel_sha256": "5" * 64}
-    cells = [
-        cell(*tests, stack=name, pins=pins, variant=variant, provenance=Provenance(**record | provenance))
-        for name in stacks
-        for pins in [replace(STACKS[name].pins, triton_ascend=version) if version else STACKS[name].pins]
-        for variant in variants
-    ]
+    cells = []
+    for name, variant in product(stacks, (one for one in CONFIG.default_variants if one.name in variants)):
+        pins = replace(STACKS[name].pins, triton_ascend=version or STACKS[name].pins.triton_ascend)
+        origin = Provenance(**record | provenance, variables=variant.variables(pins.triton_ascend))
+        facts = {"variant": variant.name, "default_variant": variant.is_default_of(pins.triton_ascend)}
+        cells.append(cell(*tests, stack=name, pins=pins, provenance=origin, **facts))
     return run(*cells, started="2026-01-02T03:04:05+00:00")
 
 

@@ -231,7 +231,8 @@ def _unfit(cell: Cell, stack: Stack, now: Mapping[str, str]) -> Iterator[str]:
     if record.executor not in (None, "auto"):
         yield f"ran with --executor {record.executor}"
     if cell.status not in (Status.PASS, Status.PARTIAL):
-        yield f"is `{cell.status}` under today's expectations"
+        first = next((f", first in {test.id}" for test in cell.tests if test.verdict is Verdict.UNEXPECTED), "")
+        yield f"is `{cell.status}` under today's expectations{first}"
 
 
 def _unfit_release(cell: Cell, stack: Stack) -> Iterator[str]:

@@ -167,19 +167,23 @@ def _by_results(one: Suggestion, advice: Advice, needs: Sequence[str], suspect: 
             objections.append(f"{name} was not checked as deeply as on the stacks whose Ascend compiler breaks it.")
     if any(objections):
         return replace(one, why=" ".join(objections).strip())
-    why = " ".join((advice.reason, *_how_measured(advice.cell, one.recorded)))
+    why = " ".join((advice.reason, *_how_measured(advice, one.recorded)))
     return replace(one, basis=Basis.NPU if on_npu else Basis.HOST, why=why)
 
 
-def _how_measured(cell: Cell, origin: Origin | None) -> Iterator[str]:
+def _how_measured(advice: Advice, origin: Origin | None) -> Iterator[str]:
+    cell = advice.cell
     on_npu = cell.evidence is Evidence.NPU
     yield f"It ran on an {cell.chip}." if on_npu else "It ran on the CPU, with no NPU and no CANN."
     if cell.short_commit:
         yield "The vendor's wheel, which the install commands fetch, was not measured and may be of a later commit."
     if origin and origin.only_variants:
         yield f"It ran only under {' and '.join(origin.only_variants)}, so other flags may bring more faults."
+        if not any(one.default_variant for one in advice.cells):
+            flags = " ".join(f"{name}={value}" for name, value in cell.provenance.variables.items() if value)
+            yield f"The release's own defaults were not tried: to run as it was measured, set {flags}."
     if origin and origin.outdated_by:
-        yield f"It ran suite {origin.suite}, and {', '.join(origin.outdated_by)} changed afterwards."
+        yield f"It ran suite {origin.suite}, and these have changed since: {', '.join(origin.outdated_by)}."
 
 
 def standing_of(advice: Advice, feature: str) -> str:
