@@ -159,6 +159,13 @@ def test_diff_compares_what_both_stacks_ran_and_names_the_build(says):
     assert "the cell is gone" not in said
 
 
+def test_the_page_of_a_shipped_diff_does_not_fail_for_what_only_a_chip_can_run(says, tmp_path):
+    made = with_build([*passes(2), case("test_a.py::test_2", "compiled")])
+    says(made, "diff", DEFAULT[0], LATER, "--out", "drawn")
+    page = (tmp_path / "drawn" / "index.html").read_text()
+    assert ("--strict refuses it" in page, "fails the run" in page) == (True, False)
+
+
 def test_a_kept_stack_shows_as_out_of_date_and_fails_nothing(monkeypatch, tmp_path, says):
     copy = tmp_path / "bundled"
     for name in ("tests", "constraints", "docs"):

@@ -214,6 +214,8 @@ def test_an_unknown_address_says_so(open_report):
 def test_the_changes_follow_the_search_and_the_filter(open_report):
     page = open_report(comparison())
     changes = page.locator("#changes li")
+    expect(page.locator("#changes > p").first).to_have_text("9 regressed, 1 now unavailable, 1 fixed.")
+    expect(changes.locator(".tag")).to_have_text([*["regressed"] * 9, "now unavailable"])
     page.locator("#changes").get_by_label("Result").select_option("regressed")
     expect(changes).to_contain_text([*["now failed"] * 9, "now unavailable"])
     expect(page.locator("#tests").get_by_role("status")).to_have_text("10 results")

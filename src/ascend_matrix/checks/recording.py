@@ -166,7 +166,7 @@ def _doubted(cells: Sequence[Cell], todays: set[str]) -> tuple[str, ...]:
 def _brief(cell: Cell, stack: Stack, built_from: str | None) -> Cell:
     """Without what names this machine or differs from run to run. A build goes by the release that it stands for."""
     record = cell.provenance
-    kept = Provenance(variables=record.variables, launch_options=record.launch_options)
+    kept = Provenance(suite=record.suite, variables=record.variables, launch_options=record.launch_options)
     if record.wheel and cell.pins:
         kept = replace(kept, built_from=built_from, wheel=record.wheel, wheel_sha256=record.wheel_sha256)
         kept = replace(kept, candidate=Version(cell.pins.triton_ascend).public)

@@ -13,7 +13,7 @@ from typing import Any
 from ascend_matrix.report.accuracy import describe_accuracy
 from ascend_matrix.report.caveats import TITLES, remarks_on
 from ascend_matrix.report.failures import error_of, facts_of, heading_of, options_of, reach_of, where_of
-from ascend_matrix.report.folding import by_urgency
+from ascend_matrix.report.folding import by_urgency, kind_of
 from ascend_matrix.report.kernels import assignments, phrases
 from ascend_matrix.report.overview import Overview
 from ascend_matrix.report.table import Entry, Row
@@ -173,6 +173,8 @@ def _changes(run: Run, items: Iterable[Reason]) -> list[dict[str, object]]:
     return [
         asdict(item)
         | {
+            # The word under which the comparison's opening counts it.
+            "label": kind_of(item),
             "message": shorten(item.message, MAX_MESSAGE_CHARACTERS),
             "cells": [index for name in item.cells for index in indices.get(name, ())],
             # Cells that only the other side has.

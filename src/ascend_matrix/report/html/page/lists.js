@@ -96,7 +96,7 @@ function selectChanges(criteria) {
     const isKind = CHANGE_KINDS.has(criteria.word) || !criteria.word;
     if (isKind ? !holds(criteria.word, change.kind) : !fitting.some((index) => withWord[index].has(change.test)))
       return false;
-    return holdsAll(words, [spaced(change.kind), change.test, change.message, change.before, change.after].join(" "));
+    return holdsAll(words, [spaced(change.label), change.test, change.message, change.before, change.after].join(" "));
   });
 }
 
@@ -109,7 +109,7 @@ function changeRow(change, { criteria = {}, tone = change.kind }) {
   const subject = change.test ? code(change.test) : where[0];
   return element(
     "li",
-    tag(tone, spaced(change.kind)),
+    tag(tone, spaced(change.label)),
     element(
       "div",
       subject && (Object.keys(place).length ? link(place, subject) : subject),

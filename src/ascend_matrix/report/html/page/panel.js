@@ -117,7 +117,7 @@ function findingView(place) {
 function changeView(change) {
   const heading = change.ir && `The IR of ${change.ir.kernel} first differs in ${change.ir.stage}`;
   return [
-    summary(tag(change.kind), change.message),
+    summary(tag(change.kind, spaced(change.label)), change.message),
     sides(change),
     section(heading, change.ir && diffBlock(change.ir.diff)),
   ];
