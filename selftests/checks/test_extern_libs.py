@@ -6,7 +6,7 @@ from ascend_matrix.checks.flags import as_it_ran
 from ascend_matrix.plan.variants import BUILT_IN, Variant
 from ascend_matrix.results.judge.verdicts import judge
 from ascend_matrix.results.record.records import Evidence, Provenance
-from ascend_matrix_plugin.shared.releases import Flags
+from ascend_matrix_plugin.shared.releases import Flags, note_call_of_libdevice
 from selftests.support.records import case, cell
 
 BASELINE, EXTERN_LIBS, *_ = BUILT_IN
@@ -21,7 +21,7 @@ OWN_LIBRARY = Variant(name="mine", launch={"extern_libs": {"mine": "mine.bc"}})
         (EXTERN_LIBS, "3.6.0", "Ascend910B4", Evidence.HOST, "This release ignores the option"),
         (OWN_LIBRARY, "3.2.1", "Ascend910B4", Evidence.NPU, "This release ignores the option"),
         (EXTERN_LIBS, "3.2.1", "Ascend950PR_9579", Evidence.NPU, "This chip ignores the option"),
-        (EXTERN_LIBS, "3.2.1", "Ascend910B4", Evidence.HOST, "Nothing was linked"),
+        (EXTERN_LIBS, "3.2.1", "Ascend910B4", Evidence.HOST, "No kernel called into the libdevice"),
         (EXTERN_LIBS, "3.2.1", "Ascend910B4", Evidence.NPU, None),
     ],
 )
@@ -35,3 +35,16 @@ def test_a_cell_that_linked_nothing_says_why(variant, release, chip, evidence, s
 
     assert [text.startswith(said) and "no pass of extern-libs" in text for text in ran.warnings] == [True] * bool(said)
     assert judge(ran, ()).status == ("partial" if said else "pass")
+
+
+def test_a_cell_on_the_host_passes_once_a_kernel_has_called_into_libdevice(tmp_path):
+    Flags(blocks_parallel=False, blocks_parallel_by_default=False, reads_libdevice=True).write(tmp_path)
+    later_pass = tmp_path / "later"
+    later_pass.mkdir()
+    note_call_of_libdevice(later_pass)
+    variables = EXTERN_LIBS.variables("3.2.1")
+    planned = cell(case(launches=1), evidence=Evidence.HOST, provenance=Provenance(variables=variables))
+
+    ran = as_it_ran(planned.raw(), EXTERN_LIBS, [tmp_path, later_pass])
+
+    assert (ran.warnings, judge(ran, ()).status) == ((), "pass")

@@ -47,6 +47,11 @@ def test_the_passes_for_locks_run(release, printed):
 
 
 @pytest.mark.parametrize("release", ["1.1.0", "1.2.0"])
+def test_bitcode_is_linked_and_run(release, printed):
+    assert "= 14 passed" in printed(release, "linking.py")
+
+
+@pytest.mark.parametrize("release", ["1.1.0", "1.2.0"])
 def test_a_950_is_compiled_for_with_its_own_sizes(release, printed):
     assert "= 4 passed" in printed(release, "chip_950.py", "--ascend-chip=Ascend950PR_9579")
 

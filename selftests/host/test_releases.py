@@ -32,6 +32,16 @@ def _get_npucompiler_path():
 def _is_auto_map_parallel_blocks_enabled():
     return True
 """
+# As 3.2.1 and as 3.6 ask.
+DETECTING_UTILS = """
+from triton.tools.get_ascend_devices import is_compile_on_910_95
+_is_compile_on_910_95 = None
+"""
+PRINTS_ITS_CHIP = """
+from triton.backends.ascend import utils
+def test_it():
+    print(utils.is_compile_on_910_95, utils._is_compile_on_910_95)
+"""
 LATER_COMPILER = """
 from triton.backends.ascend.utils import get_cann_version_file_hash
 NPUOptions.hash = lambda self, plain=NPUOptions.hash: plain(self) + get_cann_version_file_hash()
@@ -98,6 +108,17 @@ def test_a_variant_is_labelled_by_what_it_did(variant, always_parallel, default,
 
     assert labelled.default_variant is default
     assert [warning in text for text in labelled.warnings] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize(("chip", "said"), [("Ascend950PR_9579", "True True"), ("Ascend910B4", "False False")])
+def test_a_release_that_asks_the_machine_for_its_chip_is_told_ours(chip, said, host_pytest, stack_python, tmp_path):
+    site_packages = inspect_environment(stack_python).site_packages
+    changed_release(site_packages, tmp_path, utils=DETECTING_UTILS)
+    (tmp_path / "triton/tools/get_ascend_devices.py").write_text(f"is_compile_on_910_95 = {'950' not in chip}")
+    (tmp_path / "test_it.py").write_text(PRINTS_ITS_CHIP)
+    env = {"PYTHONPATH": os.pathsep.join([str(tmp_path), stack.host_environ()["PYTHONPATH"]])}
+
+    assert said in host_pytest(tmp_path / "test_it.py", "-s", f"--ascend-chip={chip}", env=env).stdout
 
 
 def test_a_python_without_triton_gets_a_message():

@@ -18,6 +18,7 @@ from ascend_matrix_plugin.host.torch.wheel import loading
 from ascend_matrix_plugin.shared.cell_spec import CellSpec, Order
 from ascend_matrix_plugin.shared.lifeline import adopt_orphans, end_descendants, end_with_parent
 from ascend_matrix_plugin.shared.variables import set_variables
+from ascend_matrix_plugin.triton import chip_detection
 
 
 def _leave(*_: object) -> None:
@@ -52,6 +53,8 @@ def _serve() -> Order:
             for name in order.imports:
                 importlib.import_module(name)
             if order.chip and loading.serves(order.chip):
+                # torch_npu imports Triton.
+                chip_detection.answer_before_import(order.chip)
                 # An error is for each fork to report.
                 loading.attempt(order.chip)
         child = os.fork()

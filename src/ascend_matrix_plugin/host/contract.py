@@ -10,6 +10,8 @@ from typing import NamedTuple, Protocol
 
 from ascend_matrix_plugin.shared.symptoms import Symptom
 
+LIBDEVICE_PREFIX = "__hmf_"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
@@ -25,6 +27,8 @@ class Kernel:
     calls: str | None = None
     libraries: Sequence[Sequence[str]] = ()
     cache: str = ""
+    # The names of those files which the release or the kernel had linked, and which the kernel calls into.
+    linked: Sequence[str] = ()
     # Equal for two kernels if they run the same code.
     digest: str
     ub_bits: int | None

@@ -15,6 +15,10 @@ _AI_CORES = {
 }
 
 
+def is_950(chip: str) -> bool:
+    return chip.startswith(("Ascend950", "Ascend910_95"))
+
+
 def ai_cores(chip: str) -> int:
     return next((count for count, endings in _AI_CORES.items() if chip.endswith(endings)), 20)
 
@@ -28,6 +32,6 @@ def memory_bytes(chip: str) -> dict[str, int]:
     ub, l1, l0c = 192, 512, 128
     if chip.startswith("Ascend310B"):
         ub, l1 = 256, 1024
-    elif chip.startswith(("Ascend950", "Ascend910_95")):
+    elif is_950(chip):
         ub, l0c = 248, 256
     return {name: kib << 10 for name, kib in {"UB": ub, "L1": l1, "L0A": 64, "L0B": 64, "L0C": l0c}.items()}

@@ -94,6 +94,17 @@ class Flags:
         draft.replace(folder / _FILE)
 
 
+_CALLED = "libdevice.called"
+
+
+def note_call_of_libdevice(folder: Path) -> None:
+    (folder / _CALLED).touch()
+
+
+def libdevice_was_called(folder: Path) -> bool:
+    return (folder / _CALLED).exists()
+
+
 BLOCKS_PARALLEL = "TRITON_ALL_BLOCKS_PARALLEL"
 LINK_LIBDEVICE = "TRITON_ENABLE_LIBDEVICE"
 

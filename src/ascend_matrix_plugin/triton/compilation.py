@@ -15,7 +15,7 @@ from ascend_matrix_plugin.host.compiler.ascend_compiler import Refusal
 from ascend_matrix_plugin.host.contract import Kernel
 from ascend_matrix_plugin.shared.exceptions import causes, key_line, mark_not_compiled, text_of
 from ascend_matrix_plugin.shared.observations import ExecutorFault
-from ascend_matrix_plugin.shared.releases import COMPILER
+from ascend_matrix_plugin.shared.releases import COMPILER, note_call_of_libdevice
 
 # By the ending of the file in Triton's cache.
 _STAGES = {"ttir": "ttir", "ttadapter": "linalg"}
@@ -44,6 +44,7 @@ class Compilation:
     # On the host only.
     digest: str | None = None
     ub_bits: int | None = None
+    linked: Sequence[str] = ()
 
     @property
     def overflow(self) -> Overflow | None:
@@ -58,7 +59,7 @@ class Compilation:
         binary = Kernel.from_bytes(compiled.kernel)
         later = {"linalg": binary.linalg, "command": binary.command, "hivm": binary.hivm}
         stages |= {stage: text for stage, text in later.items() if text}
-        return cls(stages=stages, digest=binary.digest, ub_bits=binary.ub_bits)
+        return cls(stages=stages, digest=binary.digest, ub_bits=binary.ub_bits, linked=binary.linked)
 
     @classmethod
     def refused(cls, error: BaseException, kept: dict[str, Path]) -> "Compilation":
@@ -113,6 +114,12 @@ def at_each_launch(compiled: Any, note: Callable[[], None]) -> None:
         return describe(*arguments)
 
     compiled.launch_metadata = launch_metadata
+
+
+def note_libdevice(events: Path, source: Any, compilation: Compilation, compiled: Any, again: Compile) -> None:
+    """A listener. To link a library shows nothing of it, unless a kernel that calls into it is launched."""
+    if any(name.startswith("libdevice") for name in compilation.linked):
+        at_each_launch(compiled, lambda: note_call_of_libdevice(events))
 
 
 def keep_stage(plain: Callable[..., Any], cache: Any, data: Any, filename: str, *more: Any, **named: Any) -> Any:

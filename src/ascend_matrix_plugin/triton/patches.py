@@ -16,7 +16,7 @@ from ascend_matrix_plugin.shared.cache import Cache
 from ascend_matrix_plugin.shared.cell_spec import CellSpec, HostSettings
 from ascend_matrix_plugin.shared.evidence import Evidence
 from ascend_matrix_plugin.shared.variables import set_variables
-from ascend_matrix_plugin.triton import autotune, backend, compilation
+from ascend_matrix_plugin.triton import autotune, backend, chip_detection, compilation
 from ascend_matrix_plugin.triton.launches import Launches
 
 _INHERITED = "ASCEND_MATRIX_HOST_SETTINGS"
@@ -47,6 +47,7 @@ def install(host: HostSettings | None, spec: CellSpec | None, stand_in_modules: 
     )
     if spec and spec.evidence is not Evidence.CUDA:
         backend.note_flags(Path(spec.events))
+        compilation.listeners.append(functools.partial(compilation.note_libdevice, Path(spec.events)))
     if spec and spec.evidence is Evidence.NPU:
         backend.lock_header_builds()
 
@@ -64,8 +65,10 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def _put_the_device_on_the_cpu(settings: HostSettings) -> None:
+    chip_detection.answer_before_import(settings.chip)
     torch_npu.install(settings.chip)
     seam = backend.find_seam()
+    chip_detection.answer_in_backend(settings.chip, backend.find_backend().utils)
     from triton.backends import backends
     from triton.runtime import driver
 

@@ -169,7 +169,7 @@ def status_of(cell: CellFacts, tests: Sequence[CaseResult]) -> tuple[Status, str
     if any(check.severity is Severity.INCOMPATIBLE for check in cell.checks):
         limits.append("a known incompatibility")
     if cell.unlinked:
-        limits.append("no library was linked")
+        limits.append("no linked library was used")
     if cell.evidence.on_cpu and cell.compiler is None:
         limits.append("no Ascend compiler checked the kernels")
     return (Status.PARTIAL, "; ".join(limits)) if limits else (Status.PASS, None)

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ascend_matrix_plugin.host import mlir
-from ascend_matrix_plugin.host.compiler import invocation, summary
+from ascend_matrix_plugin.host.compiler import invocation, linking, summary
 from ascend_matrix_plugin.host.contract import Kernel
 from ascend_matrix_plugin.shared.cache import Cache, digest, source_digest
+from ascend_matrix_plugin.shared.chips import is_950
 from ascend_matrix_plugin.shared.observations import HostGap
 from ascend_matrix_plugin.shared.releases import BLOCK_LOOP_OPTION, COMPILER, KERNEL_OBJECTS
 
@@ -25,6 +26,10 @@ class Refusal(subprocess.CalledProcessError):
     """The compiler did not accept this IR."""
 
     linalg: str
+
+    def of(self, linalg: str) -> "Refusal":
+        self.linalg = linalg
+        return self
 
 
 class AscendCompiler:
@@ -61,15 +66,21 @@ class AscendCompiler:
         stdout, stderr, hivm = result["stdout"].encode(), result["stderr"].encode(), result["hivm"]
         shown = [COMPILER, "kernel.mlir", *portable, "-o", "kernel"]
         if result["status"]:
-            refusal = Refusal(result["status"], shown, stdout, stderr)
-            refusal.linalg = linalg
-            raise refusal
+            raise Refusal(result["status"], shown, stdout, stderr).of(linalg)
         if hivm and _UNKNOWN_CHIP.search(hivm):
             raise HostGap("code for a chip whose cores this compiler does not know")
         named = re.search(r"\.func (?:public )?@([\w$.]+)", linalg)
         code, ub_bits = self._summary(hivm) if hivm else (digest(linalg), None)
         library = Path(tool).resolve().parent / (result.get("library") or "")
-        libraries = [(os.fspath(library.resolve()), self._cache.file_digest(library))] if library.is_file() else []
+        built_in = [library.resolve()] if library.is_file() else []
+        try:
+            files = linking.named_files(options)
+            # The last stage for a 950 has libraries that we cannot see.
+            resolves = built_in and not any(is_950(option.removeprefix("--target=")) for option in options)
+            linked = linking.needed_files(hivm, files, built_in, self._cache) if resolves else []
+        except linking.LinkError as error:
+            raise Refusal(1, shown, stdout, f"error: {error}\n".encode()).of(linalg) from None
+        libraries = [(os.fspath(file), self._cache.file_digest(file)) for file in (*built_in, *linked)]
         accepted = Kernel(
             name=named[1] if named else "kernel",
             linalg=linalg,
@@ -78,7 +89,8 @@ class AscendCompiler:
             calls=result["calls"] if libraries else None,
             libraries=libraries,
             cache=os.fspath(self._cache.folder),
-            digest=code,
+            linked=[file.name for file in linked],
+            digest=digest(code, [one for _, one in libraries[1:]]) if linked else code,
             ub_bits=ub_bits,
             loops_over_blocks=BLOCK_LOOP_OPTION in command,
         )

@@ -68,11 +68,17 @@ class Call:
         self._library, self.chip, self._callee = library, library.chip, op.attributes["callee"]
         self._kinds = kinds = [operand.type for operand in op.operands]
         spaces = [kind.space if kind.shape is not None else None for kind in kinds]
-        if "ub" not in spaces or spaces.count("gm") > 1 or not {"ub", "gm", None}.issuperset(spaces):
+        self._is_linked = op.name in ("function", "custom")
+        if (
+            ("ub" not in spaces and op.name != "function")
+            or spaces.count("gm") > 1
+            or not {"ub", "gm", None}.issuperset(spaces)
+        ):
             raise Unsupported(f"{op.name} between these memories: {', '.join(map(str, filter(None, spaces)))}")
         if any(len(kind.shape or ()) > _MOST_AXES for kind in kinds):
             raise Unsupported(f"{op.name} on more than {_MOST_AXES} axes")
-        self._local, self._global = spaces.index("ub"), spaces.index("gm") if "gm" in spaces else None
+        self._local = spaces.index("ub") if "ub" in spaces else 0
+        self._global = spaces.index("gm") if "gm" in spaces else None
         self._scalars = [(place, _bits(kind)) for place, kind in enumerate(kinds) if kind.shape is None]
         self._packers, self._address, self._missing = list(map(_packer, kinds)), 0, b""
 
@@ -106,11 +112,21 @@ class Call:
         for number, (word, values) in enumerate(varying):
             assert values.size == core.count
             chip.words[_VARIATIONS + 2 * number : _VARIATIONS + 2 * number + 2] = [word, values.ctypes.data]
-        ub, state = operands[self._local].memory, chip.bytes
+        ub = operands[self._local].memory
+        self._enter(core, operands, (core.count, ub.address, ub.size, *tensor, len(varying)))
+
+    def result(self, core: Core, scalars: Sequence[Any]) -> int:
+        """The bits that a function of scalars returns. It is given no memory."""
+        if not self._address:
+            self._link()
+        self._enter(core, scalars, (1, *[0] * (len(GIVEN) - 2)))
+        return int(self.chip.words[WORD["result"]])
+
+    def _enter(self, core: Core, operands: Sequence[Any], given: tuple[int, ...]) -> None:
+        chip, state = self.chip, self.chip.bytes
         arguments = b"".join([pack(one) for pack, one in zip(self._packers, operands, strict=False)]) + self._missing
         state[_ARGUMENTS : _ARGUMENTS + len(arguments)] = arguments
-        given = self._address, core.count, ub.address, ub.size, *tensor, len(varying)
-        _STATE.pack_into(state, 0, core.control, *core.registers, *given)
+        _STATE.pack_into(state, 0, core.control, *core.registers, self._address, *given)
         if chip.run():
             raise self._stopped(core)
         core.control, *core.registers = _REGISTERS.unpack_from(state)
@@ -122,8 +138,9 @@ class Call:
         if stop is Stop.UNKNOWN:
             return NotInTheLibrary(text)
         symptom = _SYMPTOMS.get(stop, Symptom.REFUSED_OPERAND)
-        text = f"faults the device: the template library's `{self._callee}` {text}"
-        return KernelFault(symptom, text, memory="UB" if stop is Stop.OUTSIDE_UB else None, culprit=Culprit.COMPILER)
+        whose, culprit = ("a linked", None) if self._is_linked else ("the template", Culprit.COMPILER)
+        text = f"faults the device: {whose} library's `{self._callee}` {text}"
+        return KernelFault(symptom, text, memory="UB" if stop is Stop.OUTSIDE_UB else None, culprit=culprit)
 
 
 _SYMPTOMS = {

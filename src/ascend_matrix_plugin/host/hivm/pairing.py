@@ -10,7 +10,7 @@ from pathlib import Path
 from ascend_matrix_plugin.host.library.entries import library_of
 from ascend_matrix_plugin.host.mlir.reader import Op, read_module, unquoted
 
-from .calls import step_of
+from .linked import mark, step_of
 from .synchronisation import LOCKING
 from .translation import Translated
 
@@ -43,6 +43,7 @@ def _paired(last: Op, earlier: Op) -> Op | None:
     Its lines become those of the earlier form. None if the pass did not make one call of each operation.
     """
     ops = list(last.walk())
+    mark(ops, earlier)
     names = {op.name for op in ops}
     calls = [op for op in ops if op.name == "func.call"]
     twins = [op for op in earlier.walk() if "." not in op.name and not op.results and op.name not in names]

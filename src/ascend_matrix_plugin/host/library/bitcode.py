@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from llvmlite import binding
 
-from ascend_matrix_plugin.host.contract import Unsupported
+from ascend_matrix_plugin.host.contract import LIBDEVICE_PREFIX, Unsupported
 from ascend_matrix_plugin.shared.cache import Cache, digest, source_digest
 
 # LLVM lets nobody define a function under `llvm.`, so the chip's instructions get this prefix in its place.
@@ -24,6 +24,11 @@ _DEFINED = re.compile(rf"[@%]{_NAME}(?= = )|@{_NAME}(?=\()")
 _NOTES = re.compile(r",? ![\w.]+ !\d+| #\d+|,? comdat(?:\([^)]*\))?| noundef| dso_local| cc ?\d+(?= )")
 _HINTS = re.compile(r"^ +(?:(?:tail )?call void @llvm\.(?:lifetime|dbg|experimental\.noalias)|#dbg_).*\n", re.MULTILINE)
 _LINKAGE = re.compile(r"^define (?:(?:linkonce|weak)(?:_odr)? |internal |private |hidden |available_externally )*")
+
+
+def symbol_of(callee: str) -> str:
+    """libdevice's functions of scalars keep their names. All others take memrefs by MLIR's interface for C."""
+    return callee if callee.startswith(LIBDEVICE_PREFIX) else f"_mlir_ciface_{callee}"
 
 
 class Extract(NamedTuple):

@@ -14,18 +14,19 @@ from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.shared.cache import Cache, source_digest
 
 from . import conversions, elementwise, guards, moves, reductions, state, transfers, writing
-from .bitcode import INSTRUCTION, Bitcode
-from .guards import guarded, runtime
+from .bitcode import INSTRUCTION, Bitcode, symbol_of
+from .guards import guarded, runtime, with_tables
 from .native import Native
 from .operands import INSTRUCTIONS
 from .state import MOST_TRANSFERS, SLOT, SLOTS, STOPS, STREAM_BYTES, TRANSFER_WORDS, WORD, Stop
 from .writing import Code, bits_of, module
 
 _REGISTERED = (conversions, elementwise, moves, reductions, transfers)
-_PREFIX = "_mlir_ciface_"
 _SIGNATURE = re.compile(r"(\w+|ptr addrspace\(\d+\)) @[^(]+\((.*)\)")
 # Address 0 is a real one in the unified buffer, so a null pointer to that is written as -1 in another space.
 _NULL = re.compile(r"addrspacecast \(ptr addrspace\(\d+\) (inttoptr \(.*?\)\)) to ptr addrspace\(\d+\)\)")
+# LLVM takes that chip's calling conventions for those of other processors, and would end the process over them.
+_OF_A_950 = re.compile(r"^define internal (?:amdgpu|aarch64)_", re.MULTILINE)
 _SPACE = re.compile(r" addrspace\(\d+\)")
 
 
@@ -89,13 +90,17 @@ def _supplied(name: str, result: str, parameters: list[str]) -> Code:
     return code
 
 
-def _caller(name: str, parameters: list[str]) -> Code:
+def _caller(name: str, result: str, parameters: list[str]) -> Code:
     """It passes what the function declares, whatever the kernel gave. What that left out is zero."""
     code, given = Code("enter", ("ptr",)), []
     for number, kind in enumerate(parameters):
         slot = code.parameters[0].plus(8 * SLOT * number)
         given.append(slot if kind == "ptr" else slot.load().to(f"i{bits_of(kind)}").viewed(kind))
-    code.line(f"call void @{name}({', '.join(map(str, given))})")
+    call = f"call {result} @{name}({', '.join(map(str, given))})"
+    if result == "void":
+        code.line(call)
+    else:
+        code["result"] = code.emit(call, result).bits.to("i64")
     return code
 
 
@@ -109,7 +114,7 @@ class Library:
     def entry(self, callee: str) -> Entry | None:
         """By the name under which the compiler calls it. None if no file has it."""
         if callee not in self._entries:
-            self._entries[callee] = self._load(_PREFIX + callee)
+            self._entries[callee] = self._load(symbol_of(callee))
         return self._entries[callee]
 
     def _load(self, name: str) -> Entry | None:
@@ -120,7 +125,7 @@ class Library:
             return None
         missing, parameters = built.notes
         imports = {one: chip.supply(one, declaration) for one, declaration in missing.items()}
-        imports |= {one: address for one, address in chip.symbols.items() if one.startswith("guard.")}
+        imports |= {one: address for one, address in chip.symbols.items() if one.startswith(("guard.", "chip"))}
         return Entry(chip.native.load(built, ["enter"], imports)["enter"], [kind == "ptr" for kind in parameters])
 
     def _write(self, name: str) -> tuple[str, object]:
@@ -128,20 +133,24 @@ class Library:
             heading = file.heading(name)
             if heading:
                 result, parameters = _types(re.sub(r" (?:signext|zeroext)", "", heading))
-                if result != "void" or len(parameters) > SLOTS:
-                    raise Unsupported(f"{name}, which has a result or over {SLOTS} parameters")
+                if result == "ptr" or len(parameters) > SLOTS:
+                    raise Unsupported(f"{name}, which returns a pointer or has over {SLOTS} parameters")
                 text, missing = file.extract([name], guarded)
+                if _OF_A_950.search(text):
+                    raise Unsupported(f"{name}, which is code for a 950")
+                if any(other.heading(one) for one in missing for other in self.files):
+                    raise Unsupported(f"{name}, which calls into another library")
                 checks = [
                     f"declare ptr @{one}(ptr, i64)" for one in self.chip.symbols if one.endswith(("load", "store"))
                 ]
                 parts = [
-                    text,
+                    with_tables(text),
                     *missing.values(),
                     *checks,
                     "declare void @guard.unreachable()",
                     "declare void @guard.again()",
                 ]
-                text = _SPACE.sub("", _NULL.sub(r"\1", "\n".join([*parts, module(_caller(name, parameters))])))
+                text = _SPACE.sub("", _NULL.sub(r"\1", "\n".join([*parts, module(_caller(name, result, parameters))])))
                 return text, (missing, parameters)
         return "", None
 

@@ -19,6 +19,7 @@ _DIVISION = re.compile(r"  (%\S+) = ([su](?:div|rem))(?: exact)? (i\d+) (\S+), (
 _BULK = re.compile(r"  (?:tail )?call void @llvm\.mem(?:cpy|move|set)\..*")
 _POINTER = re.compile(r"ptr(?: addrspace\((\d+)\))?((?: \w+(?: \d+|\(\w+\))?)*) (%[\w.]+)")
 _LABEL, _TARGET = re.compile(r"^([\w.]+):"), re.compile(r"label %([\w.]+)")
+_TABLE = re.compile(r"^(@\S+) = [\w ]*constant ((?:\[\d+ x )*[\w%.]+\]*)", re.MULTILINE)
 _STACK_BYTES = 256 << 10
 # Calls, turns of loops and repeats, in one block of one call. The unified buffer has a fifth of a million bytes.
 _FUEL = 50_000_000
@@ -66,6 +67,23 @@ def _may_come_again(line: str, labels: set[str]) -> bool:
     if line.startswith("  br "):
         return not labels.isdisjoint(_TARGET.findall(line))
     return " call " in line and "@llvm." not in line and f"@{INSTRUCTION}" not in line
+
+
+def with_tables(text: str) -> str:
+    """A module of guarded functions, in which a load may also read one of the module's own constants."""
+    tables = _TABLE.findall(text)
+    if not tables:
+        return text
+    code = Code("load.of.tables", ("ptr", "i64"), "ptr")
+    pointer, size = code.parameters
+    address = pointer.cast("ptrtoint", "i64")
+    for name, kind in tables:
+        start, end = (code.emit(f"getelementptr {kind}, ptr {name}, i64 {count}", "ptr") for count in (0, 1))
+        start, end = start.cast("ptrtoint", "i64"), end.cast("ptrtoint", "i64")
+        with code.when(~(start.is_above(address) | address.is_above(end) | size.is_above(end - address))):
+            code.give(pointer)
+    code.give(code.call("guard.stack.load", pointer, size, gives="ptr"))
+    return f"{text.replace('@guard.stack.load(', f'@{code.name}(')}\n{code.definition()}"
 
 
 def _safely(result: str, operation: str, kind: str, dividend: str, divisor: str) -> str:

@@ -7,8 +7,8 @@ REGISTERS = ("control", "mask_low", "mask_high", "pad")
 # Python sets these for each call. The host's addresses are those of the first block's unified buffer, and of the one
 # storage that the call may reach. `outside` is the byte that lies around that, and `gm_word` where its descriptor is.
 GIVEN = ("function", "blocks", "ub", "ub_size", "gm", "gm_size", "outside", "gm_word", "gm_width", "varying")
-# What a call leaves: why it stopped, and how many transfers and bytes each block noted.
-RESULTS = ("stop", "stop_value", "stop_name", "transfers", "stream_used", "strayed")
+# What a call leaves: why it stopped, how many transfers and bytes each block noted, and what it returned.
+RESULTS = ("stop", "stop_value", "stop_name", "transfers", "stream_used", "strayed", "result")
 _OWN = ("records", "stream", "stream_at", "gm_start", "checksum", "stack", "fuel", "sum", "best", "kept")
 # A parameter has this many words: its value, or the descriptor of a memref with up to four axes.
 SLOT, SLOTS = 11, 12

@@ -46,6 +46,9 @@ class LinalgExecutor:
 
     def run(self, launch: Launch) -> Execution:
         kernel, grid, others = launch.kernel, launch.grid, launch.others
+        if kernel.linked:
+            # Our own code for its functions would say nothing of that file.
+            raise Unsupported(f"a call into {kernel.linked[0]} on linalg")
         native, programs = self._load(kernel.linalg), prod(grid)
         interface = native.interface
         if programs > 1 and interface.waits_for_all:
