@@ -85,6 +85,7 @@ def test_versions_are_found_as_people_paste_them(text, versions):
         ("RuntimeError: No valid triton configs. ValueError: Cannot broadcast", "no tiling"),
         ("No valid triton configs. MLIRCompilationError:\nerror: ub overflow, requires 9 bits", "unified buffer"),
         ("InductorError: ModuleNotFoundError: No module named 'torch._inductor.triton_heuristics'", "has moved"),
+        ("ImportError: cannot import name 'extension' from 'torch_npu._inductor.npu_triton_helpers'", "from 3.2.1"),
         # Each of these was reported in the thread that docs/field-reports.md links.
         ("TensorBase.h:1034:5: error: unknown type name 'requires'", "C++20"),
         ("ImportError: libstdc++.so.6: version `GLIBCXX_3.4.30' not found", "libstdc++ that was loaded"),

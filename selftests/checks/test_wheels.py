@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 
 from ascend_matrix.checks.environment import inspect_environment, wheel_hashes
-from ascend_matrix.checks.imports import check_imports, check_inductor, referred_to
+from ascend_matrix.checks.imports import check_imports, referred_to
 from ascend_matrix.checks.ownership import check_files
 from ascend_matrix.checks.symbols import check_torch_symbols, readable
 from ascend_matrix.envs.uv import uv
@@ -179,9 +179,3 @@ def test_doctor_knows_flagtree_and_does_not_call_it_broken(cli, tmp_path):
     assert done.returncode == 0
     assert "FlagTree 0.6.0+ascend3.2 installs itself as `triton`" in said
     assert "has not measured it" in said and "Nothing is broken" not in said
-
-
-@pytest.mark.parametrize(("value", "found"), [("True", ["inductor"]), ("0", []), ("", [])])
-def test_the_variable_that_breaks_torch_compile_is_named(matched, value, found):
-    checks = check_inductor(matched, {"INDUCTOR_ASCEND_AGGRESSIVE_AUTOTUNE": value})
-    assert [check.name for check in checks] == found

@@ -16,6 +16,7 @@ from ascend_matrix.results.record.shipped import load_recording
 from selftests.support.records import PINS, case, cell
 
 BUNDLED = load_expectations(bundled() / "expectations.toml")
+SCOPES = {"compiler": "cann", "lowering": "triton_ascend", "inductor": "torch_npu"}
 
 
 def test_no_id_is_given_twice():
@@ -28,7 +29,7 @@ def test_a_fault_agrees_with_its_expectations(fault):
     assert bool(patterns) == bool(fault.reproducer)
     assert [word for word in fault.reproducer if not any(word in pattern for pattern in patterns)] == []
     if fault.gone_in:
-        assert fault.gone_in not in (fault.cann if fault.layer == "compiler" else fault.triton_ascend)
+        assert fault.gone_in not in getattr(fault, SCOPES[fault.layer])
 
 
 SILENT = [fault for fault in catalogue().values() if fault.harm is Harm.WRONG]

@@ -43,6 +43,8 @@ def test_only_the_star_is_special(pattern, name, matches):
         (">2.7.1", "2.7.1.post2", "2.7.1+cpu"),
         ("2.7.*", "2.7.1.post2", "2.6.0"),
         ("!=2.6.0", "2.7.1", ""),
+        ("2.6.0 or >=2.7.1,<2.7.1.post4", "2.7.1.post2", "2.6.0.post5"),
+        ("2.6.0  OR 2.9.0", "2.6.0", "2.9.0.post2"),
     ],
 )
 def test_version_ranges(text, inside, outside):

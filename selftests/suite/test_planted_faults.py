@@ -11,6 +11,7 @@ CATCHERS = {
     "test_math.py::test_near_zero[libdevice.tan-float32]": ("tan that cancels", "values differ"),
     "test_debugging.py::test_device_assert_that_fails": ("silent assertion", "DID NOT RAISE"),
     "test_cumprod.py::test_libentry_relaunches_from_its_own_cache": ("libentry without a cache", "launch again"),
+    "test_compile_operators.py::test_graph[arithmetic-float32-2x8]": ("generated sum", "`x - y`: 16 of 16"),
 }
 
 

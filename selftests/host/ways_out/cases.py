@@ -290,15 +290,17 @@ def test_passes_in_the_same_pool(pool):
 
 
 @pytest.mark.parametrize("model", [torch.sin, torch.nn.Tanh()], ids=["function", "module"])
-def test_is_unchecked_with_torch_compile(model):
-    assert torch.compile(model)(torch.zeros(4).npu()).tolist() == [0] * 4
+def test_is_unchecked_where_torch_compile_runs_eagerly(model):
+    with torch.compiler.set_stance("force_eager"):
+        assert torch.compile(model)(torch.zeros(4).npu()).tolist() == [0] * 4
 
 
-def test_fails_with_torch_compile():
-    assert torch.compile(dynamic=True)(torch.sin)(torch.zeros(4).npu()).tolist() == [1] * 4
+def test_fails_where_torch_compile_runs_eagerly():
+    with torch.compiler.set_stance("force_eager"):
+        assert torch.compile(dynamic=True)(torch.sin)(torch.zeros(4).npu()).tolist() == [1] * 4
 
 
 def test_passes_with_torch_compile_on_the_cpu_or_switched_off():
-    assert (
-        torch.compile(torch.sin)(torch.zeros(1)) == torch.compile(torch.sin, disable=True)(torch.zeros(1).npu()).cpu()
-    )
+    with torch.compiler.set_stance("force_eager"):
+        on_the_cpu = torch.compile(torch.sin)(torch.zeros(1))
+    assert on_the_cpu == torch.compile(torch.sin, disable=True)(torch.zeros(1).npu()).cpu()

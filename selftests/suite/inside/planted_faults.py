@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -9,12 +10,14 @@ import pytest
 @pytest.fixture(autouse=True)
 def planted_fault(request, monkeypatch):
     import triton.language as tl
+    from torch._inductor.async_compile import AsyncCompile
     from triton.language import semantic
     from triton.language.extra.ascend import libdevice
     from triton.runtime import libentry
     from triton.triton_patch.language import semantic as ascend_semantic
 
     store, dot, tan = semantic.store, ascend_semantic.dot, libdevice.tan
+    generate = AsyncCompile.triton
 
     def store_everything(pointer, value, mask, *rest):
         return store(pointer, value, None, *rest)
@@ -32,7 +35,11 @@ def planted_fault(request, monkeypatch):
     def no_cache(entry, *arguments, grid, warmup):
         return entry.fn.run(*arguments, grid=grid, warmup=warmup)
 
+    def generate_a_sum(compiler, name, source, **how):
+        return generate(compiler, name, re.sub(r"(tmp\d+) - (tmp\d+)", r"\1 + \2", source), **how)
+
     faults = {
+        "generated sum": (AsyncCompile, "triton", generate_a_sum),
         "silent assertion": (semantic, "device_assert", lambda *arguments: None),
         "libentry without a cache": (libentry.LibEntry, "run", no_cache),
         "tan that cancels": (libdevice, "tan", cancelling_tan),

@@ -17,8 +17,6 @@ _BACKEND_MODULE = re.compile(r"(triton/backends/(?!nvidia/|amd/)\w+/(?!remote_)[
 _NEEDS_CANN = re.compile(r"lib(hccl|ascendcl|ascend_hal|torch_npu)\.so: cannot open")
 # Some modules ask for the chip as they are imported, which is no fault where there is none.
 _NEEDS_DEVICE = re.compile(rf"0 active drivers|ASCEND_HOME_PATH is not set|{_NEEDS_CANN.pattern}")
-_AGGRESSIVE_AUTOTUNE = "INDUCTOR_ASCEND_AGGRESSIVE_AUTOTUNE"
-_MOVED_MODULE = "torch._inductor.triton_heuristics"
 
 
 def check_imports(
@@ -49,25 +47,6 @@ def check_imports(
     if errors:
         message = f"Modules of triton-ascend's backend do not import here: {'; '.join(errors)}."
         yield Check(name="backend-modules", severity=Severity.WARNING, message=message)
-
-
-def check_inductor(environment: Environment, environ: Mapping[str, str]) -> Iterator[Check]:
-    """torch_npu's Inductor cannot be imported without a device, so its source is read."""
-    if not {"torch", "torch-npu"} <= environment.distributions.keys():
-        return
-    if environ.get(_AGGRESSIVE_AUTOTUNE, "").lower() not in ("1", "true"):
-        return
-    source = environment.folder_of("torch-npu") / "torch_npu" / "_inductor" / "__init__.py"
-    module = environment.folder_of("torch") / f"{_MOVED_MODULE.replace('.', '/')}.py"
-    if source.exists() and _MOVED_MODULE.encode() in source.read_bytes() and not module.exists():
-        yield Check(
-            name="inductor",
-            severity=Severity.WARNING,
-            message=f"Under {_AGGRESSIVE_AUTOTUNE}, torch_npu {environment.distributions['torch-npu']} imports "
-            f"{_MOVED_MODULE}, which this torch lacks. Your own kernels still run; torch.compile fails.",
-            remedy=(f"unset {_AGGRESSIVE_AUTOTUNE}",),
-            sources=("https://github.com/Ascend/pytorch/issues/97",),
-        )
 
 
 def _outermost(failed: Collection[str]) -> list[str]:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ascend_matrix.checks.all_checks import check_cann, check_declared, check_devices, check_installed, is_broken
 from ascend_matrix.checks.environment import Environment, inspect_environment
-from ascend_matrix.checks.imports import check_inductor
+from ascend_matrix.checks.inductor import check_inductor
 from ascend_matrix.checks.ownership import FLAGTREE, check_flagtree
 from ascend_matrix.checks.pasted import read_pasted
 from ascend_matrix.commands import options

@@ -111,6 +111,9 @@ class _Places:
 
     def relative(self, file: str | Path) -> str:
         path = Path(file)
+        # Inductor names its files by their content, in a folder that is new in each run.
+        if path.is_relative_to(os.environ.get("TORCHINDUCTOR_CACHE_DIR") or os.devnull):
+            return "<torch.compile>"
         installed = [folder for folder in path.parents if folder.name in INSTALLED]
         for root in (*installed, self.project, self.suite.parent):
             if path.is_relative_to(root):

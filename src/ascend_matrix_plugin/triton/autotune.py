@@ -1,27 +1,15 @@
-"""A chip may choose any autotune configuration, so each runs from the same inputs and what they wrote is compared.
-
-Values may rightly differ, as partial sums for each block do. So the test itself judges: see `hooks/choices.py`.
-"""
+"""Has every configuration of Triton's autotuners checked, since a chip may choose any."""
 
 import importlib
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-import torch
-
-from ascend_matrix_plugin.host.torch.buffers import Buffer, buffers_of, difference, past_the_device
 from ascend_matrix_plugin.shared import observations
 from ascend_matrix_plugin.shared.exceptions import causes, key_line
-
-
-@dataclass
-class _Result:
-    """What some configurations agree on: the content of each buffer that they changed."""
-
-    written: dict[str, Any]
-    configs: list[Any] = field(default_factory=list)
+from ascend_matrix_plugin.triton.candidates import Candidate, compare
 
 
 def prune_configs(on_host: bool, plain: Callable[..., Any], tuner: Any, kwargs: dict[str, Any]) -> list[Any]:
@@ -33,7 +21,8 @@ def prune_configs(on_host: bool, plain: Callable[..., Any], tuner: Any, kwargs: 
     choice = os.environ.get(observations.CHOICE)
     accepted, refused = _compile(tuner, configs, kwargs, warn=choice is None)
     if choice is None:
-        disagreements = _compare(tuner, accepted, configs, kwargs)
+        candidates = _candidates(tuner, accepted, configs, kwargs)
+        disagreements = compare(tuner.base_fn.__name__, candidates, {**tuner.nargs, **kwargs})
         observations.current().choices |= disagreements if on_host else {}
     if not on_host:
         return configs
@@ -89,62 +78,31 @@ def _compile(tuner: Any, configs: list[Any], kwargs: dict[str, Any], warn: bool)
     return accepted, list(refused.values())
 
 
-def _compare(tuner: Any, accepted: list[Any], configs: list[Any], kwargs: dict[str, Any]) -> dict[str, str]:
-    """Returns the choices that the test must judge, each with how it differs from another."""
-    __tracebackhide__ = True
-    kernel, seen = tuner.base_fn.__name__, observations.current()
-    with past_the_device():
-        buffers = list(buffers_of({**tuner.nargs, **kwargs}))
-    results: list[_Result] = []
-    ran = set()
+def _candidates(tuner: Any, accepted: list[Any], configs: list[Any], kwargs: dict[str, Any]) -> list[Candidate]:
+    distinct: dict[object, Any] = {}
     for config, compiled in accepted:
         # Options that the release ignores, such as num_warps, give the same binary again.
-        identity = (repr(config.kwargs), config.pre_hook, getattr(compiled, "kernel", id(config)))
-        if identity in ran:
-            continue
-        ran.add(identity)
-        try:
-            written = _written_by(tuner, config, kwargs | config.all_kwargs(), buffers)
-        except observations.LaunchRefused as error:
-            seen.hazard("autotune", f"{kernel}: the configuration {_named(config, configs)} faults: {error}")
-            raise
-        same = next((result for result in results if not difference(buffers, result.written, written)), None)
-        if same is None:
-            same = _Result(written)
-            results.append(same)
-        same.configs.append(config)
-    if len(results) < 2:
-        return {}
-
-    def disagreement(config: Any, result: _Result, other: _Result) -> str:
-        how = difference(buffers, other.written, result.written) or difference(buffers, result.written, other.written)
-        this, that = _named(config, configs), _named(other.configs[0], configs)
-        return f"{kernel}: the configuration {this} disagrees with {that}: {how}"
-
-    usual, *odd = sorted(results, key=lambda result: -len(result.configs))
-    for text in (disagreement(config, result, usual) for result in odd for config in result.configs):
-        seen.hazard("autotune", text)
-        seen.disagreements.add(text)
-    pairs = [*((result, usual) for result in odd), (usual, odd[0])]
-    return {_choice(tuner, one.configs[0]): disagreement(one.configs[0], one, other) for one, other in pairs}
+        distinct.setdefault((repr(config.kwargs), config.pre_hook, getattr(compiled, "kernel", id(config))), config)
+    return [
+        Candidate(_named(config, configs), _choice(tuner, config), partial(_launched, tuner, config, kwargs))
+        for config in distinct.values()
+    ]
 
 
-def _written_by(tuner: Any, config: Any, arguments: dict[str, Any], buffers: list[Buffer]) -> dict[str, Any]:
-    """Launch one configuration as the tuner would, and put back what it changed."""
+@contextmanager
+def _launched(tuner: Any, config: Any, kwargs: dict[str, Any]) -> Iterator[None]:
+    """As the tuner would launch it, between its hooks."""
     __tracebackhide__ = True
+    arguments = kwargs | config.all_kwargs()
     everything = {**tuner.nargs, **arguments}
     if config.pre_hook:
         config.pre_hook(everything)
     tuner.pre_hook(everything)
     try:
         tuner.fn.run(*tuner.nargs.values(), **arguments)
-        with past_the_device():
-            return {each.name: each.live.clone() for each in buffers if not torch.equal(each.live, each.before)}
+        yield
     finally:
         tuner.post_hook(everything, exception=None)
-        with past_the_device():
-            for buffer in buffers:
-                buffer.live.copy_(buffer.before)
 
 
 def _named(config: Any, configs: list[Any]) -> str:

@@ -4,20 +4,19 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ascend_matrix_plugin.host.compiler.ascend_compiler import AscendCompiler
-from ascend_matrix_plugin.host.torch import stand_ins, torch_npu
+from ascend_matrix_plugin.host.torch import eager, stand_ins, torch_npu
 from ascend_matrix_plugin.shared import observations
 from ascend_matrix_plugin.shared.cache import Cache
 from ascend_matrix_plugin.shared.cell_spec import CellSpec, HostSettings
 from ascend_matrix_plugin.shared.evidence import Evidence
 from ascend_matrix_plugin.shared.variables import set_variables
-from ascend_matrix_plugin.triton import autotune, backend, chip_detection, compilation
+from ascend_matrix_plugin.triton import autotune, backend, chip_detection, compilation, inductor
 from ascend_matrix_plugin.triton.launches import Launches
+from ascend_matrix_plugin.triton.wrapping import wrap
 
 _INHERITED = "ASCEND_MATRIX_HOST_SETTINGS"
 _PARENTS_CACHE = "ASCEND_MATRIX_TRITON_CACHE"
@@ -35,16 +34,17 @@ def install(host: HostSettings | None, spec: CellSpec | None, stand_in_modules: 
     from triton.runtime.jit import JITFunction, KernelInterface
 
     launches = Launches(spec, on_host=host is not None)
-    _wrap(JITFunction, "run", launches.run)
-    _wrap(KernelInterface, "__getitem__", launches.on_grid)
-    _wrap(Autotuner, "prune_configs", functools.partial(autotune.prune_configs, host is not None))
-    _wrap(FileCacheManager, "put", compilation.keep_stage)
-    _wrap(triton, "compile", compilation.compile_kernel)
+    wrap(JITFunction, "run", launches.run)
+    wrap(KernelInterface, "__getitem__", launches.on_grid)
+    wrap(Autotuner, "prune_configs", functools.partial(autotune.prune_configs, host is not None))
+    wrap(FileCacheManager, "put", compilation.keep_stage)
+    wrap(triton, "compile", compilation.compile_kernel)
     # A kernel takes `compile` from a module that differs between releases, and keeps it in this attribute.
     JITFunction.compile = property(
         lambda kernel: functools.partial(compilation.compile_kernel, vars(kernel)["compile"]),
         lambda kernel, plain: vars(kernel).update(compile=plain),
     )
+    inductor.install(on_host=host is not None)
     if spec and spec.evidence is not Evidence.CUDA:
         backend.note_flags(Path(spec.events))
         compilation.listeners.append(functools.partial(compilation.note_libdevice, Path(spec.events)))
@@ -52,21 +52,10 @@ def install(host: HostSettings | None, spec: CellSpec | None, stand_in_modules: 
         backend.lock_header_builds()
 
 
-def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
-    """`wrapper` is called with the function that it replaces, and then with that function's arguments."""
-    plain = getattr(owner, name)
-
-    @functools.wraps(plain)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        return wrapper(plain, *args, **kwargs)
-
-    setattr(owner, name, wrapped)
-
-
 def _put_the_device_on_the_cpu(settings: HostSettings) -> None:
     chip_detection.answer_before_import(settings.chip)
     torch_npu.install(settings.chip)
+    eager.install()
     seam = backend.find_seam()
     chip_detection.answer_in_backend(settings.chip, backend.find_backend().utils)
     from triton.backends import backends

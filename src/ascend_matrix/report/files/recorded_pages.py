@@ -15,7 +15,7 @@ from ascend_matrix.results.record.shipped import Recording
 
 START, END = "<!-- recorded:start -->", "<!-- recorded:end -->"
 _SHOWN = ("triton_ascend", "torch", "torch_npu", "cann")
-_LAYERS = {"compiler": "In the Ascend compiler", "lowering": "In triton-ascend"}
+_LAYERS = {"compiler": "In the Ascend compiler", "lowering": "In triton-ascend", "inductor": "In torch_npu's Inductor"}
 
 
 def _origin(recording: Recording, words: TableWords = ENGLISH) -> str:
@@ -122,6 +122,8 @@ def faults_tables() -> str:
     blocks = []
     for harm, (layer, place) in product(Harm, _LAYERS.items()):
         faults = [fault for fault in catalogue().values() if (fault.layer, fault.harm) == (layer, harm)]
+        if not faults:
+            continue
         blocks.append(f"## {place}: {harm.value}")
         if harm is Harm.REFUSED:
             header = ["Id", "Stacks", "Fault", "It strikes when", "Way round", "Reproducer"]

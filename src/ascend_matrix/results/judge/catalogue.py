@@ -7,11 +7,13 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from ascend_matrix.plan.pins import Pins
 from ascend_matrix.plan.toml_tables import Table, Text, Texts, load_tables
 from ascend_matrix.results.judge.patterns import Scope
 from ascend_matrix.results.record.records import CellFacts, Evidence
 
 CATALOGUE = Path(__file__).with_name("faults.toml")
+_COMPONENTS = {"compiler": "CANN", "lowering": "triton-ascend", "inductor": "torch_npu"}
 
 
 class Harm(str, Enum):
@@ -43,8 +45,8 @@ class Fault(Scope):
 
     id: str = Field(pattern=r"^[a-z0-9-]+$")
     title: Text
-    # Who can mend it: AscendNPU-IR for `compiler`, and triton-ascend for `lowering`.
-    layer: Literal["compiler", "lowering"]
+    # Who can mend it: AscendNPU-IR for `compiler`, triton-ascend for `lowering`, and torch_npu for `inductor`.
+    layer: Literal["compiler", "lowering", "inductor"]
     harm: Harm = Field(strict=False)
     # When it strikes.
     condition: Text
@@ -59,17 +61,22 @@ class Fault(Scope):
     proof: str = ""
     # Left out where it would raise many false alarms.
     sign: Sign | None = None
-    # The first release that was measured without it: of CANN for a compiler's fault, else of triton-ascend.
+    # The first release that was measured without it, of the component that holds its layer.
     gone_in: str = ""
     # Words for `-k` that select its bundled tests.
     reproducer: Texts = ()
     # The addresses of reports from a chip, and of the vendor's fixes.
     confirmed_by: Texts = ()
+    # The id of a fault that strikes first. A stack that has it never gets as far as this one.
+    hidden_by: str = ""
+
+    def covers_versions(self, pins: Pins | None, compiler: str | None = None) -> bool:
+        is_hidden = self.hidden_by and catalogue()[self.hidden_by].covers_versions(pins, compiler)
+        return not is_hidden and super().covers_versions(pins, compiler)
 
     @property
     def remedy(self) -> str:
-        component = "CANN" if self.layer == "compiler" else "triton-ascend"
-        upgrade = f"It is gone in {component} {self.gone_in}." if self.gone_in else ""
+        upgrade = f"It is gone in {_COMPONENTS[self.layer]} {self.gone_in}." if self.gone_in else ""
         way_round = f"No way round was found. {self.tried}" if self.tried else self.workaround
         return f"{way_round} {upgrade}".strip()
 

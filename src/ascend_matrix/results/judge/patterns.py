@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import Annotated, Any
 
 from packaging.specifiers import Specifier
@@ -13,6 +14,7 @@ from packaging.version import Version
 from pydantic import Field, PlainValidator
 
 from ascend_matrix.plan.cann import CannVersion
+from ascend_matrix.plan.pins import Pins
 from ascend_matrix.plan.toml_tables import Filled, OneOrMore, Table, Texts, among
 from ascend_matrix.results.record.records import CellFacts, Evidence
 
@@ -37,21 +39,26 @@ def _translated(pattern: str) -> str:
     return fnmatch.translate(pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
+def _clauses(text: str) -> tuple[tuple[str, str], ...]:
+    parts = (_CLAUSE.findall(part)[0] for part in text.split(","))
+    return tuple((sign or "==", bound.strip()) for sign, bound in parts)
+
+
 @dataclass(frozen=True)
 class VersionRange:
-    """Comparisons that must all hold. A version that is missing or unreadable is in no range."""
+    """Comparisons that must all hold, or several such sets. A version that is missing or unreadable is in no range."""
 
-    clauses: tuple[tuple[str, str], ...]
+    alternatives: tuple[tuple[tuple[str, str], ...], ...]
     cann: bool
 
     @classmethod
     def parse(cls, text: object, *, cann: bool = False) -> "VersionRange":
         if not isinstance(text, str):
             raise ValueError("Write it as text, in quotes")
-        parts = (_CLAUSE.findall(part)[0] for part in text.split(","))
-        parsed = cls(tuple((sign or "==", bound.strip()) for sign, bound in parts), cann)
+        # torch_npu has a line of releases for each torch, so its faults lie in no single range.
+        parsed = cls(tuple(map(_clauses, re.split(r"\s+or\s+", text, flags=re.IGNORECASE))), cann)
         try:
-            for sign, bound in parsed.clauses:
+            for sign, bound in chain(*parsed.alternatives):
                 parsed._holds("1.0", sign, bound)
         except (KeyError, ValueError) as error:
             example = '"8.5.0" or ">=8.3.RC1,<9.0.0"' if cann else '"3.2.0" or ">=3.2.0rc4,<3.2.1"'
@@ -59,11 +66,12 @@ class VersionRange:
         return parsed
 
     def __str__(self) -> str:
-        return ", ".join(sign.replace("==", "") + bound for sign, bound in self.clauses)
+        spelled = ([sign.replace("==", "") + bound for sign, bound in clauses] for clauses in self.alternatives)
+        return " or ".join(map(", ".join, spelled))
 
     def __contains__(self, version: str) -> bool:
         try:
-            return all(self._holds(version, sign, bound) for sign, bound in self.clauses)
+            return any(all(self._holds(version, *clause) for clause in clauses) for clauses in self.alternatives)
         except ValueError:
             return False
 
@@ -94,14 +102,17 @@ class Scope(Table):
     chips: Texts = Field(default=(), alias="chip")
     evidence: Annotated[OneOrMore[_Level], Filled] = ()
 
+    def covers_versions(self, pins: Pins | None, compiler: str | None = None) -> bool:
+        versions = {name: getattr(pins, name, "") for name in ("triton_ascend", "torch", "torch_npu", "cann")}
+        ranges = ((getattr(self, name), version) for name, version in (versions | {"compiler": compiler}).items())
+        return all(allowed is None or (version or "") in allowed for allowed, version in ranges)
+
     def covers(self, cell: CellFacts) -> bool:
-        versions = {name: getattr(cell.pins, name, "") for name in ("triton_ascend", "torch", "torch_npu", "cann")}
-        ranges = ((getattr(self, name), version) for name, version in (versions | {"compiler": cell.compiler}).items())
         names = ((self.variants, cell.variant), (self.chips, cell.chip))
         # A compile-only run is the first half of a run on the host, and meets the same refusals.
         levels = {cell.evidence, Evidence.HOST if cell.evidence.on_cpu else cell.evidence}
         return (
-            all(allowed is None or (version or "") in allowed for allowed, version in ranges)
+            self.covers_versions(cell.pins, cell.compiler)
             and all(not given or compile_patterns(map(str.lower, given)).match(name.lower()) for given, name in names)
             and (not self.evidence or any(level.value in self.evidence for level in levels))
         )

@@ -8,13 +8,9 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from ascend_matrix_plugin.host.torch import references, stand_ins
-from ascend_matrix_plugin.host.torch.operators import operators_run
 from ascend_matrix_plugin.host.torch.stand_ins import StandIn
-from ascend_matrix_plugin.host.torch.tensors import device_types, on_device, tensors_in
+from ascend_matrix_plugin.host.torch.tensors import device_types
 from ascend_matrix_plugin.host.torch.without_wheel import generators, placement, registrations, runtime
-from ascend_matrix_plugin.shared.observations import current, tell_parent
-
-_EAGER = "torch.compile runs eagerly on the host executor, so the kernels that it would generate were not run"
 
 
 def install(chip: str) -> None:
@@ -33,41 +29,6 @@ def install(chip: str) -> None:
     torch.Generator = generators.Generator
     registrations.install()
     placement.install()
-    torch.compile = _noting_compiles(torch.compile)
-
-
-def _noting_compiles(plain: Callable[..., Any]) -> Callable[..., Any]:
-    """Dynamo leaves every function alone while our dispatch mode is active, so what it would generate is untested."""
-
-    @functools.wraps(plain)
-    def compile(model: Any = None, **options: Any) -> Any:
-        compiled = plain(model, **options)
-        # With no model it gives a decorator, which calls us again. A switch may have turned it off.
-        if model is None or compiled is model:
-            return compiled
-        if not isinstance(compiled, torch.nn.Module):
-            return _noting_calls(compiled)
-        compiled.forward = _noting_calls(compiled.forward)
-        return compiled
-
-    return compile
-
-
-def _noting_calls(compiled: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(compiled)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        before = operators_run()
-        try:
-            return compiled(*args, **kwargs)
-        finally:
-            with torch._C.DisableTorchFunction():
-                used_device = operators_run() > before or any(map(on_device, tensors_in(args, *kwargs.values())))
-            if used_device and not torch._dynamo.config.disable and _EAGER not in current().unchecked:
-                current().unchecked.append(_EAGER)
-                tell_parent()
-
-    return call
 
 
 def _for_device(reference: Callable[..., Any]) -> Callable[..., Any]:
