@@ -34,7 +34,7 @@ def failures_in(endings):
         (["generated", "newer_ir", "crowded_memory"], ["--ascend-compiler=none"]),
         (["compiled_output", "batches", "scalar_loops", "operations", "conversions", "numerics", "faults"], []),
         (["overruns", "undefined_values", "program_races", "endless_loops", "mutants"], []),
-        (["device", "device_operators", "wheel", "autotuning"], []),
+        (["wheel", "device", "device_operators", "autotuning"], []),
         (["reuse"], []),
     ],
 )

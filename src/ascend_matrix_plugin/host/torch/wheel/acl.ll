@@ -14,6 +14,7 @@ declare i32 @clock_gettime(i32, ptr)
 @capabilities = global [3 x i64] zeroinitializer
 @memory = global i64 0
 
+@selected = internal global i1 false
 @used = internal global i64 0
 @handles = internal global i64 4096
 @disable = internal constant [8 x i8] c"disable\00"
@@ -29,16 +30,27 @@ define i32 @aclrtGetDeviceCount(ptr %count) {
   ret i32 0
 }
 
+; It fails until a device is set. Only then does torch_npu set one, and so learn whose cache it may empty.
 define i32 @aclrtGetDevice(ptr %device) {
+  %set = load i1, ptr @selected
+  br i1 %set, label %answer, label %refuse
+answer:
   store i32 0, ptr %device
   ret i32 0
+refuse:
+  ; ACL_ERROR_RT_CONTEXT_NULL
+  ret i32 107002
 }
 
 define i32 @aclrtSetDevice(i32 %device) {
   %ours = icmp eq i32 %device, 0
+  br i1 %ours, label %select, label %refuse
+select:
+  store i1 true, ptr @selected
+  ret i32 0
+refuse:
   ; ACL_ERROR_RT_INVALID_DEVICEID
-  %status = select i1 %ours, i32 0, i32 107001
-  ret i32 %status
+  ret i32 107001
 }
 
 define i32 @aclrtGetCurrentContext(ptr %context) {
