@@ -32,7 +32,11 @@ def install(on_host: bool) -> None:
     _quieten_trace_log()
     # Several threads would list the tilings in the order in which they finish.
     set_variables({"TORCHNPU_PRECOMPILE_THREADS": "1"})
-    hooks = {_CONFIG: _compile_here, _TUNERS: partial(_attach_to_tuners, on_host), _BACKEND: _stop_tracing}
+    hooks: dict[str, Callable[[ModuleType], None]] = {
+        _CONFIG: _compile_here,
+        _TUNERS: partial(_attach_to_tuners, on_host),
+        _BACKEND: _stop_tracing,
+    }
     hooks |= {_HELPERS: _keep_our_driver} if on_host else {}
     for name in hooks.keys() & sys.modules.keys():
         hooks[name](sys.modules[name])
