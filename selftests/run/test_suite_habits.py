@@ -12,6 +12,15 @@ DRAWN = """
     @pytest.mark.parametrize("drawn", [random.random(), float(numpy.random.rand()), torch.rand(1).item()])
     def test_drawn(drawn): pass
 """
+REGISTERING = """
+    import pytest, torch
+    from codec.inner import Decoder
+
+    torch.library.Library("own", "IMPL").impl("native", abs, "Meta")
+    torch.library.register_fake("own::native")(lambda x: x)
+    with pytest.raises(RuntimeError, match="does not exist"):
+        torch.library.register_fake("other::native")(lambda x: x)
+"""
 HEIRS = """
     import abc, native
 
@@ -45,9 +54,11 @@ def test_drawn_parameters_are_the_same_in_workers_and_in_a_file_run_alone(cli, t
 
 
 def test_a_class_may_inherit_from_a_stand_in(cli, tmp_path):
-    config = write(tmp_path / "matrix.toml", f'suite.stand-in-modules = ["native", "codec.*"]\n{stack_toml()}')
+    config = write(
+        tmp_path / "matrix.toml", f'suite.stand-in-modules = ["native", "codec.*", "torch.ops.own"]\n{stack_toml()}'
+    )
     write_suite(tmp_path / "suite/codec", __init__="", inner="raise OSError('libcodec.so')")
-    suite = write_suite(tmp_path / "suite", test_a=HEIRS, conftest="from codec.inner import Decoder")
+    suite = write_suite(tmp_path / "suite", test_a=HEIRS, conftest=REGISTERING)
     cli(*one_cell(suite, tmp_path / "out", f"--config={config}"))
     plain, made, looked_up = cells_in(tmp_path / "out")[0]["tests"]
     assert [test["outcome"] for test in (plain, made, looked_up)] == ["passed", "skipped", "skipped"]

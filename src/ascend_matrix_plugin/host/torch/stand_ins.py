@@ -1,5 +1,6 @@
 """Modules that take the place of those that need CANN or a chip."""
 
+import functools
 import importlib
 import os
 import re
@@ -79,6 +80,29 @@ def stand_in_for_operators(namespace: str, known: Mapping[str, Callable[..., Any
     setattr(torch.ops, namespace, operators)
 
 
+@functools.cache
+def _allow_registrations() -> None:
+    """Python code gives shape functions to the operators that its native library, which is absent, would define."""
+    for name in ("impl", "_register_fake"):
+        setattr(torch.library.Library, name, _unless_undefined(getattr(torch.library.Library, name)))
+
+
+def _unless_undefined(register: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(register)
+    def lenient(library: Any, *args: Any, **kwargs: Any) -> Any:
+        # torch checks which module registers.
+        if "_stacklevel" in kwargs:
+            kwargs["_stacklevel"] += 1
+        try:
+            return register(library, *args, **kwargs)
+        except RuntimeError as error:
+            if not isinstance(getattr(torch.ops, library.ns), _Operators) or "does not exist" not in str(error):
+                raise
+            return None
+
+    return lenient
+
+
 class _Finder:
     def __init__(self) -> None:
         # Nothing in these packages is imported.
@@ -147,3 +171,4 @@ def stand_in_for(names: Iterable[str]) -> None:
             sys.modules.pop(name, None)
         elif not isinstance(getattr(torch.ops, namespace), _Operators):
             stand_in_for_operators(namespace, {})
+            _allow_registrations()
