@@ -16,10 +16,11 @@ from selftests.support.loopback_index import wheel
 
 @pytest.fixture
 def suite(index, tmp_path):
-    index.wheels |= wheel("framework", "1", "vision>=2", "server[fast]>=2", "models") | wheel("loop", "1")
-    index.wheels |= wheel("vision", "1") | wheel("vision", "2", "setuptools>=90") | wheel("setuptools", "90")
+    index.wheels |= wheel("framework", "1", "vision[fast]>=2", "server>=2", "models") | wheel("loop", "1")
+    index.wheels |= wheel("vision", "1", "loop; extra == 'fast'") | wheel("vision", "2", "setuptools>=90")
+    index.wheels |= wheel("setuptools", "90")
     for release in "12":
-        index.wheels |= wheel("server", release, "loop; extra == 'fast'") | wheel("models", release)
+        index.wheels |= wheel("server", release) | wheel("models", release)
     return Suite(path=tmp_path, project=tmp_path, install=("framework",))
 
 
@@ -31,15 +32,15 @@ def test_init_overrides_only_what_conflicts_and_keeps_the_projects_releases(stac
     with pytest.raises(InstallError, match="name the package under `overrides`"):
         resolved(stack, suite)
     wanted = {need.name: need for need in map(Requirement, ("server<2", "models==1", "unused==1", "torch==1"))}
-    better = fitted(stack, suite, wanted)
-    assert (better.install[1:], better.overrides) == (("server<2", "models==1"), ("vision", "server[fast]<2"))
+    better, unmet = fitted(stack, suite, wanted)
+    assert (better.install[1:], better.overrides, unmet) == (("models==1",), ("vision[fast]",), ["server<2"])
     pins = resolved(stack, better)
-    assert [pins[name] for name in ("vision", "server", "loop", "models", "setuptools")] == [*"1111", "9"]
+    assert [pins[name] for name in ("vision", "server", "loop", "models", "setuptools")] == [*"1211", "9"]
 
 
 def test_an_override_never_moves_the_stack(stack, suite):
     vision = replace(suite, install=("vision==2",))
-    assert fitted(stack, vision, {}) == vision
+    assert fitted(stack, vision, {}) == (vision, [])
     assert resolved(stack, replace(vision, overrides=("setuptools",)))["setuptools"] == "9"
     with pytest.raises(InstallError):
         resolved(stack, replace(suite, install=(), overrides=("torch==2.6.0",)))

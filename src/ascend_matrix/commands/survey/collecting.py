@@ -49,6 +49,8 @@ class Draft:
     fallback: Stack
     variants: tuple[Variant, ...]
     unlisted: tuple[str, ...] = ()
+    # Releases that the project asks for, and its other packages do not allow.
+    unmet: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +94,8 @@ def improved(draft: Draft, config: Path) -> Iterator[Draft]:
     yield draft
     if draft.overrides:
         say(f"To end a conflict, these replace what other packages ask for: {', '.join(draft.overrides)}")
+    for need in draft.unmet:
+        say(f"Cannot have the project's {need}, which conflicts with the other packages. Another release is installed.")
     _tell(found, draft.unlisted)
 
 
@@ -156,8 +160,8 @@ def _fitted(draft: Draft) -> Draft:
     is_installed = any(local_path(entry, Path.cwd()) == Path.cwd().resolve() for entry in draft.install)
     listings = [one for one in listed_requirements() if one.always and one.file.parent == Path() and not is_installed]
     wanted = {name: need for one in listings for name, need in one.needs.items() if name not in given}
-    suite = fitted(draft.stacks[-1], _suite(draft), wanted)
-    return replace(draft, install=suite.install, overrides=suite.overrides)
+    suite, unmet = fitted(draft.stacks[-1], _suite(draft), wanted)
+    return replace(draft, install=suite.install, overrides=suite.overrides, unmet=tuple(unmet))
 
 
 def _collect(draft: Draft, config: Path) -> _Collection:
