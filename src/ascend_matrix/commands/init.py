@@ -25,6 +25,7 @@ from ascend_matrix.terminal import say
 from ascend_matrix_plugin.shared import releases
 
 _CONFIG = Path("matrix.toml")
+_OF_THE_STACK = {"triton-ascend", "torch", "torch-npu"}
 _WORKFLOW = Path(".github/workflows/ascend-matrix.yml")
 
 
@@ -70,6 +71,7 @@ def _first_draft(suite: Path | None, extra: list[str], release: str | None) -> D
     pyproject = layout.pyproject_in(Path())
     shipped = load_config(bundled() / "matrix.toml")
     stack = _stack(shipped.stacks, extra, release)
+    extra = [entry for entry in extra if not on_the_command_line([entry]).needs.keys() & _OF_THE_STACK]
     suite = suite or layout.find_tests(pyproject)
     if not suite:
         say("Found no tests here. Until you set `path` in matrix.toml, the bundled suite runs.")
