@@ -87,18 +87,26 @@ def test_the_command_line_comes_before_the_projects_versions(tmp_path, monkeypat
     config = load_config()
     (stack,) = config.stacks
     assert (stack.wheel, stack.pins.torch, stack.pins.cann) == (tmp_path / wheel, "2.10.0", "9.1.0")
-    assert f'"{wheel}"' in config.path.read_text()
+    assert f'"{wheel}"' in config.path.read_text() and config.install == ("requirements.txt",)
     # 3.2.2 has that flag on unless it is turned off.
     assert [variant.name for variant in config.default_variants] == ["baseline", "all-blocks-parallel"]
 
 
 @pytest.mark.parametrize(
-    ("packages", "mends"), [(["host", "codec", "torch"], ["codec.*"]), (["host", "host", "torch"], [])]
+    ("packages", "error", "mends"),
+    [
+        (["host", "codec", "torch"], "OSError: Could not load this library: /e/a.so", ["codec.*"]),
+        (["host", "host", "torch"], "OSError: Could not load this library: /e/a.so", []),
+        (["host"], "ModuleNotFoundError: No module named 'triton.experimental'", ["triton.experimental"]),
+        ([], "ImportError: cannot import name '_info' from 'own' (/p/own/__init__.py)", ["own._info"]),
+        ([], "ImportError: cannot import name '_kernel' from 'own.uses' (/p/own/uses.py)", []),
+        ([], "ModuleNotFoundError: No module named 'triton.experimental'", []),
+    ],
 )
-def test_a_library_that_a_dependency_cannot_load_gets_a_stand_in(tmp_path, monkeypatch, packages, mends):
-    monkeypatch.chdir(project(tmp_path, {"own/uses.py": ""}))
+def test_what_a_dependency_cannot_load_gets_a_stand_in(tmp_path, monkeypatch, packages, error, mends):
+    monkeypatch.chdir(project(tmp_path, {"own/uses.py": "", "own/__init__.py": ""}))
     files = ["/e/site-packages/other/a.py", "own/uses.py", *(f"/e/site-packages/{name}/a.py" for name in packages)]
-    log = "".join(f"{file}:1: in <module>\n" for file in files) + "E   OSError: Could not load this library: /e/a.so"
+    log = "".join(f"{file}:1: in <module>\n" for file in files) + f"E   {error}"
     assert Mender().mends(log, []) == [Mend("stand-in", name) for name in mends]
 
 

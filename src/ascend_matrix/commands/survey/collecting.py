@@ -96,6 +96,8 @@ def improved(draft: Draft, config: Path) -> Iterator[Draft]:
         say(f"To end a conflict, these replace what other packages ask for: {', '.join(draft.overrides)}")
     for need in draft.unmet:
         say(f"Cannot have the project's {need}, which conflicts with the other packages. Another release is installed.")
+    for name in filter(lambda name: name.startswith("triton."), draft.stand_ins):
+        say(f"A dependency imports {name}, which this stack lacks. With a chip there is no stand-in, and that fails.")
     _tell(found, draft.unlisted)
 
 

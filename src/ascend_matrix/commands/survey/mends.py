@@ -15,7 +15,10 @@ from ascend_matrix.plan.suite import files_in
 _FRAME = re.compile(r"(\S.*\.py):\d+: in ")
 _INSTALLED = re.compile(r"/site-packages/(\w+)")
 _MISSING = re.compile(r"No module named '([\w.]+)'")
-_MISSING_NAME = re.compile(r"cannot import name '(\w+)' from (?:partially initialized module )?'([\w.]+)'")
+# Only from a package can the name be that of a module.
+_MISSING_NAME = re.compile(
+    r"cannot import name '(\w+)' from (?:partially initialized module )?'([\w.]+)'.*(__init__\.py|unknown location)\)"
+)
 _LIBRARY = re.compile(r"OSError: .*\.so\b|ImportError: \S+\.so[\d.]*: (cannot open shared|undefined symbol)")
 # A module of these names that has no source is one that a build makes. Any other may be a slip of the pen.
 _BUILT = re.compile(r"_\w+|\w+_(C|cpp|ext)")
@@ -71,6 +74,9 @@ class Mender:
             elif not line.startswith("E "):
                 continue
             elif missing := _MISSING.search(line):
+                # A library may import a later Triton's module for its GPU kernels. The project's own import must fail.
+                if packages and missing[1].startswith("triton.") and packages[-1] not in _OF_THE_STACK:
+                    yield Mend("stand-in", missing[1])
                 yield from self._for_module(missing[1])
             elif (missing := _MISSING_NAME.search(line)) and self._place_of(missing[2].partition(".")[0]):
                 yield from self._for_module(f"{missing[2]}.{missing[1]}")
