@@ -43,6 +43,11 @@ class Kernel:
         return cls(**json.loads(binary))
 
 
+def allocated_for(size: int) -> int:
+    """torch_npu's allocator adds 32 bytes to a request, and rounds up to a multiple of 512."""
+    return -(-(size + 32) // 512) * 512
+
+
 @dataclass(frozen=True)
 class Storage:
     name: str
@@ -51,8 +56,7 @@ class Storage:
 
     @property
     def padding(self) -> int:
-        """torch_npu's allocator adds 32 bytes to a request, and rounds up to a multiple of 512."""
-        return 32 + -(self.size + 32) % 512
+        return allocated_for(self.size) - self.size
 
 
 @dataclass(frozen=True)

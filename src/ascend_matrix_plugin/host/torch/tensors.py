@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from ascend_matrix_plugin.host.contract import allocated_for
+
 
 @dataclass
 class _Usage:
@@ -57,8 +59,7 @@ def mark(tensor: Any) -> Any:
     storage = storage_of(tensor)
     key = id(storage)
     if storage is not None and key not in _storages:
-        # torch_npu's allocator adds 32 bytes to a request, and rounds up to a multiple of 512.
-        size = storage.nbytes() and -(-(storage.nbytes() + 32) // 512) * 512
+        size = storage.nbytes() and allocated_for(storage.nbytes())
 
         def free(_: object) -> None:
             del _storages[key]
