@@ -58,7 +58,7 @@ class Stop(Enum):
     PADDING = "asks {name} for {value} bytes of padding, and the chip gives at most 32"
     MODE = "gives {name} the mode {value}, which the chip lacks"
     TRAP = "traps"
-    OUTSIDE_UB = "reaches outside the unified buffer with {name}, at its byte {value}"
+    OUTSIDE_UB = "reaches outside the unified buffer with {name}, starting at its byte {value}"
     WILD_POINTER = "follows a pointer that leads nowhere"
     UNREACHABLE = "comes to a place that its source rules out"
     ENDLESS = "does not end"
