@@ -31,7 +31,9 @@ def test_matrix_products(release, printed):
     assert "= 18 passed" in printed(release, "matrix_products.py")
 
 
-@pytest.mark.parametrize(("release", "test"), [("1.2.0", "instructions.py"), ("1.1.0", "library.py")])
+@pytest.mark.parametrize(
+    ("release", "test"), [("1.2.0", "instructions.py"), ("1.1.0", "library.py"), ("1.2.0", "cube_library.py")]
+)
 def test_the_template_library(release, test, printed):
     said = printed(release, test)
     assert re.search(r"= \d+ passed(, \d+ warnings?)? in", said), said

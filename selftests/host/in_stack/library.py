@@ -82,8 +82,9 @@ def test_a_test_says_whose_code_ran(noticed):
 
 
 def test_a_launch_is_known_by_the_content_of_its_library():
-    ((path, digest),) = kernel_of_add().libraries
-    assert digest == hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    digests = {Path(path): digest for path, digest in kernel_of_add().libraries}
+    assert [path.name for path in digests] == ["meta_op.aiv.bc", "meta_op.aic.bc"]
+    assert all(digest == hashlib.sha256(path.read_bytes()).hexdigest() for path, digest in digests.items())
 
 
 def test_a_wrong_function_in_the_library_gives_a_wrong_result(with_library):

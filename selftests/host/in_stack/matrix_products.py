@@ -15,6 +15,11 @@ from ascend_matrix_plugin.host.launch.runner import forced
 from ascend_matrix_plugin.shared.observations import LaunchRefused
 
 
+@pytest.fixture
+def has_library(request):
+    return "1.0.0" not in str(request.config.getoption("ascend_compiler"))
+
+
 @triton.jit
 def linear(a, b, biases, out, used, FORM: tl.constexpr):
     side = tl.arange(0, 32)
@@ -64,8 +69,9 @@ def test_the_widest_operand_that_fits(columns, dtype):
 
 
 @pytest.mark.parametrize(("rows", "columns", "memory"), [(2048, 16, "L0A"), (16, 2048, "L0B")])
-def test_an_operand_that_does_not_fit(rows, columns, memory):
-    with pytest.raises(LaunchRefused, match=f"a tile of 2,048 .* {memory} has room for 1,024"):
+def test_an_operand_that_does_not_fit(rows, columns, memory, has_library):
+    said = "`mma_tile_float_to_float` traps" if has_library else f"a tile of 2,048 .* {memory} has room for 1,024"
+    with pytest.raises(LaunchRefused, match=said):
         multiplied(torch.ones(rows, 16), torch.ones(16, columns))
 
 
@@ -78,7 +84,7 @@ def test_hf32_keeps_eleven_bits_after_the_point(noticed):
 
     prepare = executor._program
     with mock.patch.object(
-        executor, "_program", lambda text: prepare(re.sub(r'(mmadL1".*?<\{)', r"\1enable_HF32, ", text))
+        executor, "_program", lambda text, *_: prepare(re.sub(r'(mmadL1".*?<\{)', r"\1enable_HF32, ", text))
     ):
         assert torch.equal(multiplied(given, torch.eye(16)), rounded)
         assert torch.equal(multiplied(torch.eye(16), -given), -rounded)
@@ -111,13 +117,17 @@ def miscompiled(a, b, out, used, FAULT: tl.constexpr):
         ("dot-of-nothing-is-stale", 1024),
     ],
 )
-def test_a_fault_of_the_catalogue(fault, wrong):
+def test_a_fault_of_the_catalogue(fault, wrong, has_library):
     ones = torch.ones(32, 32).half()
     for on, expected in (("linalg", 0), ("hivm", wrong)):
         out = torch.zeros(33, 32).npu()
-        with forced(on):
+        refused = has_library and (on, fault) == ("hivm", "dot-masked-from-below")
+        with (
+            forced(on),
+            pytest.raises(LaunchRefused, match="in L1, which is not aligned") if refused else nullcontext(),
+        ):
             miscompiled[(1,)](ones.npu(), ones.npu(), out, 27, fault)
-        assert out[:32].ne(32).sum() == expected
+        assert refused or out[:32].ne(32).sum() == expected
 
 
 @triton.jit
@@ -133,9 +143,9 @@ def of_a_batch(a, b, out, LOOPED: tl.constexpr):
 
 
 @pytest.mark.parametrize("looped", [False, True])
-def test_fixpipe_reads_only_l0c(looped, request):
+def test_fixpipe_reads_only_l0c(looped, has_library):
     (a, b), out = torch.randint(-3, 4, (2, 2, 16, 16)).half(), torch.zeros(2, 16, 16).npu()
-    refused = not looped and "1.0.0" in str(request.config.getoption("ascend_compiler"))
+    refused = not (looped or has_library)
     with forced("hivm"), pytest.raises(LaunchRefused, match="from L1 by fixpipe") if refused else nullcontext():
         of_a_batch[(1,)](a.npu(), b.npu(), out, looped)
     assert refused or torch.equal(out.cpu(), a.float() @ b.float())

@@ -72,7 +72,9 @@ class AscendCompiler:
         named = re.search(r"\.func (?:public )?@([\w$.]+)", linalg)
         code, ub_bits = self._summary(hivm) if hivm else (digest(linalg), None)
         library = Path(tool).resolve().parent / (result.get("library") or "")
-        built_in = [library.resolve()] if library.is_file() else []
+        # The cube's library lies beside the vector core's.
+        both = (library, library.with_name(library.name.replace(".aiv.", ".aic.")))
+        built_in = [file.resolve() for file in both if file.is_file()]
         try:
             files = linking.named_files(options)
             # The last stage for a 950 has libraries that we cannot see.
@@ -90,7 +92,7 @@ class AscendCompiler:
             libraries=libraries,
             cache=os.fspath(self._cache.folder),
             linked=[file.name for file in linked],
-            digest=digest(code, [one for _, one in libraries[1:]]) if linked else code,
+            digest=digest(code, [one for _, one in libraries[len(built_in) :]]) if linked else code,
             ub_bits=ub_bits,
             loops_over_blocks=BLOCK_LOOP_OPTION in command,
         )

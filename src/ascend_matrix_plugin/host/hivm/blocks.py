@@ -153,7 +153,7 @@ class Blocks:
         for index, role in enumerate(program.roles):
             local = _local_memories(slot * len(program.roles) + index, program.sizes)
             core = Core(self._run, role.name, role.is_cube, role.sub_block, block)
-            core.watch = CoreWatch(watch, index, role.name)
+            core.local, core.watch = local, CoreWatch(watch, index, role.name)
             core.watch.program, core.watch.op = block, role.code.flow.ops[0]
             for space in role.spaces:
                 self._fill(local, space, core.count)

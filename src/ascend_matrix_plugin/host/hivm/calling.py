@@ -21,6 +21,7 @@ from .steps import NotInTheLibrary
 _STATE = struct.Struct(f"{len(REGISTERS) + len(GIVEN)}q")
 _REGISTERS = struct.Struct(f"{len(REGISTERS)}q")
 _ARGUMENTS, _VARIATIONS, _SLOT_BYTES = 8 * WORD["arguments"], WORD["variations"], 8 * SLOT
+_ONCE_WITHOUT_MEMORY = (1, *[0] * (len(GIVEN) - 2))
 _MOST_AXES = (SLOT - 3) // 2
 # Where a descriptor has its offset.
 _OFFSET = 2
@@ -64,21 +65,20 @@ def _packer(kind: Type) -> Callable[[Any], bytes]:
 class Call:
     """The library's code is compiled when a block first comes to it."""
 
-    def __init__(self, op: Op, library: Library) -> None:
+    def __init__(self, op: Op, library: Library, memories: tuple[str, ...] = ("ub",)) -> None:
         self._library, self.chip, self._callee = library, library.chip, op.attributes["callee"]
         self._kinds = kinds = [operand.type for operand in op.operands]
         spaces = [kind.space if kind.shape is not None else None for kind in kinds]
         self._is_linked = op.name in ("function", "custom")
         if (
-            ("ub" not in spaces and op.name != "function")
+            (set(memories).isdisjoint(spaces) and op.name != "function")
             or spaces.count("gm") > 1
-            or not {"ub", "gm", None}.issuperset(spaces)
+            or not {*memories, "gm", None}.issuperset(spaces)
         ):
             raise Unsupported(f"{op.name} between these memories: {', '.join(map(str, filter(None, spaces)))}")
         if any(len(kind.shape or ()) > _MOST_AXES for kind in kinds):
             raise Unsupported(f"{op.name} on more than {_MOST_AXES} axes")
-        self._local = spaces.index("ub") if "ub" in spaces else 0
-        self._global = spaces.index("gm") if "gm" in spaces else None
+        self.place_in_gm = spaces.index("gm") if "gm" in spaces else None
         self._scalars = [(place, _bits(kind)) for place, kind in enumerate(kinds) if kind.shape is None]
         self._packers, self._address, self._missing = list(map(_packer, kinds)), 0, b""
 
@@ -95,34 +95,37 @@ class Call:
         self._address = entry.address
 
     def run(self, core: Core, operands: Sequence[Any], outside: int = 0) -> None:
-        """`outside` is the byte that a load finds around its tensor."""
-        if not self._address:
-            self._link()
+        """On a vector core. `outside` is the byte that a load finds around its tensor."""
         chip, varying = self.chip, []
         for place, bits in self._scalars if core.count > 1 else ():
             if type(operands[place]) is numpy.ndarray:
                 varying.append((place * SLOT, bits(operands[place])))
                 operands = [*operands[:place], 0, *operands[place + 1 :]]
         tensor = (0, 0, 0, 0, 0)
-        if self._global is not None:
-            view = operands[self._global]
-            tensor = view.memory.address, view.memory.size, outside, self._global * SLOT, view.width
+        if self.place_in_gm is not None:
+            view = operands[self.place_in_gm]
+            tensor = view.memory.address, view.memory.size, outside, self.place_in_gm * SLOT, view.width
             if type(view.offset) is numpy.ndarray:
-                varying.append((self._global * SLOT + _OFFSET, numpy.ascontiguousarray(view.offset, numpy.int64)))
+                varying.append((self.place_in_gm * SLOT + _OFFSET, numpy.ascontiguousarray(view.offset, numpy.int64)))
         for number, (word, values) in enumerate(varying):
             assert values.size == core.count
             chip.words[_VARIATIONS + 2 * number : _VARIATIONS + 2 * number + 2] = [word, values.ctypes.data]
-        ub = operands[self._local].memory
+        ub = core.local["ub"]
         self._enter(core, operands, (core.count, ub.address, ub.size, *tensor, len(varying)))
 
     def result(self, core: Core, scalars: Sequence[Any]) -> int:
         """The bits that a function of scalars returns. It is given no memory."""
-        if not self._address:
-            self._link()
-        self._enter(core, scalars, (1, *[0] * (len(GIVEN) - 2)))
+        self._enter(core, scalars, _ONCE_WITHOUT_MEMORY)
         return int(self.chip.words[WORD["result"]])
 
+    def instructions(self, core: Core, operands: Sequence[Any]) -> bytes:
+        """On a cube core, where a call only lists them."""
+        self._enter(core, operands, _ONCE_WITHOUT_MEMORY)
+        return bytes(self.chip.stream[: self.chip.words[WORD["stream_used"]]])
+
     def _enter(self, core: Core, operands: Sequence[Any], given: tuple[int, ...]) -> None:
+        if not self._address:
+            self._link()
         chip, state = self.chip, self.chip.bytes
         arguments = b"".join([pack(one) for pack, one in zip(self._packers, operands, strict=False)]) + self._missing
         state[_ARGUMENTS : _ARGUMENTS + len(arguments)] = arguments

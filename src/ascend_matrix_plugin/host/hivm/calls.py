@@ -18,6 +18,7 @@ from .batches import same
 from .calling import Call
 from .control import atomic_element, atomic_of
 from .core import Core
+from .cube_calls import cube_step, is_for_the_cube
 from .elements import Array, Element, element
 from .elementwise import STAND_INS, is_made_whole
 from .global_memory import differs
@@ -30,6 +31,8 @@ _TRANSFERS, _STREAM_USED, _STRAYED = (WORD[name] for name in ("transfers", "stre
 
 
 def step_of(op: Op, library: Library) -> Step:
+    if is_for_the_cube(op):
+        return cube_step(op, library)
     call = Call(op, library)
     if op.name == "load":
         return _load(call)

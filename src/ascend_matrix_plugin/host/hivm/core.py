@@ -4,7 +4,7 @@ checks."""
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import prod
@@ -19,7 +19,7 @@ from ascend_matrix_plugin.host.mlir.reader import Op
 from .batches import Diverges
 from .elements import Array
 from .global_memory import Atomic, GlobalMemory, Journal, differs, peek
-from .memory import View, garbage
+from .memory import Memory, View, garbage
 from .tensors import Tensors
 from .undefined import Change, other_than
 
@@ -58,6 +58,8 @@ class Run:
 
 class Core:
     watch: CoreWatch
+    # Its own memories, by their spaces.
+    local: Mapping[str, Memory]
 
     def __init__(self, run: Run, name: str, is_cube: bool, sub_block: int, block: Array) -> None:
         self.run, self.name, self.is_cube, self.sub_block = run, name, is_cube, sub_block

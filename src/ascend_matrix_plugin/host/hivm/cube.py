@@ -13,15 +13,16 @@ from ascend_matrix_plugin.shared.symptoms import Symptom
 from .control import atomic_of
 from .core import Core
 from .elements import Array, converted
+from .global_memory import Atomic
 from .memory import View
 from .steps import Step, operation
 from .transfers import BLOCK_BYTES
 
 # The cube computes squares of this many rows and columns.
-_FRACTAL = 16
+FRACTAL = 16
 _NO_EVENT = -1
 # Of L0A, which holds the left operand, and of L0B, which holds the right one. Every chip has the same.
-_OPERAND_BYTES = 64 << 10
+OPERAND_BYTES = 64 << 10
 # The bits of a float32's significand that hf32 keeps, with the leading one.
 _HF32_BITS = 12
 
@@ -53,7 +54,7 @@ def _bias(core: Core, view: View, columns: int) -> Array:
     return _matrix(core, view, 1, columns, transposed=False)
 
 
-def _as_hf32(values: Array) -> Array:
+def as_hf32(values: Array) -> Array:
     fractions, exponents = numpy.frexp(values)
     return numpy.ldexp(numpy.rint(fractions * 2**_HF32_BITS), exponents - _HF32_BITS)
 
@@ -64,8 +65,8 @@ def _check_room(core: Core, op: Op, memory: str, view: View, along_blocks: bool)
     The compiler does not check that. Where none fits, the library of 1.1.0 computes nothing, and that of 1.2.0 traps.
     """
     side = view.sizes[0] * view.sizes[3] if along_blocks else view.sizes[1] * view.sizes[2]
-    depth = max(_FRACTAL, BLOCK_BYTES // view.width)
-    most = _OPERAND_BYTES // (depth * view.width)
+    depth = max(FRACTAL, BLOCK_BYTES // view.width)
+    most = OPERAND_BYTES // (depth * view.width)
     if side > most:
         what = "rows" if memory == "L0A" else "columns"
         text = f"multiplies a tile of {side:,} {what}, and {memory} has room for {most:,} of this type"
@@ -77,6 +78,28 @@ def _uses_unit_flags(op: Op) -> bool:
     return "ENABLED" in str(op.attributes.get("unit_flag_mode", ""))
 
 
+def load_rows(core: Core, source: View, blocks: View) -> None:
+    """Into (row, block, column) of L1. Zeros fill each row's last block."""
+    stored, (rows, columns) = core.fetch(source), source.sizes
+    core.moved("MTE2", source)
+    if columns % blocks.sizes[2]:
+        whole = numpy.zeros((len(stored), rows, prod(blocks.sizes[1:])), stored.dtype)
+        whole[..., :columns] = stored
+        stored = whole
+    core.put(blocks, stored.view(blocks.element.stored).reshape(-1, *blocks.sizes))
+
+
+def empty_sums(core: Core, blocks: View, target: View, relu: bool, atomic: Atomic | None) -> None:
+    """From (row, block, column) of L0C."""
+    rows, columns = target.sizes
+    values = core.read(blocks).reshape(core.count, rows, -1)[..., :columns]
+    values = numpy.maximum(values, 0) if relu else values
+    if target.element is not blocks.element:
+        values = converted(values, blocks.element, target.element, "rint")
+    core.moved("FIX", target)
+    core.put(target, target.element.encoded(values), atomic)
+
+
 @operation("nd2nz")
 def _load_matrix(op: Op) -> Step:
     if op.attributes.get("init_out_buffer") or [len(x.type.shape or ()) for x in op.operands[:2]] != [2, 4]:
@@ -86,17 +109,11 @@ def _load_matrix(op: Op) -> Step:
         rows, columns = source.sizes
         if rows <= 0 or columns <= 0:
             return
-        # The library passes on the stride of the rows alone.
-        source = source.shaped(source.sizes, (source.strides[0], 1))
-        stored, width = core.fetch(source), BLOCK_BYTES // source.width
-        core.moved("MTE2", source)
-        if columns % width:
-            whole = numpy.zeros((len(stored), rows, columns + -columns % width), stored.dtype)
-            whole[..., :columns] = stored
-            stored = whole
+        width = BLOCK_BYTES // source.width
         apart = target.strides[0] // target.strides[2] * width
-        target = target.shaped((rows, -(-columns // width), width), (width, apart, 1))
-        core.put(target, stored.reshape(-1, *target.sizes))
+        blocks = target.shaped((rows, -(-columns // width), width), (width, apart, 1))
+        # The library passes on the stride of the rows alone.
+        load_rows(core, source.shaped(source.sizes, (source.strides[0], 1)), blocks)
 
     return Step(run, pipe="MTE2")
 
@@ -123,7 +140,7 @@ def _multiply(op: Op) -> Step:
         left, right, clears, m, k, n, result = operands[:7]
         events = [operands[place] for place in event_places] or [_NO_EVENT] * 7
         # It computes every row, and whole fractals of the first `n` columns. The others keep their content.
-        rows, columns = result.sizes[1] * result.sizes[2], -(-n // _FRACTAL) * _FRACTAL
+        rows, columns = result.sizes[1] * result.sizes[2], -(-n // FRACTAL) * FRACTAL
         works, watch = min(m, k, n) > 0, core.watch
         if works:
             _check_room(core, op, "L0A", left, along_blocks=flipped_a)
@@ -135,7 +152,7 @@ def _multiply(op: Op) -> Step:
         b = from_l1(core, right, (k, columns, flipped_b) if works else None, events[1], events[3])
         if not works:
             return
-        product = _as_hf32(a) @ _as_hf32(b) if rounds else a @ b
+        product = as_hf32(a) @ as_hf32(b) if rounds else a @ b
         if bias_place and clears:
             product += _bias(core, operands[bias_place[0]], columns)
         watch.order("MTE1", "M")
@@ -180,13 +197,7 @@ def _store_matrix(op: Op) -> Step:
         if _uses_unit_flags(op):
             core.watch.order("M", "FIX")
         blocks = _blocks(source, rows, columns, source.strides[0] // source.strides[2])
-        values = core.read(blocks).reshape(core.count, rows, -1)[..., :columns]
-        values = values if relu == "NO_RELU" else numpy.maximum(values, 0)
-        if target.element is not source.element:
-            values = converted(values, source.element, target.element, "rint")
-        core.moved("FIX", target)
-        core.put(
-            target.shaped(target.sizes, (target.strides[0], 1)), target.element.encoded(values), atomic_of(core.control)
-        )
+        target = target.shaped(target.sizes, (target.strides[0], 1))
+        empty_sums(core, blocks, target, relu != "NO_RELU", atomic_of(core.control))
 
     return Step(run, pipe="FIX")

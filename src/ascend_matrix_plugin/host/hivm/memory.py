@@ -15,7 +15,8 @@ from ascend_matrix_plugin.shared.symptoms import Symptom
 from .elements import Array, Element
 
 LOCAL_NAMES = {"ub": "the unified buffer", "cbuf": "L1", "cc": "L0C", "": "the scalar unit's stack"}
-_MEMORIES = {LOCAL_NAMES["ub"]: "UB", LOCAL_NAMES["cbuf"]: "L1", LOCAL_NAMES["cc"]: "L0C"}
+LOCAL_NAMES |= {"ca": "L0A", "cb": "L0B", "bt": "the table of biases"}
+_MEMORIES = {LOCAL_NAMES["ub"]: "UB"} | {name: name for name in ("L1", "L0A", "L0B", "L0C")}
 # In every float type these are NaN, a huge number and its negative, so that no maximum or minimum hides them all.
 _GARBAGE_WORDS = (0x7FFF7FFF, 0x7B7B7B7B, 0x7FFF7FFF, 0xFBFBFBFB, 0x7FFF7FFF)
 # No memory lies this far from another, and sums of such distances still fit 64 bits.

@@ -59,7 +59,7 @@ def _paired(last: Op, earlier: Op) -> Op | None:
                 inner.attributes["is_a_slice"] = True
         callee = unquoted(call.attributes["callee"])
         call.name, call.attributes = twin.name, call.attributes | twin.attributes
-        if twin.name not in _STAY_OURS:
+        if not _stays_ours(twin):
             call.attributes |= {"callee": callee, "earlier": twin}
         elif twin.name == "debug":
             # The text and its length come first.
@@ -67,6 +67,12 @@ def _paired(last: Op, earlier: Op) -> Op | None:
     _drop_texts(ops)
     _take_lines(ops, list(earlier.walk()))
     return last
+
+
+def _stays_ours(op: Op) -> bool:
+    """The library's plain load into L1 reads past its operand, which the checks would take for the kernel's doing."""
+    spaces = [operand.type.space for operand in op.operands[:2]]
+    return op.name in _STAY_OURS or (op.name, spaces) == ("load", ["gm", "cbuf"])
 
 
 def _loops_around(op: Op, loops: tuple[Op, ...] = ()) -> dict[Op, tuple[Op, ...]]:

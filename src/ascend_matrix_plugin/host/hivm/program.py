@@ -11,6 +11,7 @@ import numpy
 from ascend_matrix_plugin.host.contract import Launch, Pointer, Storage, Unsupported, pointer_to
 from ascend_matrix_plugin.host.mlir.reader import Op, planned_bytes, read_module
 
+from .cube import OPERAND_BYTES
 from .dataflow import ANY_ARGUMENT
 from .elements import element
 from .memory import View, garbage
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from .pairing import Calling
 
 _SIZE_NAMES = {"ub": "UB_SIZE", "cbuf": "L1_SIZE", "cc": "L0C_SIZE"}
+# The cube's memories that only the library uses. The compiler has no size for the biases, so the widest product fits.
+_UNPLANNED = {"ca": OPERAND_BYTES, "cb": OPERAND_BYTES, "bt": 16 << 10}
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,9 @@ class Role:
 
     @property
     def spaces(self) -> tuple[str, ...]:
-        return ("cbuf", "cc") if self.is_cube else ("ub",)
+        if not self.is_cube:
+            return ("ub",)
+        return ("cbuf", "cc", *(_UNPLANNED if self.code.library_operations else ()))
 
 
 class Program:
@@ -57,8 +62,8 @@ class Program:
         # How many blocks the chip can run at once.
         self.cores = chip["AI_CORE_COUNT" if any(role.is_cube for role in self.roles) else "VECTOR_CORE_COUNT"]
         # The bytes of each local memory, and those that the compiler's plan uses.
-        self.sizes = tuple((space, chip[name] // 8) for space, name in _SIZE_NAMES.items())
-        self.planned = planned_bytes(module)
+        self.sizes = (*((space, chip[name] // 8) for space, name in _SIZE_NAMES.items()), *_UNPLANNED.items())
+        self.planned = planned_bytes(module) | _UNPLANNED
         self.stand_ins = frozenset[str]().union(*(role.code.stand_ins for role in self.roles))
         self.library_operations = frozenset[str]().union(*(role.code.library_operations for role in self.roles))
         self.own_operations = frozenset[str]().union(*(role.code.own_operations for role in self.roles))
@@ -79,7 +84,7 @@ class Program:
         roles = []
         for entry in entries:
             is_cube = entry.attributes.get("hivm.func_core_type") == "AIC"
-            code = calling.translated(entry) if calling and not is_cube else Translated(entry)
+            code = calling.translated(entry) if calling else Translated(entry)
             if is_cube or len(entries) == 1:
                 roles.append(Role("the cube core" if is_cube else "the vector core", is_cube, 0, code))
             else:

@@ -13,8 +13,8 @@ class NotInTheLibrary(Unsupported):
 
 
 ALL = range(1 << 16)
-# The pipes of the operations that the vector core's library does on another than V.
-PIPE_OF_A_CALL = {"load": "MTE2", "store": "MTE3"}
+# The pipes of the operations that the library does on another than V.
+PIPE_OF_A_CALL = {"load": "MTE2", "store": "MTE3", "nd2nz": "MTE2", "fixpipe": "FIX"}
 
 
 @dataclass

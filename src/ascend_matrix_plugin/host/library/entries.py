@@ -13,7 +13,7 @@ import numpy
 from ascend_matrix_plugin.host.contract import Unsupported
 from ascend_matrix_plugin.shared.cache import Cache, source_digest
 
-from . import conversions, elementwise, guards, moves, reductions, state, transfers, writing
+from . import conversions, elementwise, guards, listing, moves, reductions, state, transfers, writing
 from .bitcode import INSTRUCTION, Bitcode, symbol_of
 from .guards import guarded, runtime, with_tables
 from .native import Native
@@ -21,7 +21,7 @@ from .operands import INSTRUCTIONS
 from .state import MOST_TRANSFERS, SLOT, SLOTS, STOPS, STREAM_BYTES, TRANSFER_WORDS, WORD, Stop
 from .writing import Code, bits_of, module
 
-_REGISTERED = (conversions, elementwise, moves, reductions, transfers)
+_REGISTERED = (conversions, elementwise, listing, moves, reductions, transfers)
 _SIGNATURE = re.compile(r"(\w+|ptr addrspace\(\d+\)) @[^(]+\((.*)\)")
 # Address 0 is a real one in the unified buffer, so a null pointer to that is written as -1 in another space.
 _NULL = re.compile(r"addrspacecast \(ptr addrspace\(\d+\) (inttoptr \(.*?\)\)) to ptr addrspace\(\d+\)\)")

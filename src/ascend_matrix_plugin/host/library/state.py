@@ -11,7 +11,7 @@ GIVEN = ("function", "blocks", "ub", "ub_size", "gm", "gm_size", "outside", "gm_
 RESULTS = ("stop", "stop_value", "stop_name", "transfers", "stream_used", "strayed", "result")
 _OWN = ("records", "stream", "stream_at", "gm_start", "checksum", "stack", "fuel", "sum", "best", "kept")
 # A parameter has this many words: its value, or the descriptor of a memref with up to four axes.
-SLOT, SLOTS = 11, 12
+SLOT, SLOTS = 11, 16
 _ARRAYS = {
     "compare_mask": 2,
     "addresses": 64,

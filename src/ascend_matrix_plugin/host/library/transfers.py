@@ -117,11 +117,6 @@ def _with_a_bit(code: Code, value: str) -> None:
     code.give(word | bit if value == "1" else word & ~bit)
 
 
-@instruction(r"BARRIER|(?:SET|WAIT)\.FLAG\.IMM")
-def _order(code: Code) -> None:
-    """Within a call the instructions take effect one after another."""
-
-
 @instruction("TRAP")
 def _trap(code: Code) -> None:
     code.stop(Stop.TRAP)

@@ -158,6 +158,11 @@ class Code:
         last = "ret void" if self._result == "void" else "unreachable"
         return "\n".join([name, self._heading, *self._slots, *self._lines, last, "}"])
 
+    @property
+    def own_name(self) -> Value:
+        """The address of the name that is shown."""
+        return Value(self, f"@{self.name}.name", "ptr")
+
     def _fresh(self) -> str:
         self._count += 1
         return f"v{self._count}"
@@ -229,7 +234,7 @@ class Code:
     def stop(self, why: Stop, value: Operand = 0) -> None:
         """Leaves all the native frames, since no exception can cross them."""
         self["stop"], self["stop_value"] = STOPS.index(why) + 1, value
-        self["stop_name"] = Value(self, f"@{self.name}.name", "ptr")
+        self["stop_name"] = self.own_name
         self.call("_longjmp", self.place("jump"), self.constant(1, "i32"), notes="noreturn cold")
 
     def stop_if(self, condition: Value, why: Stop, value: Operand = 0) -> None:
