@@ -58,9 +58,9 @@ def store(pointers, value, inside, how="tl.store"):
     return f"{how}({pointers}, {value}, {' & '.join(inside) or None})"
 
 
-def hunt(draw, dtype, result, lines_of, names):
-    xs, ys = (filled([draw.randint(-3, 3) for _ in range(1009)], dtype, SIZE) for _ in range(2))
-    outputs = {name: torch.full((SIZE,), 77, dtype=getattr(torch, result)) for name in names}
+def hunt(draw, dtype, result, lines_of, names, size=SIZE):
+    xs, ys = (filled([draw.randint(-3, 3) for _ in range(1009)], dtype, size) for _ in range(2))
+    outputs = {name: torch.full((size,), 77, dtype=getattr(torch, result)) for name in names}
     figures = [(0, 0, 0), (1, 1, 1), (5, 3, 2), (8, 2, 40)]
     launches = [{"xs": xs, "ys": ys, "figures": torch.tensor(three, dtype=torch.int32)} for three in figures]
     start = "shift, gap, cut = tl.load(figures), tl.load(figures + 1), tl.load(figures + 2)"
@@ -107,3 +107,22 @@ def test_product(dtype, number, seed):
         store(f"out_product + {place(draw, (m, n), dense=True)}", f"tl.dot(x, y){bias}", rows + columns),
     ]
     hunt(draw, dtype, "int32" if dtype == "int8" else "float32", lambda names: lines, ["product"])
+
+
+@pytest.mark.parametrize("number", range(3))
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "int8"])
+def test_large_product(dtype, number, seed):
+    """The library cuts these along their depth, and has other code for an operand that is transposed."""
+    draw = random.Random(f"large product {dtype} {number} {seed}")
+    m, n, k = (draw.choice([7, 16, 24, 40, 64, 100, 128, 160]) for _ in range(3))
+    rows, columns = (f"(tl.arange(0, {length}) < {length} - cut)" for length in (m, n))
+    masks = {"x": [rows] * draw.randrange(2), "y": [columns] * draw.randrange(2)}
+    lines = []
+    for name, length in (("x", m), ("y", n)):
+        depth_first = draw.randrange(2)
+        shape, spread = ((k, length), "[None, :]") if depth_first else ((length, k), "[:, None]")
+        tile = load(f"{name}s + {place(draw, shape, dense=True)}", [bound + spread for bound in masks[name]])
+        lines.append(f"{name} = {tile if depth_first == (name == 'y') else f'tl.trans({tile})'}")
+    inside = [f"{bound}[:, None]" for bound in masks["x"]] + [f"{bound}[None, :]" for bound in masks["y"]]
+    lines.append(store(f"out_product + {place(draw, (m, n), dense=True)}", "tl.dot(x, y)", inside))
+    hunt(draw, dtype, "int32" if dtype == "int8" else "float32", lambda names: lines, ["product"], size=30_000)
