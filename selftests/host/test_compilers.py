@@ -45,7 +45,7 @@ def test_a_scratch_buffer_that_is_too_small_is_noticed(printed):
 
 @pytest.mark.parametrize("release", ["1.1.0", "1.2.0"])
 def test_the_passes_for_locks_run(release, printed):
-    assert "= 5 passed" in printed(release, "locks.py")
+    assert "= 6 passed" in printed(release, "locks.py")
 
 
 @pytest.mark.parametrize("release", ["1.1.0", "1.2.0"])

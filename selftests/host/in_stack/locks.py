@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 from ascend_matrix_plugin.host.launch.runner import forced
+from ascend_matrix_plugin.shared.observations import LaunchRefused
 
 
 @triton.jit
@@ -20,6 +21,22 @@ def test_a_block_that_skips_the_lock_passes_it_on(skipped):
     with forced("hivm"):
         flip_unless_skipped[(4,)](cells, skipped)
     assert cells.eq(15 & ~(1 << skipped)).all()
+
+
+@triton.jit
+def swap(xs, cells, KEEPS_RESULT: tl.constexpr):
+    lane = tl.arange(0, 16)
+    own = xs + tl.program_id(0) * 16 + lane
+    old = tl.atomic_xchg(cells + lane, tl.load(own))
+    if KEEPS_RESULT:
+        tl.store(own, old)
+
+
+def test_a_race_between_two_atomics_is_not_the_kernels_fault():
+    xs, cells = torch.arange(32, dtype=torch.int32).npu(), torch.zeros(16, dtype=torch.int32).npu()
+    swap[(2,)](xs, cells, False)
+    with pytest.raises(LaunchRefused, match=r"at fault: triton-ascend\. It reads the atomic's result"):
+        swap[(2,)](xs, cells, True)
 
 
 @triton.jit

@@ -78,6 +78,11 @@ def test_an_idiom_that_is_right(how):
     assert gathered(how)
 
 
+def test_a_pass_says_that_an_atomics_result_was_taken_as_read_with_it(noticed):
+    assert gathered("atomic") and not noticed().stand_ins
+    assert gathered("last to count") and noticed().stand_ins == {"an atomic's result"}
+
+
 WRONG = ["load and store", "store", "cleared by the first", "read too early", "unlocked too early", "counted too early"]
 
 

@@ -86,6 +86,7 @@ def _line(stages: _Stages | None, position: _Position | None, place: Place) -> L
         is_bare_load=position in _positions(_BARE_LOAD, stages.ttir),
         is_descriptor=position in _positions(r"tt\.descriptor_(?:load|store) ", stages.ttir),
         is_store=position in _positions(r"tt\.store ", stages.ttir),
+        is_atomic=position in _positions(r"tt\.atomic_(?:rmw|cas) ", stages.ttir),
         is_masked_atomic=position in _positions(_MASKED_ATOMIC, stages.ttir),
         selects=position in _positions(r"arith\.select ", stages.linalg),
     )

@@ -34,6 +34,8 @@ class Dataflow:
         self.written = frozenset(root for access in self._accesses if access.writes for root in access.roots)
         # The `while` loops in which a program may wait for another, each with the read by which it does.
         self.polls: dict[Op, Op] = {}
+        # The plain loads that are taken to be part of an atomic, though nothing on the chip joins them to it.
+        self.results_apart = self._results_apart()
         self.ordering = self._ordering()
         # No fewer than the atomics that it does: by a store of their own, under the lock, or by a mode of the core.
         locked = {one.op for one in self._accesses if one.locked and one.op.name.endswith("store")}
@@ -88,18 +90,22 @@ class Dataflow:
                     if view in roots:
                         yield _Access(op, view, frozenset(roots[view]), place > 0 or op.name not in _READS, locked)
 
-    def _ordering(self) -> frozenset[Op]:
-        """The accesses that make up atomics. triton-ascend writes an atomic's result as a plain load beside it, and
-        the compiler does those that the chip lacks by loads and stores under a lock."""
-        found = {access.op for access in self._accesses if access.locked}
+    def _results_apart(self) -> set[Op]:
+        """triton-ascend writes an atomic's result as a plain load beside it."""
+        found = set()
         last: dict[frozenset[int], _Access] = {}
         for access in self._accesses:
             before = last.get(access.roots)
             if before and not before.writes and (_is_atomic(access.op) or (access.locked and access.writes)):
-                found.add(before.op)
+                found.add(before)
             if before and before.locked and before.writes and not access.writes:
-                found.add(access.op)
+                found.add(access)
             last[access.roots] = access
+        return {access.op for access in found if not access.locked}
+
+    def _ordering(self) -> frozenset[Op]:
+        """The accesses that make up atomics. The compiler does those that the chip lacks under a lock."""
+        found = self.results_apart | {access.op for access in self._accesses if access.locked}
         polled: set[int] = set()
         for loop in (op for op in self.ops if op.name == "scf.while"):
             inner = set(loop.walk())

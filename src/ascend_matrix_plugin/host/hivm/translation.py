@@ -57,7 +57,7 @@ class Translated:
             if "too many" not in str(error):
                 raise
             raise Unsupported("loops that are nested too deeply") from error
-        self.stand_ins = frozenset(writer.stand_ins)
+        self.stand_ins = frozenset(writer.stand_ins | ({"an atomic's result"} if self.flow.results_apart else set()))
         self.library_operations, self.own_operations = map(frozenset, (writer.in_library, writer.in_our_code))
 
     def bind(self, local: object) -> Callable[..., Iterator[Op]]:

@@ -33,6 +33,9 @@ _PUTS_BACK = (
     "Under this mask it loads the whole tile and stores it back, which can undo another program's store. "
     "Give each program a tile of its own, or make the mask a bound on the offsets, such as `offsets < n`."
 )
+_RESULT_APART = (
+    "It reads the atomic's result with a plain load, so two programs can get the same one. Leave the result unused."
+)
 _SPARE_TURN = "Under all-blocks-parallel, a core with no program left runs program 0 again."
 _ADVICE = {
     Symptom.OVERRUN: "No mask covers this lane.",
@@ -54,6 +57,7 @@ class Line:
     is_bare_load: bool = False
     is_descriptor: bool = False
     is_store: bool = False
+    is_atomic: bool = False
     is_masked_atomic: bool = False
     # triton-ascend turned the mask there into a select.
     selects: bool = False
@@ -174,6 +178,8 @@ def _blame(fault: KernelFault, grid: Sequence[int], lines: Sequence[Line]) -> tu
             return Culprit.COMPILER, _SPARE_TURN
         if any(one.idle and line.is_store and line.selects for one, line in zip(fault.accesses, lines, strict=True)):
             return Culprit.LOWERING, _PUTS_BACK
+        if all(line.is_atomic for line in lines):
+            return Culprit.LOWERING, _RESULT_APART
     if fault.symptom is Symptom.OVERRUN and fault.culprit is Culprit.LOWERING:
         return fault.culprit, _NO_SHAPE if lines[0].is_descriptor else _WHOLE_TILE
     if fault.symptom is Symptom.OVERRUN and fault.culprit is None:
