@@ -9,6 +9,7 @@ import triton.language as tl
 from harness.compare import check_each
 from harness.graphs import FEATURE, SMALL, TINY, check_call, check_gradients, check_result, compiled
 from harness.inputs import Operand, between, operands, ordinary, terms
+from harness.probing import optional_module
 from torch.nn import functional
 
 from test_common import DEVICE
@@ -91,5 +92,7 @@ def test_own_kernel():
     def function(x):
         return (doubled(x + 1) - 3,)
 
-    inputs = operands((ordinary,), SMALL, "float32")
-    check_call(["(x + 1) * 2 - 3"], lambda x: ((x + 1) * 2 - 3,), compiled(function), inputs)
+    inputs, twin = operands((ordinary,), SMALL, "float32"), compiled(function)
+    # Else, under the fault `inductor-loads-late`, the result would depend on which tests ran before.
+    optional_module("torch_npu._inductor")
+    check_call(["(x + 1) * 2 - 3"], lambda x: ((x + 1) * 2 - 3,), twin, inputs)
