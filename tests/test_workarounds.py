@@ -11,6 +11,7 @@ from harness.inputs import among, between, mixed
 from harness.tables import case
 from workarounds.checks import FEATURE, computes
 from workarounds.compiler import IN_THE_COMPILER
+from workarounds.hunted import HUNTED
 from workarounds.lowering import IN_TRITON_ASCEND
 from workarounds.products import IN_PRODUCTS
 
@@ -37,7 +38,7 @@ LAST_DIGITS = {
 }
 WAYS = {
     fault: (checker, textwrap.dedent(code).strip())
-    for fault, (checker, code) in (IN_THE_COMPILER | IN_PRODUCTS | IN_TRITON_ASCEND | LAST_DIGITS).items()
+    for fault, (checker, code) in (IN_THE_COMPILER | HUNTED | IN_PRODUCTS | IN_TRITON_ASCEND | LAST_DIGITS).items()
 }
 
 

@@ -11,6 +11,7 @@ from harness.kernels import build
 from traced import in_the_library
 
 from ascend_matrix_plugin.host.hivm import executor
+from ascend_matrix_plugin.host.hivm.calling import Call
 from ascend_matrix_plugin.host.launch.runner import forced
 from ascend_matrix_plugin.shared.observations import LaunchRefused
 from test_common import as_numpy, assert_within, mismatch
@@ -71,23 +72,28 @@ def _comparisons(kernel, names, inputs, outputs, programs, traced, operands):
     check_each(*(partial(_same, name, *pair, traced(name), operands(name)) for name, *pair in pairs))
 
 
-def _on_hivm(change):
+def _on_our_operations():
     program_of = executor._program_of
-    return mock.patch.object(executor, "_program_of", lambda launch: program_of(change(launch)))
+    return mock.patch.object(executor, "_program_of", lambda launch: program_of(executor.without_calls(launch)))
 
 
 def _compare_one(kernel, *how):
     """If our own operations agree with linalg where the library does not, the cause lies after the last of them."""
-    ran = []
+    calls, enter = set(), Call._enter
+
+    def noting(call, core, operands, given):
+        calls.add((call._callee, getattr(operands[0], "sizes", ())))
+        enter(call, core, operands, given)
+
     try:
-        with _on_hivm(lambda launch: ran.append(launch.kernel) or launch):
+        with mock.patch.object(Call, "_enter", noting):
             _comparisons(kernel, *how)
     except (AssertionError, LaunchRefused) as error:
-        if not ran or not ran[0].calls:
+        if not calls:
             raise
-        with _on_hivm(executor.without_calls):
+        with _on_our_operations():
             _comparisons(kernel, *how)
-        fault = in_the_library(kernel.src, ran[0].calls, str(error))
+        fault = in_the_library(kernel.src, calls, str(error))
         if not fault:
             raise mismatch(f"only with the template library: {error}") from None
         print("The library meets the fault", fault)

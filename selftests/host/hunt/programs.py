@@ -1,11 +1,13 @@
 """Random programs over three tiles: masks, loops, branches and stores, each launched with empty ones too."""
 
 import random
+import re
 
 import pytest
 import torch
 from both import compare, compiled
 from edges import SIGNED, filled
+from traced import compiler_is
 
 from ascend_matrix_plugin.shared.observations import LaunchRefused
 
@@ -52,6 +54,9 @@ def statements(draw, moves, shape, count, depth=0):
         # The compilers refuse most loads in a while loop, as control.while-loading shows.
         inner = [move for move in moves if head != "while" or "tl.load" not in move]
         body = list(statements(draw, inner, shape, draw.randint(1, 2), depth + 1))
+        if any(line.startswith(("for", "while")) for line in body):
+            # They would meet the fault swap-after-inner-loop.
+            body = [line for line in body if not re.fullmatch(r"\w, \w = \w, \w", line)]
         if head == "while":
             yield f"{name} = 0"
             head, body = f"while {name} < turns:", [*body, f"{name} += 1"]
@@ -61,7 +66,7 @@ def statements(draw, moves, shape, count, depth=0):
 
 @pytest.mark.parametrize("number", range(6))
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", *SIGNED])
-def test_program(dtype, number, seed, request):
+def test_program(dtype, number, seed):
     draw = random.Random(f"{dtype} {number} {seed}")
     with_products = dtype in ("float32", "float16") and number % 2
     tall, wide = (16, 32) if with_products else (draw.choice([1, 4, 7]), draw.choice([3, 16, 40]))
@@ -88,6 +93,14 @@ def test_program(dtype, number, seed, request):
         try:
             compare(kernels, inputs, outputs, programs=PROGRAMS)
         except LaunchRefused as error:
-            if "has a race" in str(error) and "1.0.0" in (request.config.getoption("ascend_compiler") or ""):
+            if "has a race" in str(error) and compiler_is("1.0.0"):
                 pytest.skip("1.0.0 omits flags in loops, as control.while and control.for-loading_ahead show")
             raise
+        except AssertionError:
+            if compiler_is("1.1.0") and any(line.startswith(" ") and "tl.dot" in line for line in lines):
+                pytest.skip("1.1.0 drops products in branches and loops, as in the fault dot-in-branch-dropped")
+            counted = [re.sub(r"while \w+ < turns:", "for _ in range(turns):", line) for line in lines]
+            if counted == lines:
+                raise
+            compare(compiled(lambda names, code=counted: code, inputs, outputs), inputs, outputs, programs=PROGRAMS)
+            print("Only `while` goes wrong, as in the fault while-shares-buffers")

@@ -3,6 +3,7 @@
 The library of compiler 1.0.0 is not public. Each check here is an assert in the earliest source that is, commit
 60e990c17 of AscendNPU-IR, for an operation that has no other way there for operands that break it. The asserts are
 compiled out, so on a chip the address goes to a vector instruction, which faults.
+A load has another way there: `load_gm_to_ubuf_1d_by_scalar` and its like, in include/DMA/DMAUtils.h.
 """
 
 from dataclasses import replace
@@ -32,7 +33,21 @@ _ALIGNED_STARTS = {
 }
 
 
+def _by_scalars_if_unaligned(op: Op, step: Step) -> Step:
+    padding = op.segments()[3]
+
+    def run(core: Core, *operands: Any) -> None:
+        step.run(core, *operands)
+        source, target = operands[:2]
+        if (target.start - sum(operands[place] for place in padding) * target.width) % BLOCK_BYTES and source.nbytes:
+            core.load_through_cache(source)
+
+    return replace(step, run=run)
+
+
 def checked(op: Op, step: Step) -> Step:
+    if op.name == "load" and op.operands[1].type.space == "ub":
+        return _by_scalars_if_unaligned(op, step)
     if op.name not in _ALIGNED_STARTS:
         return step
     tiles = [place for place, operand in enumerate(op.operands) if operand.type.is_memref]

@@ -1,0 +1,44 @@
+"""Kernels that the hunt found. Most have tiles that do not fall on the 32 bytes in which the chip works."""
+
+import textwrap
+
+import pytest
+from harness.apart import run_apart
+from harness.tables import case
+from workarounds.hunted import FAULTS
+
+# The feature, a label, and the fault that some stack has with it.
+KERNELS = [
+    ("tl.atomic_add", "masked_from_below", "unaligned-atomic-lost"),
+    ("tl.store", "neighbours_masked_from_below", "unaligned-store-shares-line"),
+    ("tl.load", "strided_rows", "strided-rows-not-loaded"),
+    ("tl.load", "masked_from_below", "padded-load-faults"),
+    ("tl.load", "one_left_in_a_row", "padded-row-faults"),
+    ("tl.store", "strided_after_where", "dense-tile-stored-apart"),
+    ("tl.load", "crossed_bounds", "crossed-bounds-faults"),
+    ("tl.dot", "clamped_transpose", "unaligned-select-faults"),
+    ("tl.dot", "short_transposed_operand", "transposed-operand-faults"),
+    ("tl.load", "one_int64_left", "int64-padding-doubled"),
+    ("tl.load", "short_rows_of_int64", "int64-padding-misplaced"),
+    ("control.for", "swapping_after_a_loop", "swap-after-inner-loop"),
+    ("tl.where", "strided_int64", "scalar-loop-overwrites-operand"),
+    ("control.while", "swapping", "while-shares-buffers"),
+    ("tl.maximum", "uint32", "wide-unsigned-signed"),
+    ("tl.maximum", "nan_among_scalars", "scalar-maximum-drops-nan"),
+    ("tl.dot", "in_a_loop_in_a_branch", "dot-in-branch-dropped"),
+]
+
+
+def run_kernel(fault):
+    checker, kernel, _ = FAULTS[fault]
+    checker(textwrap.dedent(kernel).strip())
+
+
+@pytest.mark.parametrize(
+    "fault", [case(feature, one, words=[feature, label], default=True) for feature, label, one in KERNELS]
+)
+def test_hunted(fault):
+    if fault.endswith("-faults"):
+        run_apart(run_kernel, fault)
+    else:
+        run_kernel(fault)
