@@ -26,6 +26,7 @@ def double(pointer):
 """,
     "python/ops/ops/info/__init__.py": "from . import _build_info as board",
     "csrc/ops.cpp": "TORCH_LIBRARY(own_ops, m) {}\nTORCH_LIBRARY_EXPAND(JOIN(_C, _own), m) {}\nTORCH_LIBRARY(NAME, m)",
+    "csrc/more.cpp": "TORCH_LIBRARY_FRAGMENT(npu, m) {}",
     "tools/helpers.py": "TWO = 2",
     "requirements-lab.txt": "six>=1.16  # for all\nunused==1\n",
     "tests/conftest.py": "import helpers",
@@ -127,7 +128,7 @@ def test_a_project_with_compiled_parts_gets_verdicts_with_no_file_written_by_han
     done = cli("init", cwd=project(tmp_path, COMPILED))
     config = load_config(tmp_path / "matrix.toml")
     assert config.install == ("./tools", "./python/ops/ops", "six>=1.16"), done.stderr
-    assert set(config.stand_in_modules) == {"ops", "ops._C", "torch.ops.own_ops", "torch.ops._C_own"}
+    assert set(config.stand_in_modules) == {"ops", "ops._C", "torch.ops.own_ops", "torch.ops._C_own", "torch.ops.npu"}
     assert "Collected 1 test." in done.stderr and "The tests import einops, which the project does not" in done.stderr
     cli("matrix", "--variant=baseline", "--cpus=1", "--out=out", "--", "test_double.py", cwd=tmp_path)
     test = by_id(*cells_in(tmp_path / "out"))["test_double.py::test_double"]

@@ -47,6 +47,11 @@ def test_cannot_download(): raise urllib.error.URLError("no route to the data se
 def test_swallows_a_fault_of_ours():
     with contextlib.suppress(Exception): raise observations.ExecutorFault("a slip")
 def test_meets_a_gap_with_no_kernel(): raise observations.HostGap("this")
+@pytest.fixture(scope="module")
+def shared_gap(): raise observations.HostGap("that")
+@pytest.mark.parametrize("turn", [1, 2])
+def test_shares_a_gap(shared_gap, turn): pass
+def test_lacks_a_fixture(size): pass
 def test_compares_with_torch(): torch.testing.assert_close(torch.tensor([1.0, 2.5, 3.0]), torch.tensor([1.0, 2.0, 3.0]))
 def test_compares_with_numpy(): numpy.testing.assert_allclose([1.0, 2.5, 3.25], [1.0, 2.0, 3.0])
 def test_ends_a_figure_with_a_stop(): assert False, "Max absolute difference: 0.25."
@@ -109,6 +114,9 @@ def test_every_test_ends_with_its_outcome(run):
         "test_cannot_download": "not_run",
         "test_swallows_a_fault_of_ours": "error",
         "test_meets_a_gap_with_no_kernel": "skipped",
+        "test_shares_a_gap[1]": "skipped",
+        "test_shares_a_gap[2]": "skipped",
+        "test_lacks_a_fixture": "error",
         "test_compares_with_torch": "failed",
         "test_compares_with_numpy": "failed",
         "test_ends_a_figure_with_a_stop": "failed",
@@ -137,6 +145,10 @@ def test_a_dead_worker_leaves_what_it_wrote_to_stderr(run):
 def test_a_failure_is_in_the_log_although_a_later_test_killed_pytest(run):
     _, cell, out = run
     assert (out / cell["logs"] / "pytest.log").read_bytes().count(b"_ ERROR at setup of test_errors _") == 1
+
+
+def test_a_missing_fixture_is_named(run):
+    assert by_id(run[1])["test_trouble.py::test_lacks_a_fixture"]["message"].endswith("parameter named 'size'")
 
 
 def test_a_fault_of_ours_says_so(run):

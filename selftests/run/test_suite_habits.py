@@ -22,7 +22,7 @@ REGISTERING = """
         torch.library.register_fake("other::native")(lambda x: x)
 """
 HEIRS = """
-    import abc, native
+    import abc, native, torch
 
     class Heir(native.Base[int], native.Other, abc.ABC, option=1):
         @staticmethod
@@ -31,6 +31,9 @@ HEIRS = """
     def test_plain(): assert Heir.plain() == 1 and not isinstance(1, native.Base)
     def test_made(): Heir()
     def test_looked_up(): assert native.TABLE["key"]
+    def test_schema(): assert "Tensor" in str(torch.ops.own.native.default._schema)
+    def test_added(): torch.ops.npu.added()
+    def test_kept(): assert torch.ops.npu.npu_swiglu(torch.zeros(2, device="npu")).tolist() == [0]
 """
 FAILING = """
     import time
@@ -54,15 +57,14 @@ def test_drawn_parameters_are_the_same_in_workers_and_in_a_file_run_alone(cli, t
 
 
 def test_a_class_may_inherit_from_a_stand_in(cli, tmp_path):
-    config = write(
-        tmp_path / "matrix.toml", f'suite.stand-in-modules = ["native", "codec.*", "torch.ops.own"]\n{stack_toml()}'
-    )
+    names = ["native", "codec.*", "torch.ops.own", "torch.ops.npu"]
+    config = write(tmp_path / "matrix.toml", f"suite.stand-in-modules = {names}\n{stack_toml()}")
     write_suite(tmp_path / "suite/codec", __init__="", inner="raise OSError('libcodec.so')")
     suite = write_suite(tmp_path / "suite", test_a=HEIRS, conftest=REGISTERING)
     cli(*one_cell(suite, tmp_path / "out", f"--config={config}"))
-    plain, made, looked_up = cells_in(tmp_path / "out")[0]["tests"]
-    assert [test["outcome"] for test in (plain, made, looked_up)] == ["passed", "skipped", "skipped"]
-    assert "cannot run native.Base" in made["message"]
+    tests = cells_in(tmp_path / "out")[0]["tests"]
+    assert [test["outcome"] for test in tests] == ["passed", *["skipped"] * 4, "passed"]
+    assert "cannot run native.Base" in tests[1]["message"]
 
 
 def test_a_conftests_error_is_shown(cli, tmp_path):

@@ -32,6 +32,13 @@ def test_an_override_takes_device_tensors_while_its_library_lives(aten, name, ke
     assert function(ones()).tolist() == [1] * 8
 
 
+def test_a_copy_that_shifts_rows_in_place_reads_the_old_values():
+    rows = torch.arange(16.0).reshape(2, 4, 2).npu()
+    wanted = rows[:, :-1].tolist()
+    rows[:, 1:].copy_(rows[:, :-1])
+    assert rows[:, 1:].tolist() == wanted
+
+
 def test_an_override_is_reached_through_other_operators(aten):
     aten.impl("abs", tripled, "PrivateUse1")
     aten.impl("add.Tensor", lambda x, y: torch.absolute(x) * y, "PrivateUse1")

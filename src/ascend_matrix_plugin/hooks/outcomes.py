@@ -179,6 +179,9 @@ class Outcomes:
         noticed = observations.current()
         error = call.excinfo.value if call.excinfo else None
         ending = self._of_report(report, error)
+        if isinstance(error, observations.HostGap) and not noticed.gaps:
+            # pytest raises a shared fixture's error again for each later test.
+            noticed.gaps.append(str(error))
         if noticed.own_faults:
             # Even if the test caught it, or expected to fail.
             ending = Ending("error", noticed.own_faults[0], _OWN_FAULT, report.longreprtext)

@@ -62,6 +62,8 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def text_of(value: object) -> str:
+    if isinstance(value, pytest.FixtureLookupError):
+        return value.msg or f"there is no fixture or parameter named {value.argname!r}"
     try:
         return str(value)
     except Exception:

@@ -47,7 +47,7 @@ def native_names() -> tuple[str, ...]:
     sources = (file for file in files_in(Path()) if file.suffix in _NATIVE_SOURCES and file.is_file())
     found = {"".join(parts) for file in sources for parts in _OPERATORS.findall(file.read_text("utf-8", "replace"))}
     spaces = {name for name in found if not re.search("[A-Z]{2}", name)}
-    return (*dict.fromkeys(compiled), *(f"torch.ops.{name}" for name in sorted(spaces - {"aten", "npu"})))
+    return (*dict.fromkeys(compiled), *(f"torch.ops.{name}" for name in sorted(spaces - {"aten"})))
 
 
 class Mender:

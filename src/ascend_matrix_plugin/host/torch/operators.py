@@ -82,8 +82,18 @@ def _drawn(operator: Any, generator_of: Callable[[Any], Any], /, *args: Any, **k
         torch.default_generator.set_state(state)
 
 
+def _copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
+    """torch_npu gathers a strided source before it writes. The CPU would read elements that it has overwritten."""
+    if type(source) is type(target) is torch.Tensor and source.layout is target.layout is torch.strided:
+        is_shared = source.untyped_storage().data_ptr() == target.untyped_storage().data_ptr()
+        source = source.clone() if is_shared and not source.is_contiguous() else source
+    return torch.ops.aten.copy_.default(target, source, non_blocking)
+
+
 def on_the_cpu(operator: Any, generator_of: Callable[[Any], Any]) -> Callable[..., Any]:
     """The operator, for CPU tensors. `generator_of` gives the generator that an argument stands for, or None does."""
     if torch.Tag.nondeterministic_seeded in operator.tags:
         return functools.partial(_drawn, operator, generator_of)
+    if operator is torch.ops.aten.copy_.default:
+        return _copy
     return precision.summing_in_float32(operator)

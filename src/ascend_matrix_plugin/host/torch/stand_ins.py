@@ -30,6 +30,8 @@ class StandIn(ModuleType):
         whole = f"{self.__name__}.{name}"
         if whole in _finder.effects or PathFinder.find_spec(whole, self.__path__):
             return importlib.import_module(whole)
+        if name == "_schema" and whole.startswith(_OPERATORS):
+            raise HostGap(whole)
         # Some operators and classes that users call start with an underscore. Other such names are Python's probes.
         if re.match(r"_(?!npu_|[A-Z])", name):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
@@ -75,9 +77,10 @@ class _Operators(torch._ops._OpNamespace):  # type: ignore[misc]
 
 
 def stand_in_for_operators(namespace: str, known: Mapping[str, Callable[..., Any]]) -> None:
-    operators = _Operators(namespace)
-    operators.__dict__.update(known)
-    setattr(torch.ops, namespace, operators)
+    # In place, since a project may add to a namespace that torch_npu has filled.
+    operators = getattr(torch.ops, namespace)
+    operators.__class__ = _Operators
+    vars(operators).update(known)
 
 
 @functools.cache
@@ -169,6 +172,6 @@ def stand_in_for(names: Iterable[str]) -> None:
             _finder.modules.add(name)
             # torch_npu imports some in advance, such as torchair.
             sys.modules.pop(name, None)
-        elif not isinstance(getattr(torch.ops, namespace), _Operators):
+        else:
             stand_in_for_operators(namespace, {})
             _allow_registrations()
