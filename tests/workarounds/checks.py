@@ -22,8 +22,8 @@ def computes(reference, *inputs, dtype="float32", shape=LINE, **options):
     return lambda code: Row(FEATURE, code, reference, inputs, **options).run(dtype, shape)
 
 
-def updates_cells(reference, draw, code, stores_old=False):
-    """`reference` gives the cells' new values from x and their old ones. y holds ones."""
+def updates_cells(reference, draw, code, gives=None):
+    """`reference` gives the cells' new values from x and their old ones, and `gives` the code's result. y holds ones."""
     x, y, old = operands([draw, among(1), among(0, 1, 2)], LINE, "int32")
     cells, output = old.clone().npu(), Output(LINE, "int32")
     *statements, result = code.splitlines()
@@ -33,5 +33,5 @@ def updates_cells(reference, draw, code, stores_old=False):
     )
     kernel[(1,)](x.npu(), y.npu(), cells, output.memory)
     check(cells.cpu(), reference(as_numpy(x), as_numpy(old)))
-    if stores_old:
-        check(output.read(), as_numpy(old))
+    if gives:
+        check(output.read(), gives(as_numpy(x), as_numpy(old)))

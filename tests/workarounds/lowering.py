@@ -142,7 +142,7 @@ IN_TRITON_ASCEND = {
         "10 + tl.get_element(tl.arange(0, M), (3,))",
     ),
     "cas-returns-new-value": (
-        partial(updates_cells, lambda x, old: np.where(old == 1, x, old), between(-3, 4), stores_old=True),
+        partial(updates_cells, lambda x, old: np.where(old == 1, x, old), between(-3, 4), gives=lambda x, old: old),
         """
         old = tl.load(cells_ptr + i)
         tl.debug_barrier()
@@ -151,8 +151,20 @@ IN_TRITON_ASCEND = {
         """,
     ),
     "atomic-loses-mask": (
-        partial(updates_cells, lambda x, old: old + (np.arange(64) % 3 == 0), shuffled),
-        "tl.atomic_add(cells_ptr + x, (x % 3 == 0).to(tl.int32))",
+        partial(
+            updates_cells,
+            lambda x, old: old + (np.arange(64) % 3 == 0),
+            shuffled,
+            gives=lambda x, old: np.where(x % 3 == 0, old[x], 0),
+        ),
+        """
+        old = tl.zeros_like(x)
+        for lane in range(64):
+            at = tl.load(x_ptr + lane)
+            if at % 3 == 0:
+                old = tl.where(i == lane, tl.atomic_add(cells_ptr + at, 1), old)
+        old
+        """,
     ),
     "atomic-loses-uniform-mask": (
         adds_in_two_of_three_programs,
