@@ -166,6 +166,13 @@ IN_TRITON_ASCEND = {
         old
         """,
     ),
+    "masked-atomic-crashes": (
+        partial(updates_cells, lambda x, old: old + (np.arange(64) % 3 == 0), shuffled),
+        """
+        tl.atomic_add(cells_ptr + x, (x % 3 == 0).to(tl.int32))
+        x
+        """,
+    ),
     "atomic-loses-uniform-mask": (
         adds_in_two_of_three_programs,
         """
