@@ -23,7 +23,7 @@ def computes(reference, *inputs, dtype="float32", shape=LINE, **options):
 
 
 def updates_cells(reference, draw, code, gives=None):
-    """`reference` gives the cells' new values from x and their old ones, and `gives` the code's result. y holds ones."""
+    """`reference` and `gives` make the new cells and the result from x and the old cells. y holds ones."""
     x, y, old = operands([draw, among(1), among(0, 1, 2)], LINE, "int32")
     cells, output = old.clone().npu(), Output(LINE, "int32")
     *statements, result = code.splitlines()
