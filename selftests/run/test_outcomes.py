@@ -206,6 +206,13 @@ def test_collecting_nothing_is_no_pass(cli, stack_python, tmp_path):
     assert (done.returncode, cells_in(tmp_path / "out")[0]["status"]) == (1, "fail")
 
 
+def test_a_suite_whose_workers_all_die_as_they_start_runs_in_one_process(cli, stack_python, tmp_path):
+    conftest = "import os\nif 'PYTEST_XDIST_WORKER' in os.environ: os._exit(9)"
+    suite = write_suite(tmp_path / "suite", conftest=conftest, test_kernel=LAUNCHING)
+    done = cli(*one_cell(suite, tmp_path / "out", "--cpus=2"))
+    assert (done.returncode, [test["outcome"] for test in cells_in(tmp_path / "out")[0]["tests"]]) == (0, ["passed"])
+
+
 def test_a_conftest_that_cannot_take_xdist_still_runs(cli, stack_python, tmp_path):
     conftest = """
         begun = set()

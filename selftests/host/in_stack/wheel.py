@@ -157,6 +157,13 @@ def test_a_copy_that_does_not_fit_is_refused():
     assert (move(target, ctypes.c_size_t(4), b"abcd", ctypes.c_size_t(4), 0), target.value) == (0, b"abcd")
 
 
+def test_an_option_is_read_back():
+    acl, value = ctypes.CDLL("libascendcl.so"), ctypes.c_int64()
+    for level in (3, 0):
+        acl.aclrtSetSysParamOpt(2, ctypes.c_int64(level))
+        assert (acl.aclrtGetSysParamOpt(2, ctypes.byref(value)), value.value) == (0, level)
+
+
 def test_a_format_of_the_chip_is_a_gap(noticed):
     with pytest.raises(HostGap, match="format 29"):
         torch_npu.npu_format_cast(random(16, 16).npu(), 29)

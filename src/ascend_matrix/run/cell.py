@@ -37,6 +37,7 @@ _SILENCE_SECONDS = 120
 _BRIEF_TESTS, _BRIEF_SECONDS = 8, 3
 _PYTEST_FINISHED = ("0", "1", "5")
 _USAGE_ERROR = "4"
+_NO_TESTS = "5"
 _PYTEST_BROKE = ("3", _USAGE_ERROR)
 _CONFTEST_ERROR = re.compile(
     r"^ImportError while loading conftest '(.*)'\.\n(?:.*\n)*?E +(\w[\w.]*(?::.*)?)$", re.MULTILINE
@@ -226,8 +227,12 @@ class CellRun:
 
 
 def _may_be_xdists_doing(one: Pass, unfinished: bool) -> bool:
-    """Hooks that share state break its controller, a suite may block it, and workers may collect different tests."""
-    return one.ending in _PYTEST_BROKE or (one.ending == "1" and unfinished and not one.a_process_died)
+    """Hooks that share state break its controller, a suite may block it, and workers may collect different tests.
+
+    If every worker dies as it starts, xdist drops their last words and reports that there are no tests.
+    """
+    none_started = one.ending == _NO_TESTS and one.collected is None
+    return none_started or one.ending in _PYTEST_BROKE or (one.ending == "1" and unfinished and not one.a_process_died)
 
 
 class _Silence:

@@ -263,3 +263,25 @@ define i32 @aclrtEventElapsedTime(ptr %result, ptr %start, ptr %end) {
 define i32 @nothing_to_do() {
   ret i32 0
 }
+
+; The options concern CANN's operators, which never run, but torch_npu reads back what it has set.
+@options = internal global [256 x i64] zeroinitializer
+
+define internal ptr @option(i32 %number) {
+  %index = and i32 %number, 255
+  %place = getelementptr i64, ptr @options, i32 %index
+  ret ptr %place
+}
+
+define i32 @aclrtSetSysParamOpt(i32 %number, i64 %value) {
+  %place = call ptr @option(i32 %number)
+  store i64 %value, ptr %place
+  ret i32 0
+}
+
+define i32 @aclrtGetSysParamOpt(i32 %number, ptr %result) {
+  %place = call ptr @option(i32 %number)
+  %value = load i64, ptr %place
+  store i64 %value, ptr %result
+  ret i32 0
+}

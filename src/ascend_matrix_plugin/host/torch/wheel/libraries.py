@@ -29,7 +29,7 @@ _NOTHING_TO_DO = """
     aclInit aclFinalize aclAppLog aclrtResetDevice aclrtSetCurrentContext aclrtDestroyStream aclrtDestroyStreamForce
     aclrtSynchronizeDevice aclrtSynchronizeDeviceWithTimeout aclrtSynchronizeStream aclrtSynchronizeStreamWithTimeout
     aclrtSynchronizeEvent aclrtStreamWaitEvent aclrtResetEvent aclrtGetLastError aclrtPeekAtLastError
-    aclSetCompileopt aclrtCtxSetSysParamOpt aclrtSetSysParamOpt aclrtSetDeviceSatMode aclrtSetStreamOverflowSwitch
+    aclSetCompileopt aclrtCtxSetSysParamOpt aclrtSetDeviceSatMode aclrtSetStreamOverflowSwitch
     aclrtSetStreamFailureMode aclrtSetOpWaitTimeout aclrtSetOpExecuteTimeOut aclrtSetOpExecuteTimeOutV2
 """
 _ACL_ERROR_API_NOT_SUPPORT = 200001

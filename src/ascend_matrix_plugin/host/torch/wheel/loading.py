@@ -1,6 +1,7 @@
 """Finds the installed torch_npu, and imports it over our stubs."""
 
 import contextlib
+import ctypes
 import functools
 import importlib.util
 import mmap
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
+from ascend_matrix_plugin.host.torch.wheel import allocator_keys
 from ascend_matrix_plugin.shared.variables import set_variables, with_variables
 
 # Set to "stand-in", it keeps the installed wheel out.
@@ -74,6 +76,7 @@ def _as_on_an_ascend_host() -> Iterator[None]:
     """The import looks for some of CANN's folders, and refuses a machine that has a GPU."""
     import torch
 
+    allocator_keys.forget_those_of_cuda(ctypes.CDLL(torch._C.__file__))
     plain = torch._C._get_accelerator
     torch._C._get_accelerator = lambda *_: torch.device(_own_accelerator(torch._C._get_privateuse1_backend_name()))
     try:
