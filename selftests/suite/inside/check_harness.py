@@ -85,6 +85,12 @@ def test_on_a_real_device_a_launch_may_end_its_own_process_only(monkeypatch, tmp
         apart.run_apart(die, 3)
 
 
+def test_what_is_unavailable_in_a_process_of_its_own_is_no_failure(monkeypatch):
+    monkeypatch.setattr(apart, "SIMULATED", False)
+    with pytest.raises(pytest.skip.Exception, match=r"^unavailable: this Triton has no tl\.absent$"):
+        apart.run_apart(probing.locate, "tl.absent")
+
+
 @pytest.mark.parametrize(("name", "reason"), [("tl.absent", "has no tl.absent"), ("libdevice.fmod", "placeholder")])
 def test_what_is_missing_is_unavailable(name, reason):
     with pytest.raises(pytest.skip.Exception, match=f"^unavailable: .*{reason}"):
