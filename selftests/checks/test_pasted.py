@@ -96,7 +96,7 @@ def test_versions_are_found_as_people_paste_them(text, versions):
         ("ImportError: libgomp.so.1: cannot allocate memory in static TLS block", "thread-local"),
         (
             "what():  Duplicated key 'pinned_reserve_segment_size_mb' found in device-specific configuration",
-            "CPU build",
+            "accelerator of its own",
         ),
         ("dcmi model initialized failed, because the device is used. ret is -8020", "another container"),
         ("error code is 507033\nE30006: Failed to verify the OPP", "operator package"),

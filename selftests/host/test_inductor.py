@@ -34,7 +34,7 @@ def cell(project):
         ("test_right[again]", "passed", ""),
         ("test_nested_and_with_a_graph_break", "passed", ""),
         ("test_wrong_in_one_tiling[5]", "failed", "Mismatched elements: 168 / 168"),
-        ("test_wrong_in_one_tiling[168]", "failed", "Mismatched elements: 168 / 168"),
+        ("test_wrong_in_one_tiling[4]", "failed", "Mismatched elements: 168 / 168"),
         ("test_overruns_in_one_tiling", "failed", "out_ptr0"),
         ("test_failure_is_suppressed", "skipped", "not checked: torch.compile failed and ran a graph eagerly"),
         ("test_too_many_recompiles", "skipped", "not checked: torch.compile ran a function eagerly"),
@@ -53,7 +53,7 @@ def test_each_tiling_is_in_the_view_by_kernel_of_each_test_that_used_it(project,
         kernels = noted.of_test(f"test_it.py::test_right[{time}]")
         assert {(one.file, one.constants["X0BLOCK"]) for one in kernels} == {
             ("<torch.compile>", "5"),
-            ("<torch.compile>", "168"),
+            ("<torch.compile>", "4"),
         }
 
 

@@ -17,6 +17,7 @@ def scale(values):
 """
 USES_LIBRARY = """
 import pathlib, torch, torch_npu
+import torch.distributed.nn  # which writes a module into the temporary folder, and imports it
 from library.scaling import scale
 
 def test_triples():

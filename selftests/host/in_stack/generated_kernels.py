@@ -29,7 +29,7 @@ def plant(monkeypatch):
 
 
 def adds(number, **options):
-    """Each number gives another graph, which no cache holds. There are two tilings: blocks of 168 and of 5."""
+    """Each number gives another graph, which no cache holds. 40 cores get two tilings: blocks of 5 and of 4."""
     x = torch.arange(168.0)
     torch.testing.assert_close(torch.compile(lambda x: x + number, **options)(x.npu()).cpu(), x + number)
 
@@ -40,7 +40,7 @@ def test_right(time):
     assert (len(current().kernels), current().executor, current().hazards) == (2, "hivm", [])
 
 
-@pytest.mark.parametrize("block", [5, 168])
+@pytest.mark.parametrize("block", [5, 4])
 def test_wrong_in_one_tiling(block, plant):
     plant(r"(tl\.store\(.*, tmp\d+)", rf"\1 + (X0BLOCK == {block}) * 0.5")
     adds(block)

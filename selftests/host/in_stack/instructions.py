@@ -87,7 +87,7 @@ def call(library, callee, operands):
             given.append(one.item() if isinstance(one, numpy.generic) else one)
             kinds.append(Type(f"f{8 * one.itemsize}" if isinstance(one, numpy.floating) else "i64"))
     op = Op("call", 0, [Value(kind) for kind in kinds], [], {"callee": callee})
-    Call(op, library).run(SimpleNamespace(count=BLOCKS, control=0, registers=[-1, -1, 0]), given)
+    Call(op, library).run(SimpleNamespace(count=BLOCKS, control=0, registers=[-1, -1, 0], local={"ub": memory}), given)
     results = [(view, one) for view, one in zip(given, operands, strict=True) if getattr(one, "is_result", False)]
     return [(view.decoded(view.tile()), one.values) for view, one in results]
 
@@ -261,6 +261,8 @@ def test_every_family_has_a_case():
     # Those that reach global memory need a launch, and are in `library.py`. The others only keep an order or a bit.
     names = [case[0] for case in CASES] + ["MOV.OUT.TO.UB.ALIGN.b8.V220", "MOV.UB.TO.OUT.ALIGN.b8.V220", "DCCI"]
     names += ["BARRIER", "SBITSET1", "TRAP"]
+    # The cube's are in `cube_library.py`.
+    names += ["SET.FMATRIX"]
     assert [pattern for pattern in INSTRUCTIONS if not any(map(pattern.fullmatch, names))] == []
 
 

@@ -11,6 +11,7 @@ import os
 import site
 import sys
 import sysconfig
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -95,7 +96,9 @@ class ProjectFiles:
         self._root = spec.suite_root
         libraries = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
         ours = Path(__file__).parents[2], Path(spec.events).parent, os.environ["TRITON_CACHE_DIR"]
-        self._foreign = _as_prefixes(*libraries, *ours)
+        # torch writes modules into the run's temporary folder, which is gone when the run is resumed.
+        scratch = [] if Path(spec.suite_root).is_relative_to(tempfile.gettempdir()) else [tempfile.gettempdir()]
+        self._foreign = _as_prefixes(*libraries, *ours, *scratch)
         self._places = set(_as_prefixes(spec.suite_root))
         self._modules: set[str] = set()
         self._read: set[str] = set()

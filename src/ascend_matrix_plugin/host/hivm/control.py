@@ -19,6 +19,11 @@ _MASK_COUNTS = 56
 _BIT_OF_THE_950 = 60
 
 
+def refuse_a_950(module: Op) -> None:
+    if any(op.name == "set_ctrl" and op.attributes["idx"] == _BIT_OF_THE_950 for op in module.walk()):
+        raise Unsupported("code for a 950")
+
+
 def atomic_named(kind: str) -> Atomic | None:
     if kind != "none" and kind not in _ATOMICS:
         raise Unsupported(f"the atomic {kind}")
@@ -56,8 +61,6 @@ def _set_atomic(op: Op) -> Step:
 def _set_bit(op: Op) -> Step:
     """Later compilers write `set_atomic` bit by bit."""
     bit = op.attributes["idx"]
-    if bit == _BIT_OF_THE_950:
-        raise Unsupported("code for a 950")
     if not _TYPE_BIT <= bit < _AFTER_ATOMICS:
         raise Unsupported(f"set_ctrl of bit {bit}")
     return _setting(1 << bit, op.attributes["enable"] << bit)

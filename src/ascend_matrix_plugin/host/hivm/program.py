@@ -11,6 +11,7 @@ import numpy
 from ascend_matrix_plugin.host.contract import Launch, Pointer, Storage, Unsupported, pointer_to
 from ascend_matrix_plugin.host.mlir.reader import Op, planned_bytes, read_module
 
+from .control import refuse_a_950
 from .cube import OPERAND_BYTES
 from .dataflow import ANY_ARGUMENT
 from .elements import element
@@ -47,6 +48,7 @@ class Role:
 class Program:
     def __init__(self, hivm: str, calling: "Calling | None" = None) -> None:
         module = read_module(hivm)
+        refuse_a_950(module)
         functions = [op for op in module.body.ops if op.name == "func.func"]
         entries = [function for function in functions if "hacc.entry" in function.attributes]
         if not entries:
