@@ -17,6 +17,7 @@ import triton.language as tl
 REFUSALS = re.compile(
     # A math function that refuses 32 bits is of no use at all, so that is a failure too.
     r"Expected dtype .* but got (fp16|bf16|u?int(8|16|64))"
+    r"|Expected dtype .*'uint32'.* but got int32"
     r"|atomic_\w+ does not support \w+\. All support dtypes"
     r"|sort only supports int8.*"
     r"|input arg type does not match"
