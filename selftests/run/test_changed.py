@@ -225,6 +225,17 @@ def test_a_flipped_sign_is_red_and_the_other_tests_stay_unrun(repository, cli):
     assert by_id(*cells_in(repository.root / "out"))["test_a.py::test_a"]["outcome"] == "passed"
 
 
+@pytest.mark.parametrize(("gate", "status"), [("pass", 0), ("session.exitstatus = 1", 1)])
+def test_an_unaffected_file_that_cannot_be_imported_fails_no_change(repository, cli, gate, status):
+    conftest = f"def pytest_sessionfinish(session): {gate}"
+    repository({"tests/test_c.py": "import absent_package", "tests/conftest.py": conftest}, commit=True)
+    repository({"lib/a.py": KERNEL.replace("+ 2", "+ 1 + 1")})
+    run = cli("matrix", "--cpus=1", "--out=out", "--changed=main", cwd=repository.root)
+    (cell,) = cells_in(repository.root / "out")
+    assert {name: test["outcome"] for name, test in by_id(cell).items()} == {"test_a.py::test_a": "passed"}
+    assert run.returncode == status
+
+
 SERVING_ALL = {"tests/conftest.py": "import lib.a, lib.b, lib.ops", "tests/test_d.py": "def test_d(): pass"}
 WRAPPER = "from lib.e import kernel as inner\ndef wrapper(): inner()\ndef unrelated(): pass\n"
 

@@ -15,7 +15,7 @@ from ascend_matrix_plugin.shared.text import MAX_DETAIL, shortened
 # Written by the runner once pytest has ended by itself, or at a limit. An interrupted pass has none.
 ENDING_FILE = "ending"
 DEADLINE = "deadline"
-_INTERNAL_ERROR = "3"
+_FAILED, _INTERNAL_ERROR = "1", "3"
 # The events that begin or end a test or the import of a file.
 _OF_A_TEST = ("start", "result", "imported", "unwanted")
 _LAST_WORDS = 1000
@@ -32,12 +32,16 @@ class Pass:
     ending: str | None = None
     # A plugin or a conftest.py failed the session, apart from its tests.
     overruled: bool = False
+    # A file outside the selection stopped at its import, which pytest counts as a failure.
+    unwanted_stopped: bool = False
     deselected: int = 0
     filters: tuple[str, ...] = ()
     project_files: dict[str, str] = field(default_factory=dict)
 
     @property
     def status(self) -> int | None:
+        if self.unwanted_stopped and self.ending == _FAILED and not self.overruled:
+            return None
         return int(self.ending) if self.ending and self.ending != DEADLINE else None
 
 
@@ -69,6 +73,8 @@ def read_pass(folder: Path) -> Pass:
                 found.deselected, found.filters = event["deselected"], tuple(event["options"])
             elif kind == "overruled":
                 found.overruled = True
+            elif kind == "unwanted":
+                found.unwanted_stopped = True
             if kind in _OF_A_TEST:
                 unfinished = event if kind == "start" else None
         found.a_process_died |= kind != "finished" or unfinished is not None
