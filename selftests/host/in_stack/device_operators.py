@@ -171,3 +171,18 @@ def test_what_a_reference_lacks_is_a_gap(noticed):
     with pytest.raises(HostGap, match="dropout"):
         torch_npu.npu_fusion_attention(*[random(1, 1, 2, 8)] * 3, 1, "BNSD", keep_prob=0.9)
     noticed()
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda x: torch.bitwise_and(255, x),
+        lambda x: torch.bitwise_or(6, x),
+        lambda x: torch.bitwise_xor(True, x > 2),
+        lambda x: x.clone().bitwise_or_(200),
+        lambda x: x.clone().__ior__(6),
+    ],
+)
+def test_a_number_may_stand_for_a_tensor(compute):
+    x = torch.arange(-4, 4, dtype=torch.int8)
+    torch.testing.assert_close(compute(x.npu()).cpu(), compute(x))

@@ -2,10 +2,13 @@
 
 import ctypes
 import functools
+import re
 import warnings
 from collections.abc import Callable
+from numbers import Number
 from typing import Any
 
+import numpy as np
 import torch
 from torch._C import DispatchKey
 from torch.utils._pytree import tree_map_only
@@ -25,6 +28,7 @@ _ITS_OWN = names("""
 _ITS_OWN_COMPOSITES = ("to", "contiguous", "softmax", "dropout")
 # Split into others on the device, the first would hold all scores at once, and the rest need kernels of CUDA's.
 _MOVED = ("scaled_dot_product_attention", "lstm", "lstm_cell", "gru")
+_GENERATED_GRADIENT = re.compile(rf"^{AUTOGRAD}: registered at \S*/VariableType", re.MULTILINE)
 _PACK = "aten::_pack_padded_sequence"
 _NAMESPACES = ("aten", "npu", "atb")
 _CPU = torch.device("cpu")
@@ -109,6 +113,14 @@ def _uploaded(result: Any) -> Any:
     return tensor
 
 
+def _with_tensors(compute: Callable[..., Any], x: Any, y: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch hands a kernel in Python a number where it had wrapped one, and most operators take none back."""
+    if isinstance(x, Number) or isinstance(y, Number):
+        dtype = torch.result_type(x, y)
+        x, y = (torch.from_numpy(np.array(one)).to(dtype) if isinstance(one, Number) else one for one in (x, y))
+    return compute(x, y, *args, **kwargs)
+
+
 @functools.cache
 def _computation(name: str) -> tuple[Any, Callable[..., Any], list[str]]:
     """The operator, what computes it on CPU tensors, and the names of its outputs."""
@@ -122,7 +134,12 @@ def _computation(name: str) -> tuple[Any, Callable[..., Any], list[str]]:
         raise HostGap(f"torch_npu.{operator._opname}")
     if not any(has_kernel(name, key) for key in general):
         raise HostGap(f"{name}, which PyTorch lacks on the CPU")
-    return operator, operators.on_the_cpu(operator, _generator_of), outputs
+    compute = operators.on_the_cpu(operator, _generator_of)
+    if not torch._C._should_allow_numbers_as_tensors(operator._opname):
+        kinds = [argument.type.kind() for argument in operator._schema.arguments]
+        if kinds[:2] == ["TensorType"] * 2:
+            compute = functools.partial(_with_tensors, compute)
+    return operator, compute, outputs
 
 
 def _compute(name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -164,6 +181,16 @@ def _by_pytorch(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     return by_name(name)._op_dk(key, *args, **kwargs)
 
 
+def _differentiated(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """torch_npu gives this composite a gradient of CANN's, and calls the device's kernel, which may be a project's."""
+    __tracebackhide__ = True
+    if f"{name.replace('::', '/')}/{BACKEND}" not in torch.library._impls:
+        return _by_pytorch(DispatchKey.CompositeImplicitAutograd, name, *args, **kwargs)
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors.tensors_in(*args)):
+        raise HostGap(f"torch_npu's gradient of {name}")
+    return _by_pytorch(DispatchKey.PrivateUse1, name, *args, **kwargs)
+
+
 def _moved(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Runs the operator on copies for the CPU, which autograd follows. Tensors that are traced have nothing to copy."""
     operator, first = by_name(name), args[0]
@@ -185,6 +212,8 @@ def _above_autograd(name: str) -> Callable[..., Any] | None:
     if short in _MOVED:
         return functools.partial(_moved, name)
     if has_kernel(name, COMPOSITE):
+        if _GENERATED_GRADIENT.search(torch._C._dispatch_dump(name)):
+            return functools.partial(_differentiated, name)
         return functools.partial(_by_pytorch, DispatchKey.CompositeImplicitAutograd, name)
     return functools.partial(_by_pytorch, DispatchKey.Autograd, name) if short.startswith("_fft_") else None
 
