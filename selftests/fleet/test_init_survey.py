@@ -68,6 +68,7 @@ def project(folder, files):
         ({"setup.cfg": "[options]\ninstall_requires =\n  torch>=2.9"}, "3.11 3.2.0 2.9.0 2.9.0 8.5.0", ""),
         ({"requirements.txt": "torch==2.6.0; sys_platform == 'win32'"}, USUAL, ""),
         ({"requirements/npu.txt": "torch-npu==2.7.1.post99"}, "3.11 3.2.0 2.7.1 2.7.1.post99 8.5.0", ""),
+        ({"requirements.txt": "triton-ascend==3.2.0\ntorch-npu==2.6.0"}, "3.11 3.2.0 2.6.0 2.6.0 8.5.0", ""),
         ({"requirements.txt": "torch==1.13.1"}, USUAL, "torch==1.13.1 (requirements.txt)"),
         ({"requirements.txt": "torch==2.6.0\ntorch-npu==2.7.1.post2"}, USUAL, "torch==2.6.0"),
         ({"setup.py": "setup(python_requires='>=3.12', install_requires=['triton-ascend==3.2.0'])"}, USUAL, "Python"),

@@ -46,6 +46,7 @@ def pinned_stack(given: Listing, listings: Sequence[Listing], shipped: Sequence[
     wishes = list(_wishes(given, listings))
     known = [*(stack.pins for stack in shipped), *sorted(_declared(), key=_standing, reverse=True)]
     pins = _with_exact_pins(max(known, key=lambda pins: [wish.is_met(pins) for wish in wishes]), wishes)
+    pins = _with_public_compiler(pins)
     if met := [str(wish) for wish in wishes if wish.is_met(pins) and wish.component != "python"]:
         say(f"The project asks for {', '.join(met)}. Its stack is {declared.described(pins)}.")
     for wish in wishes:
@@ -84,6 +85,14 @@ def _declared() -> Iterator[Pins]:
 def _standing(pins: Pins) -> tuple[bool, int, bool]:
     """A public compiler first, without which the host checks less."""
     return pins.cann in COMPILER_OF_CANN, declared.fits_cann(pins), pins.python == "3.11"
+
+
+def _with_public_compiler(pins: Pins) -> Pins:
+    """No project pins CANN, and an old torch_npu may lead to one whose compiler the host cannot have."""
+    made_for = declared.stack_for(pins.triton_ascend)
+    if made_for and made_for.cann in COMPILER_OF_CANN and pins.cann not in COMPILER_OF_CANN:
+        return replace(pins, cann=made_for.cann)
+    return pins
 
 
 def _with_exact_pins(pins: Pins, wishes: Sequence[_Wish]) -> Pins:
