@@ -148,6 +148,7 @@ def test_the_commands_name_each_index_and_leave_no_blank(suggest, monkeypatch):
     assert commands[1].endswith(" --index-url=https://download.pytorch.org/whl/cpu")
     assert commands[-1].endswith("==3.2.1 --extra-index-url=https://mirrors.huaweicloud.com/ascend/repos/pypi")
     assert "$" not in "".join(commands)
+    assert "==3.6.0 --extra-index-url=https://" in suggest("--triton-ascend", "3.6.0")["stacks"][0]["install"][-1]
     monkeypatch.setenv(VENDOR_INDEX, "https://me:secret@index.invalid/simple")
     answer = suggest("--cann", "9.0.0")
     assert "secret" not in json.dumps(answer)

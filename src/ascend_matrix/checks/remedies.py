@@ -57,8 +57,7 @@ class Installer:
             return (alone,)
         # Unlike pip, uv would take each package from the first index that has any version of it.
         strategy = "" if self.has_pip else " --index-strategy unsafe-best-match"
-        vendor = "" if wheel else _vendor_index(releases.of(version).on_vendor_index_only)
-        index = vendor and f"{strategy} --extra-index-url={vendor}"
+        index = "" if wheel else f"{strategy} --extra-index-url={_vendor_index()}"
         return self.install(requirement) + index, alone + index
 
     def _pip(self, *arguments: str) -> str:
@@ -94,11 +93,11 @@ def fresh_install(pins: Pins, wheel: str | None = None) -> tuple[str, ...]:
     )
 
 
-def _vendor_index(required: bool) -> str:
+def _vendor_index() -> str:
     """The user's own setting is left to the shell, since it may hold a password."""
     if os.environ.get(VENDOR_INDEX):
         return f'"${{{VENDOR_INDEX}:-{VENDOR_ADDRESS}}}"'
-    return VENDOR_ADDRESS if required else ""
+    return VENDOR_ADDRESS
 
 
 def fitting_torch_npu(environment: "Environment", cann: "ActiveCann") -> tuple[str, ...]:

@@ -22,7 +22,6 @@ class Release:
     links_libdevice: bool = False
     # The wheel is laid over upstream triton. Otherwise the two must never meet.
     over_upstream_triton: bool = False
-    on_vendor_index_only: bool = False
     # Processes that share an empty cache write one precompiled header at once, and g++ crashes on it.
     races_on_header: bool = False
 
@@ -42,11 +41,10 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "blocks_parallel_off": "0",
         "links_libdevice": True,
         "over_upstream_triton": True,
-        "on_vendor_index_only": True,
         "races_on_header": False,
     },
     {"since": "3.2.2", "cann": "9.1.0", "blocks_parallel_by_default": True},
-    {"since": "3.6.0", "on_vendor_index_only": False},
+    {"since": "3.6.0"},
 )
 RELEASES = tuple(accumulate(_CHANGES, lambda before, change: replace(before, **change), initial=_FIRST))
 
