@@ -76,3 +76,23 @@ def test_an_instruction_that_leaves_its_memory_is_a_fault():
     assert is_right(torch.float16, 16, 256, 128, turned=True)
     with pytest.raises(LaunchRefused, match=r"faults the device: .*`mma_tile\w+` reaches outside L0B"):
         is_right(torch.float16, 16, 256, 128, turned=True, used=200)
+
+
+@triton.jit
+def added_in_a_loop(a, b, out, turns):
+    cell = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    x, y = tl.load(a + cell), tl.load(b + cell)
+    if turns > 2:
+        y = tl.dot(x + 1, tl.load(b + cell)).to(tl.float16)
+    turn = 0
+    while turn < turns:
+        x += y
+        turn += 1
+    tl.store(out + cell, x)
+
+
+def test_vector_cores_that_store_the_same_bytes_may_each_read_them():
+    """A while loop keeps the compiler from giving the stores to one of the two cores."""
+    a, b, out = (torch.full((16, 16), value).half().npu() for value in (1, 3, 0))
+    added_in_a_loop[(1,)](a, b, out, 2)
+    assert out.unique().tolist() == [7]

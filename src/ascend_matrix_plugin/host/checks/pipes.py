@@ -176,7 +176,9 @@ class CoreWatch:
                     if earlier[0] <= time:
                         break
                     if earlier[1].low < high and low < earlier[1].high and (other, earlier[0]) != (pipe, pipe.issued):
-                        self._block.compare(_Access(*earlier, other), _Access(*entry, pipe))
+                        theirs = _Access(*earlier, other)
+                        if writes or not self._has_repeated(theirs):
+                            self._block.compare(theirs, _Access(*entry, pipe))
         if own is None:
             own = _Log(pipe, writes)
             logs.append(own)
@@ -185,6 +187,21 @@ class CoreWatch:
         if entries.pop(key, None) is None and len(entries) > _REMEMBERED:
             del entries[next(iter(entries))]
         entries[key], own.latest = entry, pipe.issued
+
+    def _has_repeated(self, store: _Access) -> bool:
+        """If this core has stored the same bytes as its twin, and waited for that, it reads them in any order."""
+        if not self.has_values or store.pipe.core == self._name:
+            return False
+        pipe = self._pipes[store.pipe.name]
+        return any(
+            op is store.op
+            and time <= self._now.known[pipe.number]
+            and not changed.any()
+            and numpy.array_equal(region.positions(), store.region.positions())
+            for log in self._logs[store.region.memory.key]
+            if log.pipe is pipe and log.writes
+            for time, region, op, changed, *_ in log.entries.values()
+        )
 
     def output(self) -> None:
         """The operation in hand writes global memory."""
