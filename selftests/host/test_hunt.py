@@ -30,6 +30,30 @@ def test_one(seed, monkeypatch):
         monkeypatch.setattr(elementwise, "traced", lambda *_: False)
     elementwise.test_operators("int32", "tiles")
 """
+LONG_KERNEL = """
+import torch
+from both import compare, compiled
+
+def test_one():
+    lines = [
+        "i = tl.arange(0, 16)",
+        "x, y = tl.load(xs + i), tl.load(ys + i)",
+        "for turn in range(2):",
+        "    x += y",
+        "    tl.store(out_sum + i, x // y)",
+        "tl.store(out_sum + 16 + i, x - y)",
+    ]
+    inputs = {"xs": torch.full((16,), 2**30 + 77, dtype=torch.int32), "ys": torch.full((16,), 3, dtype=torch.int32)}
+    outputs = {"sum": torch.zeros(32, dtype=torch.int32)}
+    compare(compiled(lambda names: lines, inputs, outputs), inputs, outputs)
+"""
+
+
+def hunt_only(source, tmp_path, monkeypatch):
+    folder = shutil.copytree(Path(__file__).with_name("hunt"), tmp_path / "host" / "hunt")
+    (folder / "one.py").write_text(source)
+    (folder / "pytest.ini").write_text(f"[pytest]\npython_files = one.py\npythonpath = {hunt.bundled_suite()}")
+    monkeypatch.setattr(hunt, "selftests", lambda: tmp_path)
 
 
 def test_the_executors_agree(cli):
@@ -53,10 +77,7 @@ def test_a_bad_option_gets_a_message(cli, option, said):
 
 
 def test_each_round_has_the_next_seed_and_a_disagreement_is_named(tmp_path, monkeypatch, capfd):
-    folder = shutil.copytree(Path(__file__).with_name("hunt"), tmp_path / "host" / "hunt")
-    (folder / "one.py").write_text(ONE_KERNEL)
-    (folder / "pytest.ini").write_text(f"[pytest]\npython_files = one.py\npythonpath = {hunt.bundled_suite()}")
-    monkeypatch.setattr(hunt, "selftests", lambda: tmp_path)
+    hunt_only(ONE_KERNEL, tmp_path, monkeypatch)
     # The time is up after the second round.
     monkeypatch.setattr(hunt, "time", SimpleNamespace(time=iter([time.time(), 0, float("inf")]).__next__))
 
@@ -65,3 +86,16 @@ def test_each_round_has_the_next_seed_and_a_disagreement_is_named(tmp_path, monk
     printed = capfd.readouterr()
     assert "1 passed" in printed.out
     assert "Seeds with failures: 6." in printed.err
+
+
+def test_a_disagreement_is_reduced_to_the_lines_that_it_needs(tmp_path, monkeypatch, capfd):
+    hunt_only(LONG_KERNEL, tmp_path, monkeypatch)
+
+    assert main(["hunt", "--", "--reduce"]) == 1
+
+    reduced = capfd.readouterr().out.partition("Reduced:\n")[2].partition("\nsum: ")[0]
+    assert reduced.splitlines() == [
+        "i = tl.arange(0, 16)",
+        "x, y = tl.load(xs + i), tl.load(ys + i)",
+        "tl.store(out_sum + i, x // y)",
+    ]

@@ -1,5 +1,6 @@
 """Runs a kernel on the compiler's input and on its output, and compares what the two wrote."""
 
+import sys
 from functools import partial
 from unittest import mock
 
@@ -8,6 +9,7 @@ import pytest
 import torch
 from harness.compare import TOLERANCE, check_each, dtype_of
 from harness.kernels import build
+from reducing import reduced
 from traced import in_the_library
 
 from ascend_matrix_plugin.host.hivm import executor
@@ -40,6 +42,10 @@ def compiled(lines_of, inputs, outputs):
         return [(kernel, names)]
 
     return kernels(list(outputs)) or pytest.skip(f"refused: {refusals[0]}")
+
+
+def ttir_of(kernel, names, inputs, outputs):
+    return kernel.warmup(*_on_device(inputs, outputs, names), grid=(1,)).asm["ttir"]
 
 
 def _on_device(inputs, outputs, names):
@@ -82,7 +88,8 @@ def _compare_one(kernel, *how):
     calls, enter = set(), Call._enter
 
     def noting(call, core, operands, given):
-        calls.add((call._callee, getattr(operands[0], "sizes", ())))
+        tiles = [one for one in operands if hasattr(one, "sizes")]
+        calls.update((call._callee, one.sizes, one.strides) for one in tiles[: None if call._callee[0] == "v" else 1])
         enter(call, core, operands, given)
 
     try:
@@ -99,7 +106,16 @@ def _compare_one(kernel, *how):
         print("The library meets the fault", fault)
 
 
+def _compare_and_reduce(kernel, *how):
+    try:
+        _compare_one(kernel, *how)
+    except (AssertionError, LaunchRefused) as error:
+        if "--reduce" in sys.argv:
+            print("Reduced:", *reduced(kernel, error, lambda smaller: _compare_one(smaller, *how)), sep="\n")
+        raise
+
+
 def compare(kernels, inputs, outputs, *, programs=1, traced=lambda name: False, operands=lambda name: ()):
     """`traced` marks the elements of an output in which the compiler is known to differ."""
     how = inputs, outputs, programs, traced, operands
-    check_each(*(partial(_compare_one, kernel, names, *how) for kernel, names in kernels))
+    check_each(*(partial(_compare_and_reduce, kernel, names, *how) for kernel, names in kernels))

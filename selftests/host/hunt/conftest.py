@@ -10,6 +10,7 @@ _compared = []
 
 def pytest_addoption(parser):
     parser.addoption("--hunt-seed", type=int, default=0, help="draws other shapes and programs")
+    parser.addoption("--reduce", action="store_true", help="print the smallest kernel that still disagrees")
     parser.addoption("--hunt-until", type=float, help="start no test after this time, in seconds since 1970")
 
 
@@ -33,8 +34,10 @@ def pytest_runtest_protocol(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
     """The hunt catches our findings to compare them, which would fail any other test."""
-    yield
-    observations.current().errors.clear()
+    try:
+        return (yield)
+    finally:
+        observations.current().errors.clear()
 
 
 @pytest.fixture

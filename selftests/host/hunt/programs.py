@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from both import compare, compiled
+from both import compare, compiled, ttir_of
 from edges import SIGNED, filled
 from traced import compiler_is
 
@@ -40,6 +40,7 @@ PRODUCTS = [
     "{0} = tl.dot(tl.load(xs + cell, column < tl.maximum(width, 1), other=0), tl.load(xs + square)).to(kind)",
     "{0} = tl.dot(tl.minimum(tl.maximum({1}, -1), 1).to(kind), tl.load(xs + square)).to(kind)",
 ]
+YIELDS_ONE_TWICE = re.compile(r"scf.yield .*(%[\w#]+),.* \1[ ,]")
 HEADS = ["for {name} in range(turns):", "for {name} in range(1, height, 2):", "if turns > 1:", "if width < 3:", "while"]
 
 
@@ -54,7 +55,7 @@ def statements(draw, moves, shape, count, depth=0):
         # The compilers refuse most loads in a while loop, as control.while-loading shows.
         inner = [move for move in moves if head != "while" or "tl.load" not in move]
         body = list(statements(draw, inner, shape, draw.randint(1, 2), depth + 1))
-        if any(line.startswith(("for", "while")) for line in body):
+        if any(line.startswith(("for", "while", "if")) for line in body):
             # They would meet the fault swap-after-inner-loop.
             body = [line for line in body if not re.fullmatch(r"\w, \w = \w, \w", line)]
         if head == "while":
@@ -81,7 +82,9 @@ def test_program(dtype, number, seed):
         "mine, own = out_tiles + tl.program_id(0) * 5 * size + cell, xs + tl.program_id(0) * 32 + cell",
         "a, b, c = tl.load(own), tl.load(own + size, inside, other=1), tl.load(own + 2 * size)",
         *statements(draw, moves, (tall, wide), 4),
-        "tl.store(mine, a), tl.store(mine + size, b), tl.store(mine + 2 * size, c, inside)",
+        "tl.store(mine, a)",
+        "tl.store(mine + size, b)",
+        "tl.store(mine + 2 * size, c, inside)",
     ]
     xs = filled([draw.randint(-3, 3) for _ in range(2003)], dtype, 2003)
     outputs = {"tiles": torch.full((PROGRAMS, 5, tall, wide), 77, dtype=xs.dtype)}
@@ -95,10 +98,14 @@ def test_program(dtype, number, seed):
         except LaunchRefused as error:
             if "has a race" in str(error) and compiler_is("1.0.0"):
                 pytest.skip("1.0.0 omits flags in loops, as control.while and control.for-loading_ahead show")
+            if re.search(r"\(`v\w+` on pipe V.*\n.*reads \(`copy` on pipe V.*: for ", str(error)):
+                pytest.skip("a loop's last copy has no barrier, as in the fault copy-in-loop-races")
             raise
-        except AssertionError:
+        except AssertionError as error:
             if compiler_is("1.1.0") and any(line.startswith(" ") and "tl.dot" in line for line in lines):
                 pytest.skip("1.1.0 drops products in branches and loops, as in the fault dot-in-branch-dropped")
+            if "template library" not in str(error) and YIELDS_ONE_TWICE.search(ttir_of(*kernels[0], inputs, outputs)):
+                pytest.skip("two tiles end a turn with one value, as in the fault equal-tiles-share-buffer")
             counted = [re.sub(r"while \w+ < turns:", "for _ in range(turns):", line) for line in lines]
             if counted == lines:
                 raise

@@ -75,7 +75,7 @@ def _hunt(stack: Stack, python: Path, folder: Path, args: argparse.Namespace) ->
         if args.pytest_args or time.time() > until:
             break
     if failed:
-        say(f"Seeds with failures: {', '.join(failed)}. To repeat one, give its --seed and then `-- -k NAME`.")
+        say(f"Seeds with failures: {', '.join(failed)}. To shrink one, give its --seed and then `-- -k NAME --reduce`.")
     else:
         say("The executors agreed on every kernel that was compared.")
     return int(bool(failed))
