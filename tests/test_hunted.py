@@ -26,6 +26,12 @@ KERNELS = [
     ("tl.maximum", "uint32", "wide-unsigned-signed"),
     ("tl.maximum", "nan_among_scalars", "scalar-maximum-drops-nan"),
     ("tl.dot", "in_a_loop_in_a_branch", "dot-in-branch-dropped"),
+    ("control.for", "two_tiles_alike", "equal-tiles-share-buffer"),
+    ("tl.load", "rows_masked_from_below", "padded-rows-shifted"),
+    ("tl.store", "rows_from_a_branch", "dense-rows-read-as-blocks"),
+    ("control.for", "replacing_after_a_branch", "copy-in-loop-races"),
+    ("tl.cumprod", "wrapping_bytes", "byte-product-in-float32"),
+    ("operator.mod", "large_bytes", "uint8-remainder-saturates"),
 ]
 
 

@@ -15,7 +15,7 @@ import triton.language as tl
 
 # How a front end says that it does not offer a dtype, a block size or an option. Any other error is a failure.
 REFUSALS = re.compile(
-    # A math function that refuses 32 bits is of no use at all, so that is a failure too.
+    # A function that refuses 32 bits is of no use at all, so that is a failure too, unless it takes uint32.
     r"Expected dtype .* but got (fp16|bf16|u?int(8|16|64))"
     r"|Expected dtype .*'uint32'.* but got int32"
     r"|atomic_\w+ does not support \w+\. All support dtypes"

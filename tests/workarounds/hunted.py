@@ -47,6 +47,11 @@ def stores(expected, tensors, z, code):
     check(out.cpu(), as_numpy(expected), exact=True)
 
 
+def stores_the_chosen_tile(code):
+    tiles = operands([among(*range(9)), among(*range(10, 99))], (4, 12), "float32")
+    stores(tiles[1], tiles, 12, code)
+
+
 def multiplies_by_some_rows(code):
     x, y = operands(
         [Operand(terms, shape=lambda m, n, k: (m, k)), Operand(terms, shape=lambda m, n, k: (n, k))],
@@ -295,6 +300,74 @@ FAULTS = {
         taken = ((z > 0) & (z < 3)).to(tl.float32)
         tl.dot(first + 1, tl.load(y_ptr + at)) * taken + y * (1 - taken)
         """,
+    ),
+    "equal-tiles-share-buffer": (
+        computes(lambda x, y, z: 2 * (x + y), SQUARE, SQUARE, number(2)),
+        """
+        for turn in range(z):
+            x += y
+            y = x
+        x
+        """,
+        """
+        for turn in range(z):
+            x += tl.where(turn == 0, y, x)
+        x
+        """,
+    ),
+    "padded-rows-shifted": (
+        computes(lambda x, y: np.where(np.arange(17) >= y, x, 7), SQUARE, number(1), shape=(4, 17)),
+        """
+        # With N = 17 and y = 1.
+        rows, columns = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
+        tl.load(x_ptr + rows * N + columns, columns >= y, other=7)
+        """,
+        """
+        rows, columns = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
+        tl.where(columns >= y, tl.load(x_ptr + rows * N + columns), 7)
+        """,
+    ),
+    "dense-rows-read-as-blocks": (
+        stores_the_chosen_tile,
+        """
+        # With z = 12.
+        rows, columns = tl.arange(0, 4)[:, None], tl.arange(0, 12)[None, :]
+        tile, other = tl.load(x_ptr + rows * 12 + columns), tl.load(y_ptr + rows * 12 + columns)
+        if z > 1:
+            tile = other
+        tl.store(out_ptr + rows * 12 + columns, tile, (rows < z) & (columns < z))
+        """,
+        """
+        rows, columns = tl.arange(0, 4)[:, None], tl.arange(0, 12)[None, :]
+        tile, other = tl.load(x_ptr + rows * 12 + columns), tl.load(y_ptr + rows * 12 + columns)
+        tl.store(out_ptr + rows * 12 + columns, tl.where(z > 1, other, tile), (rows < z) & (columns < z))
+        """,
+    ),
+    "copy-in-loop-races": (
+        computes(lambda x, y, z: x - y, SQUARE, SQUARE, number(2)),
+        """
+        if z > 1:
+            x *= y
+        for turn in range(z):
+            x = tl.load(x_ptr + turn * (z - 2) + tl.arange(0, M)) - y
+        x
+        """,
+        """
+        x = tl.where(z > 1, x * y, x)
+        for turn in range(z):
+            x = tl.load(x_ptr + turn * (z - 2) + tl.arange(0, M)) - y
+        x
+        """,
+    ),
+    "byte-product-in-float32": (
+        computes(lambda x: np.cumprod(x.astype(np.int8), dtype=np.int8), among(3, 5, 7), dtype="int8", shape=(16,)),
+        "tl.cumprod(x, 0)",
+        "tl.cumprod(x.to(tl.int32), 0).to(tl.int8)",
+    ),
+    "uint8-remainder-saturates": (
+        computes(np.remainder, among(130, 200, 254), among(201, 255), dtype="int32"),
+        "(x.to(tl.uint8) % y.to(tl.uint8)).to(tl.int32)",
+        "(x & 255) % (y & 255)",
     ),
 }
 HUNTED = {fault: (checker, rewrite) for fault, (checker, _, rewrite) in FAULTS.items()}
