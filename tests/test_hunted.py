@@ -32,6 +32,7 @@ KERNELS = [
     ("control.for", "replacing_after_a_branch", "copy-in-loop-races"),
     ("tl.cumprod", "wrapping_bytes", "byte-product-in-float32"),
     ("operator.mod", "large_bytes", "uint8-remainder-saturates"),
+    ("control.for", "after_a_swap_in_a_branch", "chosen-tile-lost-in-loop"),
 ]
 
 

@@ -369,5 +369,36 @@ FAULTS = {
         "(x.to(tl.uint8) % y.to(tl.uint8)).to(tl.int32)",
         "(x & 255) % (y & 255)",
     ),
+    "chosen-tile-lost-in-loop": (
+        computes(lambda x, y, z: y + 2 * x, SQUARE, SQUARE, number(2)),
+        """
+        if z > 2:
+            x, y = y, x
+        for turn in range(z):
+            y += x
+        y
+        """,
+        """
+        x, y = tl.where(z > 2, y, x), tl.where(z > 2, x, y)
+        for turn in range(z):
+            y += x
+        y
+        """,
+    ),
+    "product-before-idle-loop": (
+        computes(lambda x, y, z: x @ y, SQUARE, SQUARE, number(0), shape=(16, 16)),
+        """
+        tile = tl.dot(x, y)
+        for turn in range(z):
+            tile = tl.load(x_ptr + tl.arange(0, M)[:, None] * M + tl.arange(0, M)[None, :]) + 1
+        tile
+        """,
+        """
+        tile = tl.dot(x, y) + z * 0.0
+        for turn in range(z):
+            tile = tl.load(x_ptr + tl.arange(0, M)[:, None] * M + tl.arange(0, M)[None, :]) + 1
+        tile
+        """,
+    ),
 }
 HUNTED = {fault: (checker, rewrite) for fault, (checker, _, rewrite) in FAULTS.items()}

@@ -7,7 +7,7 @@ import pytest
 import torch
 from both import compare, compiled, ttir_of
 from edges import SIGNED, filled
-from traced import compiler_is
+from traced import compiler_is, in_the_loops
 
 from ascend_matrix_plugin.shared.observations import LaunchRefused
 
@@ -40,7 +40,6 @@ PRODUCTS = [
     "{0} = tl.dot(tl.load(xs + cell, column < tl.maximum(width, 1), other=0), tl.load(xs + square)).to(kind)",
     "{0} = tl.dot(tl.minimum(tl.maximum({1}, -1), 1).to(kind), tl.load(xs + square)).to(kind)",
 ]
-YIELDS_ONE_TWICE = re.compile(r"scf.yield .*(%[\w#]+),.* \1[ ,]")
 HEADS = ["for {name} in range(turns):", "for {name} in range(1, height, 2):", "if turns > 1:", "if width < 3:", "while"]
 
 
@@ -95,19 +94,27 @@ def test_program(dtype, number, seed):
         print("height, width and turns are", inputs["sizes"].tolist())
         try:
             compare(kernels, inputs, outputs, programs=PROGRAMS)
-        except LaunchRefused as error:
-            if "has a race" in str(error) and compiler_is("1.0.0"):
-                pytest.skip("1.0.0 omits flags in loops, as control.while and control.for-loading_ahead show")
-            if re.search(r"\(`v\w+` on pipe V.*\n.*reads \(`copy` on pipe V.*: for ", str(error)):
-                pytest.skip("a loop's last copy has no barrier, as in the fault copy-in-loop-races")
-            raise
-        except AssertionError as error:
-            if compiler_is("1.1.0") and any(line.startswith(" ") and "tl.dot" in line for line in lines):
-                pytest.skip("1.1.0 drops products in branches and loops, as in the fault dot-in-branch-dropped")
-            if "template library" not in str(error) and YIELDS_ONE_TWICE.search(ttir_of(*kernels[0], inputs, outputs)):
-                pytest.skip("two tiles end a turn with one value, as in the fault equal-tiles-share-buffer")
-            counted = [re.sub(r"while \w+ < turns:", "for _ in range(turns):", line) for line in lines]
-            if counted == lines:
-                raise
-            compare(compiled(lambda names, code=counted: code, inputs, outputs), inputs, outputs, programs=PROGRAMS)
-            print("Only `while` goes wrong, as in the fault while-shares-buffers")
+        except (AssertionError, LaunchRefused) as error:
+            _excuse(error, lines, ttir_of(*kernels[0], inputs, outputs), inputs, outputs)
+
+
+def _excuse(error, lines, ttir, inputs, outputs):
+    """Raises the error again, unless a known fault explains it."""
+    if "template library" in str(error):
+        raise error
+    if "has a race" in str(error) and compiler_is("1.0.0"):
+        pytest.skip("1.0.0 omits flags in loops, as control.while and control.for-loading_ahead show")
+    if fault := in_the_loops(ttir):
+        pytest.skip(f"the kernel meets the fault {fault}")
+    if isinstance(error, LaunchRefused):
+        raise error
+    are_nested = [line.startswith(" ") for line in lines if "tl.dot" in line]
+    if compiler_is("1.1.0") and any(are_nested):
+        pytest.skip("1.1.0 drops products in branches and loops, as in the fault dot-in-branch-dropped")
+    if compiler_is("1.0.0") and are_nested and inputs["sizes"][2] == 0 and "scf.for" in ttir:
+        pytest.skip("1.0.0 loses a product before a loop with no turn, as in the fault product-before-idle-loop")
+    counted = [re.sub(r"while \w+ < turns:", "for _ in range(turns):", line) for line in lines]
+    if counted == lines:
+        raise error
+    compare(compiled(lambda names: counted, inputs, outputs), inputs, outputs, programs=PROGRAMS)
+    print("Only `while` goes wrong, as in the fault while-shares-buffers")

@@ -63,8 +63,18 @@ def _has_its_top_bit(dtype, *operands):
     return np.any([one > np.iinfo(dtype).max // 2 for one in operands if one is not None], 0)
 
 
+def in_the_loops(ttir):
+    """The catalogue's id of a fault that strikes at what this kernel's loops carry, if there is one."""
+    if re.search(r"scf.yield .*(%[\w#]+),.* \1[ ,]", ttir):
+        return "equal-tiles-share-buffer"
+    starts = {name for line in re.findall(r"scf.(?:for|while) .*", ttir) for name in re.findall(r"= (%\w+)", line)}
+    if starts & set(re.findall(r"(%\w+)(?::\d+)? = (?:scf.if|arith.select (?!.*xi1>))", ttir)):
+        return "chosen-tile-lost-in-loop or copy-in-loop-races"
+    return None
+
+
 def _has_dense_rows(sizes, strides):
-    return sizes[0] > 1 and sizes[1] == strides[0] and sizes[1] % 32
+    return len(sizes) == 2 and sizes[0] > 1 and sizes[1] == strides[0] and sizes[1] % 32
 
 
 def in_the_library(source, calls, said):
