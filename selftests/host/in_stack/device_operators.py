@@ -181,6 +181,7 @@ def test_what_a_reference_lacks_is_a_gap(noticed):
         lambda x: torch.bitwise_xor(True, x > 2),
         lambda x: x.clone().bitwise_or_(200),
         lambda x: x.clone().__ior__(6),
+        lambda x: torch.bitwise_not(x, out=torch.empty_like(x)),
     ],
 )
 def test_a_number_may_stand_for_a_tensor(compute):

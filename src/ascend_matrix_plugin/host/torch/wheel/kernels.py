@@ -136,7 +136,7 @@ def _computation(name: str) -> tuple[Any, Callable[..., Any], list[str]]:
         raise HostGap(f"{name}, which PyTorch lacks on the CPU")
     compute = operators.on_the_cpu(operator, _generator_of)
     if not torch._C._should_allow_numbers_as_tensors(operator._opname):
-        kinds = [argument.type.kind() for argument in operator._schema.arguments]
+        kinds = [argument.type.kind() for argument in operator._schema.arguments if not argument.kwarg_only]
         if kinds[:2] == ["TensorType"] * 2:
             compute = functools.partial(_with_tensors, compute)
     return operator, compute, outputs
