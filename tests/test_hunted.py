@@ -33,6 +33,7 @@ KERNELS = [
     ("tl.cumprod", "wrapping_bytes", "byte-product-in-float32"),
     ("operator.mod", "large_bytes", "uint8-remainder-saturates"),
     ("control.for", "after_a_swap_in_a_branch", "chosen-tile-lost-in-loop"),
+    ("tl.max", "three_integers", "short-reduction-overruns-scratch"),
 ]
 
 

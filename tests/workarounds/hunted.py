@@ -400,5 +400,36 @@ FAULTS = {
         tile
         """,
     ),
+    "short-reduction-overruns-scratch": (
+        computes(lambda x, y, z: np.minimum(x, y.max()), SQUARE, SQUARE, number(1), dtype="int32", shape=(3,)),
+        """
+        # In int32, with three elements.
+        for turn in range(z):
+            x = tl.minimum(x, tl.max(y, 0))
+        x
+        """,
+        """
+        for turn in range(z):
+            x = tl.minimum(x, tl.max(y.to(tl.int64), 0).to(tl.int32))
+        x
+        """,
+    ),
+    "both-cores-fill-workspace": (
+        computes(lambda x, y, z: y, SQUARE, SQUARE, number(2), shape=(16, 16)),
+        """
+        for turn in range(z):
+            x = tl.load(y_ptr + turn * (z - 2) + tl.arange(0, M)[:, None] * M + tl.arange(0, M)[None, :])
+        if z > 2:
+            x = tl.dot(y, y)
+        x
+        """,
+        """
+        for turn in range(z):
+            x = tl.load(y_ptr + turn * (z - 2) + tl.arange(0, M)[:, None] * M + tl.arange(0, M)[None, :])
+        if z > 2:
+            x = tl.dot(y, y) + z * 0.0
+        x
+        """,
+    ),
 }
 HUNTED = {fault: (checker, rewrite) for fault, (checker, _, rewrite) in FAULTS.items()}

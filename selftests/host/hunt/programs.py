@@ -106,6 +106,8 @@ def _excuse(error, lines, ttir, inputs, outputs):
         pytest.skip("1.0.0 omits flags in loops, as control.while and control.for-loading_ahead show")
     if fault := in_the_loops(ttir):
         pytest.skip(f"the kernel meets the fault {fault}")
+    if re.search(r"of the workspace.*\n.*writes.*vector core 0.*\n.*writes.*vector core 1", str(error)):
+        pytest.skip("the kernel meets the fault both-cores-fill-workspace")
     if isinstance(error, LaunchRefused):
         raise error
     are_nested = [line.startswith(" ") for line in lines if "tl.dot" in line]
@@ -113,6 +115,8 @@ def _excuse(error, lines, ttir, inputs, outputs):
         pytest.skip("1.1.0 drops products in branches and loops, as in the fault dot-in-branch-dropped")
     if compiler_is("1.0.0") and are_nested and inputs["sizes"][2] == 0 and "scf.for" in ttir:
         pytest.skip("1.0.0 loses a product before a loop with no turn, as in the fault product-before-idle-loop")
+    if compiler_is("1.0.0") and re.search(r"^(for|while).*(\n .*)*\n    if ", "\n".join(lines), re.MULTILINE):
+        pytest.skip("1.0.0 mixes up the tiles that a loop changes in a branch, as in the fault old-value-overwritten")
     counted = [re.sub(r"while \w+ < turns:", "for _ in range(turns):", line) for line in lines]
     if counted == lines:
         raise error

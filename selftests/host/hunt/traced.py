@@ -114,6 +114,8 @@ def in_the_library(source, calls, said):
         and called("load_gm_to_ubuf_[23]d", lambda sizes, _: sizes[-2] > 1)
     ):
         return "padded-rows-shifted"
+    if called(r"reduce_m(ax|in)_r_int(16|32)", lambda sizes, _: sizes[0] <= 8):
+        return "short-reduction-overruns-scratch"
     if " if " in source and called(r"store_ubuf_to_gm_2d|v\w+_2d", _has_dense_rows):
         return "dense-rows-read-as-blocks"
     return None
