@@ -70,7 +70,7 @@ def test_borrows_a_name_of_ours(): raise LaunchRefused("coreDim=0")
 def test_leaves_a_daemon():
     daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
     pathlib.Path(__file__).with_name("daemon").write_text(str(daemon.pid))
-def test_comes_last(): assert os.environ.get("TRITON_INTERPRET") is None and not torch.cuda._is_in_bad_fork()
+def test_comes_last(): assert os.environ.get("TRITON_INTERPRET") is None and os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] == "1"
 """
 
 
