@@ -44,7 +44,7 @@ def _serve() -> Order:
     """Returns in each fork, and never in the keeper."""
     adopt_orphans()
     # Otherwise a library that asks torch for a GPU leaves CUDA unusable in every fork.
-    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    set_variables({"PYTORCH_NVML_BASED_CUDA_CHECK": "1"})
     signal.signal(signal.SIGTERM, _leave)
     end_with_parent(signal.SIGTERM)
     for line in iter(sys.stdin.readline, ""):
