@@ -70,7 +70,7 @@ def test_borrows_a_name_of_ours(): raise LaunchRefused("coreDim=0")
 def test_leaves_a_daemon():
     daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
     pathlib.Path(__file__).with_name("daemon").write_text(str(daemon.pid))
-def test_comes_last(): assert os.environ.get("TRITON_INTERPRET") is None and os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] == "1"
+def test_comes_last(): assert "TRITON_INTERPRET" not in os.environ and "PYTORCH_NVML_BASED_CUDA_CHECK" in os.environ
 """
 
 

@@ -344,18 +344,18 @@ FAULTS = {
         """,
     ),
     "copy-in-loop-races": (
-        computes(lambda x, y, z: x - y, SQUARE, SQUARE, number(2)),
+        computes(lambda x, y, z: x * (np.arange(64) < 1) - y, SQUARE, SQUARE, number(2)),
         """
         if z > 1:
             x *= y
         for turn in range(z):
-            x = tl.load(x_ptr + turn * (z - 2) + tl.arange(0, M)) - y
+            x = tl.load(x_ptr + tl.arange(0, M), tl.arange(0, M) < turn, other=0) - y
         x
         """,
         """
         x = tl.where(z > 1, x * y, x)
         for turn in range(z):
-            x = tl.load(x_ptr + turn * (z - 2) + tl.arange(0, M)) - y
+            x = tl.load(x_ptr + tl.arange(0, M), tl.arange(0, M) < turn, other=0) - y
         x
         """,
     ),
@@ -415,17 +415,17 @@ FAULTS = {
         """,
     ),
     "both-cores-fill-workspace": (
-        computes(lambda x, y, z: y, SQUARE, SQUARE, number(2), shape=(16, 16)),
+        computes(lambda x, y, z: y + 1, SQUARE, SQUARE, number(2), shape=(16, 16)),
         """
         for turn in range(z):
-            x = tl.load(y_ptr + turn * (z - 2) + tl.arange(0, M)[:, None] * M + tl.arange(0, M)[None, :])
+            x = y + turn
         if z > 2:
             x = tl.dot(y, y)
         x
         """,
         """
         for turn in range(z):
-            x = tl.load(y_ptr + turn * (z - 2) + tl.arange(0, M)[:, None] * M + tl.arange(0, M)[None, :])
+            x = y + turn
         if z > 2:
             x = tl.dot(y, y) + z * 0.0
         x
