@@ -34,6 +34,7 @@ KERNELS = [
     ("operator.mod", "large_bytes", "uint8-remainder-saturates"),
     ("control.for", "after_a_swap_in_a_branch", "chosen-tile-lost-in-loop"),
     ("tl.max", "three_integers", "short-reduction-overruns-scratch"),
+    ("tl.where", "columns_from_below", "where-from-below-ignored"),
 ]
 
 

@@ -324,7 +324,7 @@ FAULTS = {
         """,
         """
         rows, columns = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
-        tl.where(columns >= y, tl.load(x_ptr + rows * N + columns), 7)
+        tl.where(columns.to(tl.float32) >= y, x, 7)
         """,
     ),
     "dense-rows-read-as-blocks": (
@@ -430,6 +430,14 @@ FAULTS = {
             x = tl.dot(y, y) + z * 0.0
         x
         """,
+    ),
+    "where-from-below-ignored": (
+        computes(lambda x, y: np.where(np.arange(17) >= y, x, 7), SQUARE, number(1), shape=(4, 17)),
+        """
+        # With N = 17 and y = 1.
+        tl.where(tl.arange(0, N)[None, :] >= y, x, 7)
+        """,
+        "tl.where(tl.arange(0, N)[None, :].to(tl.float32) >= y, x, 7)",
     ),
 }
 HUNTED = {fault: (checker, rewrite) for fault, (checker, _, rewrite) in FAULTS.items()}
