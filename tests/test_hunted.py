@@ -35,6 +35,7 @@ KERNELS = [
     ("control.for", "after_a_swap_in_a_branch", "chosen-tile-lost-in-loop"),
     ("tl.max", "three_integers", "short-reduction-overruns-scratch"),
     ("tl.where", "columns_from_below", "where-from-below-ignored"),
+    ("operator.ne", "with_true", "true-is-minus-one"),
 ]
 
 

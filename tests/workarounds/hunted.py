@@ -439,5 +439,10 @@ FAULTS = {
         """,
         "tl.where(tl.arange(0, N)[None, :].to(tl.float32) >= y, x, 7)",
     ),
+    "true-is-minus-one": (
+        computes(np.minimum, SQUARE, SQUARE),
+        "tl.where((x > y) != True, x, y)",
+        "tl.where(~(x > y), x, y)",
+    ),
 }
 HUNTED = {fault: (checker, rewrite) for fault, (checker, _, rewrite) in FAULTS.items()}

@@ -10,7 +10,7 @@ import torch
 from both import compare, compiled
 from edges import DTYPES, FLOATS, INTEGERS, NUMBERS, edges, filled
 from harness.kernels import offsets
-from traced import traced
+from traced import is_over_upstream_triton, traced
 
 from test_common import as_numpy
 
@@ -33,6 +33,9 @@ def test_along_an_axis(dtype, number, seed):
     shape = [draw.choice([1, 2, 3, 8]) for _ in range(draw.randrange(3))] + [draw.choice([2, 5, 16, 37, 70])]
     axis, size = draw.randrange(len(shape)), math.prod(shape)
     codes = {name: code.format(axis=axis) for name, (code, dtypes) in OPERATIONS.items() if dtype in dtypes}
+    if is_over_upstream_triton():
+        # It meets the faults sort-needs-power-of-two and sort-spreads-nan.
+        codes.pop("sort", None)
     outputs = {
         name: torch.zeros(
             [1 if other == axis and "keep_dims" in code else length for other, length in enumerate(shape)],

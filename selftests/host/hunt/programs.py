@@ -7,7 +7,7 @@ import pytest
 import torch
 from both import compare, compiled, ttir_of
 from edges import SIGNED, filled
-from traced import compiler_is, in_the_loops
+from traced import compiler_is, in_the_loops, is_over_upstream_triton
 
 from ascend_matrix_plugin.shared.observations import LaunchRefused
 
@@ -110,6 +110,8 @@ def _excuse(error, lines, ttir, inputs, outputs):
         pytest.skip("the kernel meets the fault both-cores-fill-workspace")
     if isinstance(error, LaunchRefused):
         raise error
+    if is_over_upstream_triton() and any(line.startswith(" ") and "tl.where(inside" in line for line in lines):
+        pytest.skip("the kernel meets the fault where-from-below-ignored")
     are_nested = [line.startswith(" ") for line in lines if "tl.dot" in line]
     if compiler_is("1.1.0") and any(are_nested):
         pytest.skip("1.1.0 drops products in branches and loops, as in the fault dot-in-branch-dropped")

@@ -2,9 +2,12 @@
 
 import re
 import sys
+from importlib.metadata import version
 
 import numpy as np
 from edges import FLOATS
+
+from ascend_matrix_plugin.shared import releases
 
 _DEVICE_FAULTS = {
     "unaligned-select-faults": r"`vsel\w+` gives VSEL.* not aligned",
@@ -15,6 +18,10 @@ _DEPENDS_ON_THE_SIGN = r"lt|le|gt|ge|where|maximum|minimum|floordiv|truediv|mod|
 
 def compiler_is(release):
     return any(release in one for one in sys.argv if one.startswith("--ascend-compiler"))
+
+
+def is_over_upstream_triton():
+    return releases.of(version("triton-ascend")).over_upstream_triton
 
 
 def traced(name, dtype, form, x=None, y=None):
