@@ -32,7 +32,7 @@ def compiled(lines_of, inputs, outputs):
     def kernels(names):
         kernel = build([*inputs, *(f"out_{name}" for name in names)], lines_of(names))
         try:
-            kernel.warmup(*_on_device(inputs, outputs, names), grid=(1,))
+            ttir_of(kernel, names, inputs, outputs)
         except Exception as error:
             if "CompilationError" not in type(error).__name__:
                 raise
@@ -45,6 +45,7 @@ def compiled(lines_of, inputs, outputs):
 
 
 def ttir_of(kernel, names, inputs, outputs):
+    """Compiles the kernel, unless that is done."""
     return kernel.warmup(*_on_device(inputs, outputs, names), grid=(1,)).asm["ttir"]
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from both import compare, compiled, ttir_of
 from edges import SIGNED, filled
-from traced import compiler_is, in_the_loops, is_over_upstream_triton
+from traced import blames_the_library, compiler_is, in_the_loops, is_over_upstream_triton
 
 from ascend_matrix_plugin.shared.observations import LaunchRefused
 
@@ -100,7 +100,7 @@ def test_program(dtype, number, seed):
 
 def _excuse(error, lines, ttir, inputs, outputs):
     """Raises the error again, unless a known fault explains it."""
-    if "template library" in str(error):
+    if blames_the_library(error):
         raise error
     if "has a race" in str(error) and compiler_is("1.0.0"):
         pytest.skip("1.0.0 omits flags in loops, as control.while and control.for-loading_ahead show")

@@ -5,6 +5,7 @@ import io
 import re
 
 from harness.kernels import build
+from traced import blames_the_library
 
 from ascend_matrix_plugin.shared.observations import HostGap, LaunchRefused
 
@@ -36,7 +37,7 @@ def _smaller(source):
 
 
 def _kind(error):
-    return type(error), "template library" in str(error)
+    return type(error), blames_the_library(error)
 
 
 def reduced(kernel, error, compare):

@@ -20,6 +20,10 @@ def compiler_is(release):
     return any(release in one for one in sys.argv if one.startswith("--ascend-compiler"))
 
 
+def blames_the_library(error):
+    return "template library" in str(error)
+
+
 def is_over_upstream_triton():
     return releases.of(version("triton-ascend")).over_upstream_triton
 

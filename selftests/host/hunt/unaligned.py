@@ -6,6 +6,7 @@ import pytest
 import torch
 from both import compare, compiled
 from edges import FLOATS, SIGNED, filled
+from traced import blames_the_library
 
 # Room for the largest tile at its widest strides, so that no lane leaves a tensor.
 SIZE = 12_000
@@ -93,7 +94,7 @@ def test_vector_work(dtype, number, seed):
     try:
         hunt(draw, dtype, dtype, lines_of, stores)
     except AssertionError as error:
-        if dtype != "int64" or "template library" in str(error):
+        if dtype != "int64" or blames_the_library(error):
             raise
         hunt(draw, "int32", "int32", lines_of, stores)
         print("Only int64 goes wrong, as in the fault scalar-loop-overwrites-operand")

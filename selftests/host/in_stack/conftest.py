@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 from ascend_matrix_plugin.host.launch.runner import forced
 from ascend_matrix_plugin.shared import observations
@@ -25,3 +26,10 @@ def noticed():
 def on_linalg():
     with forced("linalg"):
         yield
+
+
+@pytest.fixture
+def aten():
+    library = torch.library.Library("aten", "IMPL")
+    yield library
+    library._destroy()

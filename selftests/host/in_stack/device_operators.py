@@ -9,13 +9,6 @@ from torch.nn import functional
 from ascend_matrix_plugin.shared.observations import HostGap
 
 
-@pytest.fixture
-def aten():
-    library = torch.library.Library("aten", "IMPL")
-    yield library
-    library._destroy()
-
-
 def ones(**options):
     return torch.ones(8, device="npu", **options)
 

@@ -178,15 +178,13 @@ def test_its_own_test_case_compares():
         TestCase().assertRtolEqual(torch.ones(8).npu(), torch.zeros(8))
 
 
-def test_an_override_is_reached_where_torch_npu_has_its_own_gradient(noticed):
-    library, x = torch.library.Library("aten", "IMPL"), torch.ones(8).npu()
-    library.impl("repeat_interleave.self_int", lambda x, *_, **__: tripled(x), "PrivateUse1")
-    try:
-        assert x.repeat_interleave(1).tolist() == [3] * 8
-        with pytest.raises(HostGap, match="gradient of aten::repeat_interleave"):
-            x.requires_grad_().repeat_interleave(1)
-    finally:
-        library._destroy()
+def test_an_override_is_reached_where_torch_npu_has_its_own_gradient(aten, noticed):
+    x = torch.ones(8).npu()
+    aten.impl("repeat_interleave.self_int", lambda x, *_, **__: tripled(x), "PrivateUse1")
+    assert x.repeat_interleave(1).tolist() == [3] * 8
+    with pytest.raises(HostGap, match="gradient of aten::repeat_interleave"):
+        x.requires_grad_().repeat_interleave(1)
+    aten._destroy()
     noticed()
     x.repeat_interleave(2).sum().backward()
     assert x.grad.tolist() == [2] * 8
